@@ -1,0 +1,1 @@
+"""An immutable graph, read and verified by MLIR."""

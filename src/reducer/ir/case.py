@@ -1,0 +1,94 @@
+"""A case: a module, its input arrays and the target's flags, reduced together."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from reducer.ir import edits
+from reducer.ir.data import Data
+from reducer.ir.graph import Module, Value
+from reducer.ir.printer import printed
+from reducer.ir.types import Form, Shape, Type
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    module: Module
+    inputs: tuple[Data, ...]
+    flags: tuple[str, ...] = ()
+
+    @cached_property
+    def digest(self) -> str:
+        parts = [printed(self.module).digest, *(data.digest for data in self.inputs), *self.flags]
+        return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:24]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Case) and self.digest == other.digest
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    @cached_property
+    def bound(self) -> Mapping[int, Data]:
+        """The inputs, by the id of their argument."""
+        return {argument.id: data for argument, data in zip(self.module.body.arguments, self.inputs)}
+
+    @cached_property
+    def known(self) -> Mapping[int, Data]:
+        """The values that take no run to know: inputs and constants."""
+        return {**{op.result.id: op.data for op in self.module.walk() if op.data is not None}, **self.bound}
+
+    def edited(
+        self,
+        module: Module,
+        new_arguments: Mapping[Value, Data] | None = None,
+    ) -> "Case":
+        """This case with another module, less what nothing uses.
+
+        Dead arguments go in the edit that kills them, because IREE 3.1.0 and older crash on one.
+        """
+        data = {**self.bound, **{value.id: array for value, array in (new_arguments or {}).items()}}
+        module = edits.map_bodies(module, edits.without_dead_ops)
+        body = module.body
+        used = {value.id for op in body.ops for value in op.uses} | {value.id for value in body.returns}
+        arguments = tuple(value for value in (*body.arguments, *(new_arguments or ())) if value.id in used)
+        module = edits.without_dead_symbols(module.with_body(replace(body, arguments=arguments)))
+        if types := dict(_types_that_data_dictates(module)):
+            module = edits.retype(module, types)
+        return Case(module, tuple(data[value.id] for value in arguments), self.flags)
+
+    def with_data(self, changes: Mapping[int, Data]) -> "Case":
+        """Other values for some arguments and constants, by id."""
+        module = self.module
+        if changes.keys() - self.bound.keys():
+            module = edits.rewrite_ops(
+                module,
+                lambda op: [op.with_attrs(value=changes.get(op.result.id, op.data)) if op.data is not None else op],
+            )
+        return Case(module, tuple(changes.get(id, data) for id, data in self.bound.items()), self.flags)
+
+    def with_run_time_sizes(self, values: Mapping[int, Data]) -> "Case":
+        """Notes in the types the sizes that their dynamic axes had. The text stays the same."""
+        types = {
+            value.id: _sized(value.type, values[value.id].shape)
+            for value in self.module.values()
+            if value.id in values and values[value.id].shape != value.shape
+        }
+        return replace(self, module=edits.retype(self.module, types)) if types else self
+
+
+def _types_that_data_dictates(module: Module) -> Iterator[tuple[int, Type]]:
+    """An argument needs a rank, and a constant a static shape."""
+    for value in module.body.arguments:
+        if value.type.form is Form.UNRANKED:
+            yield value.id, value.type._replace(form=Form.TORCH)
+    for op in module.walk():
+        if op.data is not None and op.result.type != op.result.type.static(op.data.shape):
+            yield op.result.id, op.result.type.static(op.data.shape)
+
+
+def _sized(type: Type, shape: Shape) -> Type:
+    if type.form is Form.UNRANKED or (type.form is Form.TORCH and type.rank == 0):
+        return Type(shape, type.element, Form.UNRANKED, frozenset(range(len(shape))))
+    return type._replace(shape=shape) if type.admits(shape) else type

@@ -1,0 +1,92 @@
+"""Tensor values, held once and shared by reference between cases."""
+
+import hashlib
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from reducer.ir.types import DTYPES, ELEMENTS, Array, Shape, is_complex, is_inexact
+
+_CHUNK_BYTES = 1 << 24
+
+
+class Data:
+    """A read-only array that is equal to, and hashes like, any other with the same bits."""
+
+    def __init__(self, array: Any) -> None:
+        self.array: Array = np.asarray(array).view()
+        self.array.flags.writeable = False
+
+    @classmethod
+    def filled(cls, shape: Shape, element: str, value: float) -> "Data":
+        """One value everywhere. Takes no memory, whatever the shape."""
+        return cls(np.broadcast_to(np.array(value).astype(DTYPES[element]), shape))
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(self.array.shape)
+
+    @property
+    def element(self) -> str:
+        return ELEMENTS[self.array.dtype]
+
+    def chunks(self) -> Iterator[bytes]:
+        """The raw bytes, a piece at a time, so that large weights are never copied whole."""
+        step = _CHUNK_BYTES // self.array.itemsize
+        flat = self.array.reshape(-1) if self.array.flags.c_contiguous else self.array.flat
+        for start in range(0, self.array.size, step):
+            yield flat[start : start + step].tobytes()
+
+    @cached_property
+    def first(self) -> bytes:
+        return self.array.flat[:1].tobytes()
+
+    @cached_property
+    def is_splat(self) -> bool:
+        if not any(self.array.strides):
+            return self.array.size > 0
+        width = self.array.itemsize
+        if self.array.size == 0 or self.array.flat[self.array.size - 1 :].tobytes() != self.first:
+            return False
+        return all(chunk == self.first * (len(chunk) // width) for chunk in self.chunks())
+
+    @cached_property
+    def digest(self) -> str:
+        hashed = hashlib.sha256(f"{self.shape}{self.element}".encode())
+        for chunk in [self.first] if self.is_splat else self.chunks():
+            hashed.update(chunk)
+        return hashed.hexdigest()[:24]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Data) and self.digest == other.digest
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def __repr__(self) -> str:
+        return f"Data({self.array!r})"
+
+
+def wide(array: Array) -> Array:
+    """The same numbers in a type that NumPy can compute with."""
+    element = ELEMENTS[array.dtype]
+    if is_inexact(element):
+        with np.errstate(invalid="ignore"):
+            return array.astype(np.complex128 if is_complex(element) else np.float64)
+    return array.astype(np.uint64 if element == "ui64" else np.int64)
+
+
+def cast(array: Any, element: str) -> Array:
+    """A conversion that does not warn. Imaginary parts are dropped."""
+    array = np.asarray(array)
+    if np.iscomplexobj(array) and not is_complex(element):
+        array = array.real
+    with np.errstate(all="ignore"):
+        return np.asarray(wide(array).astype(DTYPES[element]))
+
+
+def storable(array: Array) -> Array:
+    """As in an .npz file: a type that NumPy cannot store is its raw bits."""
+    return array if array.dtype.type.__module__ == "numpy" else array.view(f"u{array.itemsize}")

@@ -1,0 +1,81 @@
+"""Arrays in .npz files. Nothing is ever unpickled."""
+
+import math
+import re
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from reducer.errors import BadInput
+from reducer.ir.data import Data, storable
+from reducer.ir.limits import check_tensor_bytes
+from reducer.ir.types import ELEMENTS, Array, Type
+
+
+def save(path: Path, prefix: str, arrays: Sequence[Data]) -> None:
+    """Byte for byte the same file for the same arrays."""
+    with zipfile.ZipFile(path, "w") as archive:
+        for index, data in enumerate(arrays):
+            entry = zipfile.ZipInfo(f"{prefix}{index}.npy")
+            entry.compress_type = zipfile.ZIP_DEFLATED if data.is_splat else zipfile.ZIP_STORED
+            with archive.open(entry, "w", force_zip64=data.array.nbytes >= 1 << 31) as file:
+                header = {"descr": storable(data.array).dtype.str, "fortran_order": False, "shape": data.shape}
+                np.lib.format.write_array_header_1_0(file, header)
+                file.writelines(data.chunks())
+
+
+def read_array(file: IO[bytes], name: str) -> Array:
+    """One .npy array. Its header is checked before anything is allocated."""
+    start = file.tell()
+    try:
+        version = np.lib.format.read_magic(file)
+        read_header = np.lib.format.read_array_header_1_0 if version == (1, 0) else np.lib.format.read_array_header_2_0
+        shape, _, dtype = read_header(file)
+        if dtype.hasobject:
+            raise BadInput(f"{name} holds Python objects, which are never unpickled; save plain arrays")
+        check_tensor_bytes(math.prod(shape) * dtype.itemsize, name)
+        file.seek(start)
+        array = np.lib.format.read_array(file, allow_pickle=False)
+    except (ValueError, EOFError) as error:
+        raise BadInput(f"{name} is not a whole .npy array: {error}") from None
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def load(path: Path) -> list[Array]:
+    """In the order of the numbers in their names (`arg0`, `arr_1`), or else as stored."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            names = archive.namelist()
+            numbered = [re.fullmatch(r"(\D*)(\d+)(\.npy)?", name) for name in names]
+            if all(numbered) and len({match[1] for match in numbered if match}) == 1:
+                names.sort(key=lambda name: int(re.sub(r"\D", "", name)))
+            return [_member(archive, name, f"{name.removesuffix('.npy')} in {path.name}") for name in names]
+    except FileNotFoundError:
+        raise BadInput(f"{path.name} does not exist") from None
+    except (zipfile.BadZipFile, IsADirectoryError) as error:
+        raise BadInput(f"{path.name} is not a whole .npz file: {error}") from None
+
+
+def _member(archive: zipfile.ZipFile, member: str, name: str) -> Array:
+    with archive.open(member) as file:
+        return read_array(file, name)
+
+
+def from_storable(array: Array, type: Type) -> Array:
+    """Raw bits become the type that the signature names."""
+    is_exotic = type.is_tensor and type.dtype.type.__module__ != "numpy"
+    return (
+        array.view(type.dtype)
+        if is_exotic and array.dtype.kind in "uV" and array.itemsize == type.dtype.itemsize
+        else array
+    )
+
+
+def load_results(path: Path, types: Sequence[Type]) -> tuple[Data, ...]:
+    arrays = [from_storable(array, type) for array, type in zip(load(path), [*types, *types[-1:]])]
+    if len(arrays) != len(types) or any(array.dtype not in ELEMENTS for array in arrays):
+        raise BadInput(f"{path.name} does not hold one array of numbers for each of the {len(types)} results")
+    return tuple(map(Data, arrays))

@@ -1,0 +1,147 @@
+"""Types of values, and the NumPy types that hold their elements."""
+
+import math
+import re
+from enum import Enum
+from functools import cache
+from typing import Any, NamedTuple
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Shape = tuple[int, ...]
+
+_NUMPY_NAMES = {
+    "i1": "bool",
+    **{f"i{bits}": f"int{bits}" for bits in (2, 4, 8, 16, 32, 64)},
+    **{f"ui{bits}": f"uint{bits}" for bits in (2, 4, 8, 16, 32, 64)},
+    **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    "bf16": "bfloat16",
+    "complex<f32>": "complex64",
+    "complex<f64>": "complex128",
+    **{
+        f"f{bits}{kind}": f"float{bits}_{kind.lower()}"
+        for bits, kinds in {
+            4: ["E2M1FN"],
+            6: ["E2M3FN", "E3M2FN"],
+            8: ["E3M4", "E4M3", "E4M3B11FNUZ", "E4M3FN", "E4M3FNUZ", "E5M2", "E5M2FNUZ", "E8M0FNU"],
+        }.items()
+        for kind in kinds
+    },
+}
+DTYPES: dict[str, np.dtype[Any]] = {
+    element: np.dtype(getattr(ml_dtypes, name, name)) for element, name in _NUMPY_NAMES.items()
+}
+ELEMENTS = {dtype: element for element, dtype in DTYPES.items()}
+
+
+def is_float(element: str) -> bool:
+    return element.startswith(("f", "bf"))
+
+
+def is_complex(element: str) -> bool:
+    return element.startswith("complex")
+
+
+def is_inexact(element: str) -> bool:
+    return is_float(element) or is_complex(element)
+
+
+def is_integer(element: str) -> bool:
+    return element.startswith(("i", "ui")) and element != "i1"
+
+
+def bit_width(element: str) -> int:
+    bits = int(re.findall(r"\d+", element)[0])
+    return 2 * bits if is_complex(element) else bits
+
+
+def epsilon(element: str) -> float:
+    return float(ml_dtypes.finfo(DTYPES[element]).eps)
+
+
+def integer_range(element: str) -> tuple[int, int]:
+    if element == "i1":
+        return 0, 1
+    limits = ml_dtypes.iinfo(DTYPES[element])
+    return int(limits.min), int(limits.max)
+
+
+class Form(Enum):
+    TENSOR = "tensor"
+    TORCH = "torch"
+    #: A torch tensor whose rank the ONNX importer did not know. It writes these as scalars.
+    UNRANKED = "unranked"
+    #: Anything else: tokens, tuples, lists. `element` holds the whole spelling.
+    OPAQUE = "opaque"
+    #: An ONNX operand whose constant value is held by the op, as the attribute that `element` names.
+    INLINE = "inline"
+
+
+class Type(NamedTuple):
+    """A type. `shape` holds the run-time sizes, also along the `dynamic` axes, which are written `?`."""
+
+    shape: Shape
+    element: str
+    form: Form = Form.TENSOR
+    dynamic: frozenset[int] = frozenset()
+
+    @property
+    def is_tensor(self) -> bool:
+        return self.form not in (Form.OPAQUE, Form.INLINE)
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape) if self.is_tensor else 0
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return DTYPES[self.element]
+
+    def admits(self, shape: Shape) -> bool:
+        """Whether an array of this shape is a value of the type."""
+        return self.form is Form.UNRANKED or (
+            len(shape) == self.rank
+            and all(axis in self.dynamic or shape[axis] == size for axis, size in enumerate(self.shape))
+        )
+
+    def static(self, shape: Shape | None = None) -> "Type":
+        form = Form.TORCH if self.form is Form.UNRANKED else self.form
+        return Type(self.shape if shape is None else shape, self.element, form)
+
+    def __str__(self) -> str:
+        return _spell(self)
+
+
+@cache
+def _spell(type: Type) -> str:
+    if not type.is_tensor:
+        return type.element
+    sizes = ["?" if axis in type.dynamic else str(size) for axis, size in enumerate(type.shape)]
+    if type.form is Form.TENSOR:
+        return f"tensor<{'x'.join([*sizes, type.element])}>"
+    return f"!torch.vtensor<[{','.join(sizes) if type.form is Form.TORCH else ''}],{signed(type.element)}>"
+
+
+def signed(element: str) -> str:
+    """The element as the torch dialect spells it."""
+    return f"s{element}" if is_integer(element) and element.startswith("i") else element
+
+
+@cache
+def type_named(text: str) -> Type:
+    """The type that MLIR prints as `text`. A dynamic size is 1 until a run says otherwise."""
+    if match := re.fullmatch(r"tensor<((?:[\d?]+x)*)(.+)>", text):
+        sizes, element, form = match[1].split("x")[:-1], match[2], Form.TENSOR
+    elif match := re.fullmatch(r"!torch\.vtensor<\[([\d?,]*)\],s?(.+)>", text):
+        sizes, element, form = re.findall(r"[\d?]+", match[1]), match[2], Form.TORCH
+    if not match or element not in DTYPES:
+        return Type((), text, Form.OPAQUE)
+    dynamic = frozenset(axis for axis, size in enumerate(sizes) if size == "?")
+    return Type(tuple(1 if size == "?" else int(size) for size in sizes), element, form, dynamic)
