@@ -1,0 +1,1 @@
+"""Rules for StableHLO, and for the CHLO, Shardy and func ops that come with it."""

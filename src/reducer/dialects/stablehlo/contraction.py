@@ -1,0 +1,155 @@
+"""Dots and convolutions."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+
+from reducer.dialects.relations import Dim, Sizes, dims, numbers, window_count, with_numbers
+from reducer.dialects.rule import ABSENT, RESULT, Gone, Relayout, Rounding, Rule, disorder, rule, spatial_names, without
+from reducer.ir.graph import Op, Value
+
+
+class Contraction(Rule):
+    optional = {"precision_config": ABSENT, "algorithm": ABSENT}
+
+    def rounding(self, op: Op) -> Rounding:
+        return Rounding.SUM
+
+    def is_idle(self, op: Op, name: str) -> bool:
+        if name in ("precision_config", "algorithm"):
+            return name == "precision_config" and "HIGH" not in op[name].text
+        return super().is_idle(op, name)
+
+
+@rule("stablehlo", "dot")
+class Dot(Contraction):
+    def relate(self, op: Op, s: Sizes) -> None:
+        (*rows, inner), (other, *columns) = map(dims, op.operands)
+        s.equal(inner, other)
+        s.keep(inner, other)
+        for pair in zip(dims(op.result), rows + columns):
+            s.same(*pair)
+
+    def terms(self, op: Op) -> int:
+        return op.operands[0].shape[-1]
+
+
+@rule("stablehlo", "dot_general")
+class DotGeneral(Contraction):
+    names_axes = {
+        f"{side}_{role}_dimensions": position
+        for position, side in enumerate(("lhs", "rhs"))
+        for role in ("batching", "contracting")
+    }
+
+    def relate(self, op: Op, s: Sizes) -> None:
+        (batch, rows, inner), (other_batch, columns, other_inner) = (
+            [[dims(value)[axis] for axis in axes] for axes in _roles(op, position)]
+            for position, value in enumerate(op.operands)
+        )
+        for pair in (*zip(batch + inner, other_batch + other_inner), *zip(dims(op.result), batch + rows + columns)):
+            s.same(*pair)
+
+    def relayouts(self, op: Op) -> Iterator[Relayout]:
+        for position, side in enumerate(("lhs", "rhs")):
+            order = _plain_order(op, position)
+            names = [name for name in self.names_axes if name.startswith(side)]
+            moved = op.with_attrs(**{name: tuple(map(order.index, op[name])) for name in names})
+            yield Relayout(moved, op.operands[position], order)
+
+    def cost(self, op: Op) -> int:
+        return super().cost(op) + sum(disorder(_plain_order(op, position)) for position in (0, 1))
+
+    def terms(self, op: Op) -> int:
+        return math.prod(op.operands[0].shape[axis] for axis in op["lhs_contracting_dimensions"])
+
+    def unordered_axes(self, op: Op) -> Mapping[int, Sequence[int]]:
+        return {0: op["lhs_contracting_dimensions"], 1: op["rhs_contracting_dimensions"]}
+
+
+def _roles(op: Op, position: int) -> tuple[tuple[int, ...], ...]:
+    """The batching, free and contracting axes of an operand."""
+    side = ("lhs", "rhs")[position]
+    batch, inner = op[f"{side}_batching_dimensions"], op[f"{side}_contracting_dimensions"]
+    return batch, without(range(op.operands[position].rank), batch + inner), inner
+
+
+def _plain_order(op: Op, position: int) -> tuple[int, ...]:
+    batch, free, inner = _roles(op, position)
+    return batch + inner + free if position else batch + free + inner
+
+
+#: For the input, the kernel and the result: the attributes that name their axes, in the plain order.
+_LAYOUTS = {
+    0: ("input_batch_dimension", "input_spatial_dimensions", "input_feature_dimension"),
+    1: ("kernel_spatial_dimensions", "kernel_input_feature_dimension", "kernel_output_feature_dimension"),
+    RESULT: ("output_batch_dimension", "output_spatial_dimensions", "output_feature_dimension"),
+}
+_WINDOW = {"window_strides": 1, "padding": 0, "lhs_dilation": 1, "rhs_dilation": 1, "window_reversal": False}
+
+
+@rule("stablehlo", "convolution")
+class Convolution(Contraction):
+    optional = {**_WINDOW, "precision_config": ABSENT}
+    names_axes = {name: position for position, names in _LAYOUTS.items() for name in names}
+
+    def relate(self, op: Op, s: Sizes) -> None:
+        ([batch], space, [features]), (window, [inputs], [outputs]), ([out_batch], out_space, [out_features]) = (
+            [[dims(_value(op, position))[axis] for axis in numbers(op, name)] for name in names]
+            for position, names in _LAYOUTS.items()
+        )
+        s.keep(batch, features, inputs, outputs, out_batch, out_features)
+        s.equal(outputs, out_features)
+        _relate_groups(s, "feature_group_count", features, inputs, outputs)
+        _relate_groups(s, "batch_group_count", batch, out_batch, outputs)
+        for axis, (size, taps, result) in enumerate(zip(space, window, out_space)):
+            stride, padding, spread, dilation, _ = (
+                (op.get(name) or [default] * len(space))[axis] for name, default in _WINDOW.items()
+            )
+            count = partial(window_count, stride=stride, padding=sum(padding or ()), dilation=dilation, spread=spread)
+            s.derive(result, count, size, taps)
+            s.along(size, taps, result)
+
+    def drop(self, op: Op, gone: Gone) -> Op | None:
+        lost = [i for i, axis in enumerate(op["input_spatial_dimensions"]) if axis in gone(op.operands[0])]
+        return super().drop(op.with_attrs(**{name: without(op[name], lost) for name in _WINDOW if op.get(name)}), gone)
+
+    def relayouts(self, op: Op) -> Iterator[Relayout]:
+        for position, names in _LAYOUTS.items():
+            order, moved = _layout(op, position), op
+            for name in names:
+                moved = with_numbers(moved, name, map(order.index, numbers(op, name)))
+            yield Relayout(moved, _value(op, position), order)
+
+    def axis_names(self, op: Op) -> Mapping[Value, Sequence[str]]:
+        space = spatial_names(len(op["input_spatial_dimensions"]))
+        plain = {
+            0: ["in the batch", *space, "input channels"],
+            1: [*(f"kernel {name}" for name in space), "channels in a group", "output channels"],
+        }
+        return {
+            op.operands[position]: [name for _, name in sorted(zip(_layout(op, position), names))]
+            for position, names in plain.items()
+        }
+
+    def cost(self, op: Op) -> int:
+        return super().cost(op) + sum(disorder(_layout(op, position)) for position in _LAYOUTS)
+
+    def terms(self, op: Op) -> int:
+        kernel = op.operands[1]
+        return kernel.type.size // max(kernel.shape[op["kernel_output_feature_dimension"]], 1)
+
+
+def _value(op: Op, position: int) -> Value:
+    return op.result if position == RESULT else op.operands[position]
+
+
+def _layout(op: Op, position: int) -> tuple[int, ...]:
+    return tuple(axis for name in _LAYOUTS[position] for axis in numbers(op, name))
+
+
+def _relate_groups(s: Sizes, name: str, whole: Dim, part: Dim, outputs: Dim) -> None:
+    if s.op[name] == 1:
+        s.equal(whole, part)
+    else:
+        s.grouped(s.attribute(name), whole, part, outputs)

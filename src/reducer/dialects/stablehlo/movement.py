@@ -1,0 +1,165 @@
+"""Ops that make or rearrange values by their attributes alone."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+
+from reducer.dialects.relations import Sizes, dims
+from reducer.dialects.rule import (
+    RESULT,
+    Exact,
+    Gone,
+    Hazard,
+    Relayout,
+    disorder,
+    renumbered,
+    rule,
+    with_fewer_operands,
+    without,
+)
+from reducer.ir.graph import Op, Value
+from reducer.ir.types import Array
+
+
+@rule("stablehlo", "constant")
+class Constant(Exact):
+    def relate(self, op: Op, s: Sizes) -> None:
+        if op.data is None:
+            s.pin_everything()
+
+
+@rule("stablehlo", "iota")
+class Iota(Exact):
+    names_axes = {"iota_dimension": RESULT}
+    toward = {"iota_dimension": 0}
+
+    def relate(self, op: Op, s: Sizes) -> None:
+        s.keep(dims(op.result)[op["iota_dimension"]])
+
+
+@rule("stablehlo", "rng_bit_generator")
+class RandomBits(Exact):
+    def relate(self, op: Op, s: Sizes) -> None:
+        s.pin(op.operands[0], op.results[0])
+
+    def hazards(self, op: Op, operands: Sequence[Array], results: Sequence[Array]) -> Iterator[Hazard]:
+        yield Hazard("random bits, which differ between implementations", open_results=(0, 1))
+
+
+@rule("stablehlo", "reshape")
+class Reshape(Exact):
+    def relate(self, op: Op, s: Sizes) -> None:
+        s.reshape(dims(op.operands[0]), dims(op.result))
+
+
+@rule("stablehlo", "broadcast_in_dim")
+class BroadcastInDim(Exact):
+    def relate(self, op: Op, s: Sizes) -> None:
+        for source, axis in zip(dims(op.operands[0]), op["broadcast_dimensions"]):
+            result = dims(op.result)[axis]
+            s.fix(source) if source.size == 1 else s.equal(source, result)
+            s.drags(result, source)
+
+    def drop(self, op: Op, gone: Gone) -> Op:
+        axes = without(op["broadcast_dimensions"], gone(op.operands[0]))
+        return op.with_attrs(broadcast_dimensions=renumbered(axes, gone(op.result)))
+
+    def relayouts(self, op: Op) -> Iterator[Relayout]:
+        axes = op["broadcast_dimensions"]
+        order = tuple(sorted(range(len(axes)), key=axes.__getitem__))
+        yield Relayout(op.with_attrs(broadcast_dimensions=tuple(sorted(axes))), op.operands[0], order)
+
+    def cost(self, op: Op) -> int:
+        return super().cost(op) + disorder(op["broadcast_dimensions"])
+
+
+@rule("stablehlo", "broadcast")
+class Broadcast(Exact):
+    per_axis = {"broadcast_sizes": RESULT}
+
+    def relate(self, op: Op, s: Sizes) -> None:
+        added = len(op["broadcast_sizes"])
+        for axis, dim in enumerate(dims(op.result)):
+            s.mirror("broadcast_sizes", axis, dim) if axis < added else s.same(dim, dims(op.operands[0])[axis - added])
+
+
+@rule("stablehlo", "transpose")
+class Transpose(Exact):
+    names_axes = {"permutation": 0}
+
+    def relate(self, op: Op, s: Sizes) -> None:
+        for result, axis in zip(dims(op.result), op["permutation"]):
+            s.same(result, dims(op.operands[0])[axis])
+
+    def relayouts(self, op: Op) -> Iterator[Relayout]:
+        yield Relayout(op.with_attrs(permutation=tuple(range(op.result.rank))), op.operands[0], op["permutation"])
+
+    def cost(self, op: Op) -> int:
+        return super().cost(op) + disorder(op["permutation"])
+
+
+@rule("stablehlo", "reverse")
+class Reverse(Exact):
+    names_axes = {"dimensions": 0}
+
+    def relate(self, op: Op, s: Sizes) -> None:
+        s.same_shape(op.result, op.operands[0])
+
+    def simpler(self, op: Op) -> Iterator[Op]:
+        yield from super().simpler(op)
+        yield from (op.with_attrs(dimensions=without(op["dimensions"], [i])) for i in range(len(op["dimensions"])))
+
+    def cost(self, op: Op) -> int:
+        return super().cost(op) + len(op["dimensions"])
+
+
+@rule("stablehlo", "concatenate")
+class Concatenate(Exact):
+    names_axes = {"dimension": RESULT}
+
+    def relate(self, op: Op, s: Sizes) -> None:
+        s.joined(op.result, op.operands, op["dimension"])
+
+    def simpler(self, op: Op) -> Iterator[Op]:
+        yield from super().simpler(op)
+        yield from with_fewer_operands(op)
+
+
+@rule("stablehlo", "slice")
+class Slice(Exact):
+    toward = {"start_indices": 0, "strides": 1}
+    per_axis = dict.fromkeys(("start_indices", "limit_indices", "strides"), 0)
+
+    def relate(self, op: Op, s: Sizes) -> None:
+        for whole, part, stride in zip(dims(op.operands[0]), dims(op.result), op["strides"]):
+            s.along(whole, part)
+            s.within(part, whole, stride)
+
+    def refit(self, op: Op) -> Op:
+        starts, limits = [], []
+        columns = (op["start_indices"], op["limit_indices"], op["strides"], op.operands[0].shape, op.result.shape)
+        for start, limit, stride, whole, part in zip(*columns):
+            if limit > whole or len(range(start, limit, stride)) != part or start > limit:
+                span = max((part - 1) * stride + 1, 0)
+                start = min(start, whole - span)
+                limit = start + span
+            starts.append(start)
+            limits.append(limit)
+        return op.with_attrs(start_indices=tuple(starts), limit_indices=tuple(limits))
+
+
+@rule("stablehlo", "pad")
+class Pad(Exact):
+    toward = dict.fromkeys(("edge_padding_low", "edge_padding_high", "interior_padding"), 0)
+    per_axis = dict.fromkeys(toward, 0)
+
+    def relate(self, op: Op, s: Sizes) -> None:
+        for source, result, *amounts in zip(dims(op.operands[0]), dims(op.result), *(op[name] for name in self.toward)):
+            s.along(source, result)
+            s.derive(result, partial(_padded, *amounts), source)
+
+    def static_operands(self, op: Op) -> Iterable[Value]:
+        return op.operands[1:]
+
+
+def _padded(low: int, high: int, interior: int, size: int) -> int:
+    return low + high + size + max(size - 1, 0) * interior

@@ -1,0 +1,158 @@
+"""Ops that combine or order elements with a scalar region."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+
+import numpy as np
+
+from reducer.dialects.relations import Sizes, dims, window_count
+from reducer.dialects.rule import Exact, Hazard, Rounding, Rule, rule, without
+from reducer.dialects.stablehlo import bodies
+from reducer.ir.data import wide
+from reducer.ir.graph import Op, Value
+from reducer.ir.types import Array
+
+
+class _Reduction(Rule):
+    def without_result(self, op: Op, index: int) -> Op | None:
+        lane = [index, len(op.results) + index]
+        return bodies.without_lane(op, index, lane, lane)
+
+    def static_operands(self, op: Op) -> Iterable[Value]:
+        return op.operands[-len(op.results) :]
+
+    def rounding(self, op: Op) -> Rounding:
+        return bodies.rounding(op.regions[-1])
+
+    def hazards(self, op: Op, operands: Sequence[Array], results: Sequence[Array]) -> Iterator[Hazard]:
+        body = op.regions[-1]
+        name = bodies.combiner(body)
+        if name in bodies.IDENTITIES:
+            is_logical = op.result.type.element == "i1" and name != "xor"
+            if bodies.IDENTITIES[name] not in (None, wide(operands[-1]).item()) and not is_logical:
+                yield Hazard(f"a reduction whose initial value is not the identity of {name}")
+        elif name or not body.ops:
+            yield Hazard(f"the order of a reduction by {bodies.outline(body)}", tuple(range(len(results))))
+        else:
+            # Taken on trust from the user, but an edit of ours could make the order matter.
+            yield Hazard(f"a reduction by {bodies.outline(body)}", open_results=())
+
+
+@rule("stablehlo", "reduce")
+class Reduce(_Reduction):
+    names_axes = {"dimensions": 0}
+
+    def relate(self, op: Op, s: Sizes) -> None:
+        s.same_shape(*op.operands[: len(op.results)])
+        s.same_shape(*op.results)
+        for pair in zip(dims(op.result), without(dims(op.operands[0]), op["dimensions"])):
+            s.same(*pair)
+
+    def terms(self, op: Op) -> int:
+        return math.prod(op.operands[0].shape[axis] for axis in op["dimensions"])
+
+    def unordered_axes(self, op: Op) -> Mapping[int, Sequence[int]]:
+        return dict.fromkeys(range(len(op.results)), op["dimensions"])
+
+
+@rule("stablehlo", "reduce_window")
+class ReduceWindow(_Reduction):
+    optional = {"window_strides": 1, "padding": 0, "window_dilations": 1, "base_dilations": 1}
+    toward = {"window_dimensions": 1}
+    per_axis = dict.fromkeys((*optional, *toward), 0)
+
+    def relate(self, op: Op, s: Sizes) -> None:
+        s.same_shape(*op.operands[: len(op.results)])
+        s.same_shape(*op.results)
+        self.relate_windows(op, s, op.result)
+
+    def relate_windows(self, op: Op, s: Sizes, windows: Value) -> None:
+        for axis, (source, result) in enumerate(zip(dims(op.operands[0]), dims(windows))):
+            stride, padding, dilation, spread = (
+                op[name][axis] if name in op.attrs else default for name, default in ReduceWindow.optional.items()
+            )
+            count = partial(window_count, stride=stride, padding=sum(padding or ()), dilation=dilation, spread=spread)
+            window = s.attribute("window_dimensions", axis) if "window_dimensions" in op.attrs else s.number(1)
+            s.derive(result, count, source, window)
+            s.along(source, result)
+
+    def terms(self, op: Op) -> int:
+        return math.prod(op.get("window_dimensions", ()))
+
+
+@rule("stablehlo", "select_and_scatter")
+class SelectAndScatter(ReduceWindow):
+    def relate(self, op: Op, s: Sizes) -> None:
+        s.same_shape(op.result, op.operands[0])
+        self.relate_windows(op, s, op.operands[1])
+
+    def without_result(self, op: Op, index: int) -> Op | None:
+        return None
+
+    def hazards(self, op: Op, operands: Sequence[Array], results: Sequence[Array]) -> Iterator[Hazard]:
+        yield from super().hazards(op, operands, results)
+        yield Hazard(f"a selection by {bodies.outline(op.regions[0])}", open_results=())
+
+
+@rule("stablehlo", "map")
+class Map(Rule):
+    names_axes = {"dimensions": 0}
+
+    def relate(self, op: Op, s: Sizes) -> None:
+        s.same_shape(op.result, *op.operands)
+
+
+@rule("stablehlo", "sort")
+class Sort(Exact):
+    optional = {"is_stable": False}
+    names_axes = {"dimension": 0}
+
+    def relate(self, op: Op, s: Sizes) -> None:
+        s.same_shape(*op.results, *op.operands)
+        s.keep(dims(op.result)[op.get("dimension", -1)])
+
+    def without_result(self, op: Op, index: int) -> Op | None:
+        return bodies.without_lane(op, index, [index], [2 * index, 2 * index + 1])
+
+    def unordered_axes(self, op: Op) -> Mapping[int, Sequence[int]]:
+        axis = op.get("dimension", -1) % op.result.rank
+        return {} if op.get("is_stable") else dict.fromkeys(range(len(op.operands)), (axis,))
+
+    def hazards(self, op: Op, operands: Sequence[Array], results: Sequence[Array]) -> Iterator[Hazard]:
+        body = op.regions[0]
+        used = {value for inner in body.ops for value in inner.uses}
+        keys = [lane for lane in range(len(results)) if used & set(body.arguments[2 * lane : 2 * lane + 2])]
+        lanes = [np.moveaxis(wide(result), op.get("dimension", -1), -1) for result in results]
+        compares = [inner for inner in body.ops if inner.name == "stablehlo.compare"]
+        total = any("TOTALORDER" in str(inner.get("compare_type")) for inner in compares)
+        if not compares or (len(body.ops) == 1 and not _is_strict_order(compares[0], body.arguments)):
+            yield Hazard("a sort whose comparator is no strict order", tuple(range(len(results))))
+        elif len(body.ops) > 1:
+            yield Hazard(f"a sort by {bodies.outline(body)}", open_results=())
+        if not total and any(np.isnan(lanes[key]).any() for key in keys):
+            yield Hazard("a sort of NaNs without a total order", tuple(range(len(results))))
+        if keys and not op.get("is_stable"):
+            tied = np.all([lanes[key][..., 1:] == lanes[key][..., :-1] for key in keys], axis=0)
+            moved = tuple(i for i, lane in enumerate(lanes) if (tied & (lane[..., 1:] != lane[..., :-1])).any())
+            if moved:
+                edge = np.zeros((*tied.shape[:-1], 1), bool)
+                mask = np.concatenate([tied, edge], -1) | np.concatenate([edge, tied], -1)
+                yield Hazard("ties in an unstable sort", moved, np.moveaxis(mask, -1, op.get("dimension", -1)))
+
+
+def _is_strict_order(compare: Op, arguments: Sequence[Value]) -> bool:
+    pairs = [set(arguments[start : start + 2]) for start in range(0, len(arguments), 2)]
+    return set(compare.operands) in pairs and compare["comparison_direction"].text.endswith(("LT>", "GT>"))
+
+
+@rule("chlo", "top_k")
+class TopK(Exact):
+    def relate(self, op: Op, s: Sizes) -> None:
+        (*batch, whole), (*out_batch, part) = dims(op.operands[0]), dims(op.result)
+        s.same_shape(*op.results)
+        for pair in zip(batch, out_batch):
+            s.same(*pair)
+        s.require(lambda part, whole: part <= whole, part, whole)
+        s.keep(part, whole)
+        s.mirror("k", 0, part)

@@ -1,0 +1,31 @@
+"""Whether a module is valid, and its normal form."""
+
+from reducer.ir.graph import Module
+from reducer.ir.mlir import InvalidModule
+from reducer.ir.printer import printed
+
+
+def is_onnx(module: Module) -> bool:
+    return module.is_torch and any(op.name.startswith("onnx.") for op in module.walk())
+
+
+def normalised(module: Module) -> Module:
+    if not is_onnx(module):
+        return module
+    from reducer.dialects.onnx.operands import with_static_operands_inline
+
+    return with_static_operands_inline(module)
+
+
+def complaints(module: Module) -> dict[int, str]:
+    """What is wrong, by the id of the op; -1 stands for the module."""
+    try:
+        printed(module).outline  # noqa: B018
+    except InvalidModule as error:
+        return {-1: str(error)}
+    if not is_onnx(module):
+        return {}
+    # MLIR takes any `torch.operator` on trust.
+    from reducer.dialects.onnx.inference import complaint
+
+    return {op.id: found for op in module.walk() if (found := complaint(op))}
