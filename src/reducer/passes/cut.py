@@ -1,0 +1,117 @@
+"""Cuts ops out of the entry function. What they gave to the others comes in as recorded data."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+
+from reducer.dialects.order import static_values
+from reducer.ir import edits
+from reducer.ir.case import Case
+from reducer.ir.graph import Op, Value
+from reducer.passes.base import Edit, Situation, chunks
+
+#: Up to this many ops, a second way to cut each one is worth a compile.
+_FEW_OPS = 12
+#: Larger values come in as arguments even if they were constant, to keep the text short.
+_FOLDED_ELEMENTS = 1024
+
+
+def ops(s: Situation) -> Iterator[Edit]:
+    """Cut out halves of the ops, then quarters, down to single ops."""
+    everything = _computing(s)
+    ids = frozenset(op.id for op in everything)
+    for chunk in chunks(everything, lambda op: op.id):
+        removed = frozenset(op.id for op in chunk)
+        yield Edit(removed, partial(keeping, s, ids - removed), keeps_values=True)
+
+
+def suspects(s: Situation) -> Iterator[Edit]:
+    """Keep only the op that the diagnostics or the first wrong value point at, or its neighbourhood."""
+    count = len(_computing(s))
+    for suspect in s.suspects()[:2] if count > 2 else ():
+        for upstream, downstream in ((0, 0), (1, 0), (2, 2), (6, 3)):
+            kept = _neighbourhood(s, suspect, upstream, downstream)
+            if 2 * len(kept) <= count:
+                yield Edit(kept, partial(keeping, s, kept), keeps_values=True)
+
+
+def recast(s: Situation) -> Iterator[Edit]:
+    """Cut out single ops again, with a constant where there was an argument, and the reverse."""
+    everything = _computing(s)
+    ids = frozenset(op.id for op in everything)
+    used = {value.id for op in everything for value in op.uses}
+    for op in everything if len(everything) <= _FEW_OPS else ():
+        if any(result.id in used for result in op.results):
+            yield Edit((op.id, "argument"), partial(keeping, s, ids - {op.id}, lambda value: False), keeps_values=True)
+            yield Edit((op.id, "constant"), partial(keeping, s, ids - {op.id}, lambda value: True), keeps_values=True)
+
+
+def _computing(s: Situation) -> list[Op]:
+    """The top-level ops, without those that come and go with their users."""
+    return [op for op in s.module.body.ops if not op.is_constant and not _is_scaffolding(op)]
+
+
+def _is_scaffolding(op: Op) -> bool:
+    return bool(op.results) and not any(value.type.is_tensor for value in op.results)
+
+
+def _neighbourhood(s: Situation, centre: int, upstream: int, downstream: int) -> frozenset[int]:
+    everything, producers = _computing(s), s.module.producers
+    found = {centre}
+    for _ in range(downstream):
+        found |= {op.id for op in everything if any(v.id in producers and producers[v.id].id in found for v in op.uses)}
+    frontier = {centre}
+    for _ in range(upstream):
+        frontier = {producers[v.id].id for op in everything if op.id in frontier for v in op.uses if v.id in producers}
+        found |= frontier
+    return frozenset(op.id for op in everything if op.id in found)
+
+
+def keeping(s: Situation, ids: Iterable[int], as_constant: Callable[[Value], bool] | None = None) -> Case | None:
+    """The case with only these top-level ops. By default, what was constant before stays so."""
+    body, wanted = s.module.body, set(ids)
+    kept: list[Op] = []
+    needed: dict[int, Value] = {}
+    for op in reversed(body.ops):
+        asked = [value for value in op.results if value.id in needed]
+        cannot_be_cut = op.is_constant or any(not _can_be_fed(s, value) for value in asked)
+        if op.id in wanted or (asked and cannot_be_cut):
+            kept.append(op)
+            needed.update({value.id: value for value in op.uses})
+    kept.reverse()
+    defined = {value.id for op in kept for value in op.results}
+    incoming = [value for op in body.ops for value in op.results if value.id in needed and value.id not in defined]
+    seen_outside = {value.id for op in body.ops for value in op.uses}
+    returns = [value for value in body.returns if value.id in defined and s.module.producers[value.id].id in wanted]
+    for op in kept:
+        # Returning a value that is also used can change fusion, so only the ends of the graph are added.
+        if not any(value.id in needed for value in op.results):
+            ends = [value for value in op.results if value.type.is_tensor and value not in returns]
+            was_returned = any(value in returns for value in op.results)
+            returns += [value for value in ends if value.id in seen_outside] or ends[: not was_returned]
+    if not returns:
+        return None
+    is_constant = as_constant or _was_constant(s)
+    fresh = s.module.fresh_ids()
+    data = {value: s.value(value) for value in incoming}
+    folded = [edits.constant(next(fresh), value, data.pop(value)) for value in incoming if is_constant(value)]
+    module = s.module.with_body(replace(body, ops=(*folded, *kept), returns=tuple(returns)))
+    return s.case.edited(module, data)
+
+
+def _can_be_fed(s: Situation, value: Value) -> bool:
+    return value.type.is_tensor and (not s.runs or s.real_value(value) is not None)
+
+
+def _was_constant(s: Situation) -> Callable[[Value], bool]:
+    constant: set[int] = set()
+    for op in s.module.body.ops:
+        if all(value.id in constant for value in op.uses):
+            constant.update(value.id for value in op.results)
+    constant |= static_values(s.module)
+
+    def decide(value: Value) -> bool:
+        data = s.real_value(value) if value.id in constant else None
+        return data is not None and (data.array.size <= _FOLDED_ELEMENTS or data.is_splat)
+
+    return decide
