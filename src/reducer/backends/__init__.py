@@ -1,0 +1,1 @@
+"""Compile and run, always in another process. `registry` names the backends."""

@@ -1,0 +1,116 @@
+"""The user's own commands: `--runner` in the place of a compiler, `--test` in the place of the whole oracle."""
+
+import os
+import shlex
+import shutil
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from reducer.backends import process
+from reducer.backends.base import Attempt, Backend, Broke, Compiled, Outcome, Phase, Ran, Settings, Unjudged
+from reducer.backends.workspace import Workspace
+from reducer.errors import BadInput
+from reducer.ir import npz
+from reducer.ir.case import Case
+from reducer.ir.data import storable
+
+_COULD_NOT_JUDGE = (125, 255)
+_RETRY_WAITS = (0.1, 0.5, 2.0)
+_SHELL_SYNTAX = ("|", "||", "&&", ";", "!", ">", "<", "2>&1")
+
+
+class _Command(Backend):
+    caches_compiles = False
+
+    def __init__(self, settings: Settings, workspace: Workspace, command: str) -> None:
+        super().__init__(settings)
+        self.workspace = workspace
+        try:
+            words = shlex.split(command)
+        except ValueError as error:
+            raise BadInput(f"cannot read the command {command}: {error}") from None
+        if not words:
+            raise BadInput("the command is empty")
+        # It runs in a folder of its own, where the user's relative paths would mean nothing.
+        self.words = [os.path.abspath(word) if self._is_users_path(word) else word for word in words]
+        if any(word in _SHELL_SYNTAX for word in words) or "=" in words[0]:
+            self.words = ["sh", "-c", f'{command} "$@"', "sh"]
+        elif shutil.which(self.words[0]) is None:
+            cause = "is not executable" if os.path.exists(self.words[0]) else "was not found"
+            raise BadInput(f"the command {words[0]} {cause}")
+
+    def _is_users_path(self, word: str) -> bool:
+        return os.path.isfile(word) or ("/" in word and os.path.exists(word))
+
+    def location(self) -> str:
+        return shlex.join(self.words)
+
+    def _write(self, case: Case, attempt: Attempt, path: Path) -> None:
+        shutil.copyfile(attempt.source, path) if attempt.source else self.write(case.module, path)
+        npz.save(path.with_name("inputs.npz"), "arg", case.inputs)
+
+    def _run(self, arguments: list[Path], attempt: Attempt, env: dict[str, str]) -> process.Finished:
+        self.compiles += 1
+        with self.working():
+            command = [*self.words, *arguments]
+            return process.run(self.workspace, command, attempt, {**self.settings.env, **env}, arguments[0].parent)
+
+
+class Runner(_Command):
+    def execute(self, case: Case, attempt: Attempt) -> Outcome:
+        for wait in _RETRY_WAITS:
+            if not isinstance(outcome := self._once(case, attempt), Unjudged):
+                return outcome
+            time.sleep(wait)
+        return self._once(case, attempt)
+
+    def _once(self, case: Case, attempt: Attempt) -> Outcome:
+        with self.workspace.subfolder() as folder:
+            files = [folder / name for name in ("module.mlir", "inputs.npz", "outputs.npz")]
+            self._write(case, attempt, files[0])
+            env = {"REDUCE_REPRO_COMPILED": str(folder / "compiled"), "REDUCE_REPRO_FLAGS": shlex.join(case.flags)}
+            done = self._run(files, attempt, env)
+            done = replace(done, output=done.output.replace(f"{folder}/", ""))
+            phase: Phase = "run" if (folder / "compiled").exists() else "compile"
+            if done.status in _COULD_NOT_JUDGE:
+                return Unjudged(f"the runner could not judge it (exit {done.status}): {done.output.strip()[-300:]}")
+            if done.status != 0:
+                by_signal = done.status is not None and 128 < done.status <= 128 + 64
+                return replace(done, status=128 - done.status if by_signal and done.status else done.status).failure(
+                    phase
+                )
+            if attempt.compile_only:
+                return Compiled()
+            try:
+                return Ran(npz.load_results(files[2], [value.type for value in case.module.body.returns]))
+            except BadInput as error:
+                return Unjudged(f"the runner exited with 0, but {error}")
+
+
+class Test(_Command):
+    """Exit status 0 means that the candidate still fails; with `inverted`, any other does."""
+
+    __test__ = False
+
+    def __init__(self, settings: Settings, workspace: Workspace, command: str, file_name: str, inverted: bool) -> None:
+        self.file_name, self.inverted = file_name, inverted
+        super().__init__(settings, workspace, command)
+        self.last_output = ""
+
+    def _is_users_path(self, word: str) -> bool:
+        # The module's own name means the candidate.
+        return word != self.file_name and super()._is_users_path(word)
+
+    def execute(self, case: Case, attempt: Attempt) -> Outcome:
+        with self.workspace.subfolder() as folder:
+            self._write(case, attempt, folder / self.file_name)
+            for index, data in enumerate(case.inputs):
+                np.save(folder / f"arg{index}.npy", storable(data.array))
+            done = self._run([folder / self.file_name], attempt, {"REDUCE_REPRO_FLAGS": shlex.join(case.flags)})
+        self.last_output = f"exit status {done.status}\n{done.output}".rstrip()
+        if done.status is None or done.status < 0 or done.status in (125, 126, 127):
+            return Unjudged(f"the test did not come to an answer: {self.last_output[:300]}")
+        return Broke("run", "test", done.output) if (done.status == 0) != self.inverted else Compiled()

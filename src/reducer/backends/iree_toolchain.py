@@ -1,0 +1,108 @@
+"""Finds IREE's tools, and learns from them which flags this release takes and which devices are here."""
+
+import importlib.util
+import os
+import re
+import shutil
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+
+from reducer.backends import process
+from reducer.backends.base import Attempt
+from reducer.backends.workspace import Workspace
+from reducer.errors import BadInput
+
+
+@dataclass(frozen=True)
+class Platform:
+    backend: str
+    driver: str
+    #: The flag that names the chip, in each of its spellings, newest first.
+    chip_flags: tuple[str, ...] = ()
+    #: What is compiled for when no device is present.
+    default_chip: str | None = None
+    needs: str = ""
+
+    @property
+    def is_gpu(self) -> bool:
+        return not self.driver.startswith("local")
+
+
+PLATFORMS = {
+    "cpu": Platform("llvm-cpu", "local-task", ("iree-llvmcpu-target-cpu",), "host"),
+    "vmvx": Platform("vmvx", "local-task"),
+    "vulkan": Platform(
+        "vulkan-spirv", "vulkan", ("iree-vulkan-target", "iree-vulkan-target-triple"),
+        needs="a Vulkan driver (without a GPU: Debian's mesa-vulkan-drivers and libvulkan1)",
+    ),
+    "cuda": Platform(
+        "cuda", "cuda", ("iree-cuda-target", "iree-hal-cuda-llvm-target-arch"), "sm_80", "an NVIDIA GPU and its driver"
+    ),
+    "rocm": Platform(
+        "rocm", "hip", ("iree-rocm-target", "iree-hip-target", "iree-rocm-target-chip"), "gfx942", "an AMD GPU and ROCm"
+    ),
+    "metal": Platform("metal-spirv", "metal", needs="macOS"),
+}  # fmt: skip
+
+#: Where a tool lies in a virtual environment, an install folder and a build folder. The native executable comes
+#: first: the launcher in a virtual environment's bin/ is slow, and turns death by signal into an exit status.
+_IN_WHEELS = ("compiler/_mlir_libs", "_runtime_libs", "runtime")
+_IN_FOLDERS = ("tools", "bin", ".")
+
+
+class Toolchain:
+    def __init__(self, folder: Path | None, workspace: Workspace, env: Mapping[str, str]) -> None:
+        if folder and not folder.is_dir():
+            raise BadInput(f"the toolchain {folder} is not a folder")
+        self.folder, self.workspace, self.env = folder and folder.absolute(), workspace, env
+        if (compiler := self.find("iree-compile")) is None:
+            raise BadInput(f"the toolchain {folder or sys.prefix} has no iree-compile in bin/, tools/ or its packages")
+        self.compiler = compiler
+        self.runner = self.find("iree-run-module")
+        self.ask = cache(self._ask)
+
+    def find(self, tool: str) -> Path | None:
+        if self.folder:
+            packages = sorted(self.folder.glob("lib*/python*/site-packages/iree"))
+        else:
+            spec = importlib.util.find_spec("iree")
+            packages = list(map(Path, spec.submodule_search_locations or ())) if spec else []
+        places = [package / part for package in packages for part in _IN_WHEELS]
+        places += [(self.folder or Path(sys.prefix)) / part for part in _IN_FOLDERS]
+        return next((place / tool for place in places if os.access(place / tool, os.X_OK)), None)
+
+    def _ask(self, tool: Path, *arguments: str) -> str:
+        return process.run(self.workspace, [tool, *arguments], Attempt(60), self.env).output
+
+    @cached_property
+    def version(self) -> str:
+        match = re.search(r"IREE compiler version (\S+)", self.ask(self.compiler, "--version"))
+        return match[1] if match else "unknown"
+
+    @cached_property
+    def flags(self) -> set[str]:
+        return set(re.findall(r"^\s+--([\w-]+)", self.ask(self.compiler, "--help-hidden"), re.MULTILINE))
+
+    def rival_on_path(self) -> str | None:
+        """Another iree-compile that the user's shell would find first."""
+        found = shutil.which("iree-compile")
+        home = (self.folder or Path(sys.prefix)).resolve()
+        return found if found and not Path(found).resolve().is_relative_to(home) else None
+
+    def devices(self, driver: str) -> list[str]:
+        listed = self.ask(self.runner, f"--list_devices={driver}") if self.runner else ""
+        return re.findall(rf"^{driver}://\S*", listed, re.MULTILINE)
+
+    def chip_of(self, platform: Platform, device: str) -> str | None:
+        """What the device says that it is."""
+        if self.runner is None or platform.driver not in ("hip", "cuda"):
+            return None
+        sections = self.ask(self.runner, f"--dump_devices={platform.driver}").split("# --device=")[1:]
+        number = device.rpartition("://")[2]
+        chosen = sections[int(number) :] if number.isdigit() else [s for s in sections if s.startswith(device)]
+        if match := re.search(r"\b(gfx[0-9a-f]+)|compute.capability:? *(\d+)\.(\d+)", "".join(chosen[:1]), re.I):
+            return match[1] or f"sm_{match[2]}{match[3]}"
+        return None

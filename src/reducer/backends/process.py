@@ -1,0 +1,79 @@
+"""Runs one command to its end, its time-out or its cancellation."""
+
+import re
+import signal
+import subprocess
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from reducer.backends.base import Attempt, Broke, Phase, Unjudged
+from reducer.backends.workspace import Workspace, kill_group
+
+#: A compiler can dump a whole model into its diagnostics. Its start and end say what happened.
+_KEPT_BYTES = 1 << 18
+_OUT_OF_RESOURCES = re.compile(
+    r"out[ _]of[ _](\w+[ _])?memory|bad_alloc|MemoryError|Cannot allocate memory|No space left on device|Disk quota"
+    r"|File too large|Too many open files",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Finished:
+    #: Negative for a signal, None after a time-out.
+    status: int | None
+    output: str
+
+    def failure(self, phase: Phase) -> Broke | Unjudged:
+        if self.status is None:
+            return Broke(phase, "hang", self.output)
+        if self.status == -signal.SIGKILL:
+            return Unjudged("the process was killed, probably for lack of memory")
+        if self.status == -signal.SIGXFSZ or _OUT_OF_RESOURCES.search(self.output):
+            return Unjudged("the machine ran short of memory or disk")
+        return Broke(phase, "crash" if self.status < 0 else "error", self.output, max(-self.status, 0))
+
+
+def run(
+    workspace: Workspace,
+    command: Sequence[object],
+    attempt: Attempt,
+    env: Mapping[str, str] | None = None,
+    cwd: Path | None = None,
+) -> Finished:
+    attempt.cancellation.check()
+    log = workspace.path(".log")
+    with log.open("wb") as file:
+        process = workspace.spawn(
+            command, env or {}, stdout=file, stderr=subprocess.STDOUT, cwd=cwd or workspace.folder
+        )
+    stop = partial(kill_group, process.pid)
+    timed_out = threading.Event()
+
+    def time_out() -> None:
+        timed_out.set()
+        stop()
+
+    # Popen.wait with a time-out polls, which would add milliseconds to every run.
+    timer = threading.Timer(attempt.timeout, time_out)
+    timer.daemon = True
+    timer.start()
+    try:
+        with attempt.cancellation.stopping(stop):
+            status = process.wait()
+        return Finished(None if timed_out.is_set() else status, read_log(log))
+    finally:
+        timer.cancel()
+        workspace.reap(process)
+        log.unlink(missing_ok=True)
+
+
+def read_log(path: Path, start: int = 0) -> str:
+    with path.open("rb") as file:
+        file.seek(start)
+        head = file.read(_KEPT_BYTES)
+        file.seek(max(path.stat().st_size - _KEPT_BYTES, file.tell()))
+        return (head + file.read()).decode(errors="replace")

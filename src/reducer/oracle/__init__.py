@@ -1,0 +1,1 @@
+"""The verdict on one case: comparison, noise, open behaviour, signatures and flakiness."""

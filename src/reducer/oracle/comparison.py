@@ -1,0 +1,114 @@
+"""Compares results element by element."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from reducer.ir.data import Data, wide
+from reducer.ir.types import Array, bit_width, epsilon, is_inexact
+
+#: Relative tolerances of the wide types. That of f32 is under the 5e-4 of a round trip through f16 or TF32.
+_RELATIVE = {"f64": 1e-9, "complex<f64>": 1e-9, "f32": 1e-4, "complex<f32>": 1e-4}
+#: The narrow types get this many units in the last place.
+_NARROW_ULPS = 2
+#: Nobody would take a larger difference, relative and absolute, for rounding.
+_PLAIN_TO_SEE = 4e-3
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """The user's own, in the place of ours and of the noise analysis."""
+
+    rtol: float
+    atol: float
+
+
+def allowance(expected: Data, tolerance: Tolerance | None = None) -> Array:
+    """How far each element may be off."""
+    if not is_inexact(expected.element):
+        return np.zeros(expected.shape)
+    size = np.nan_to_num(np.abs(wide(expected.array)), posinf=0)
+    if tolerance:
+        return np.asarray(tolerance.atol + tolerance.rtol * size)
+    relative = _RELATIVE.get(expected.element) or _NARROW_ULPS * epsilon(expected.element)
+    # Approximations are good to an absolute error near their zeros, but a tensor of small values is not all noise.
+    floor = epsilon(expected.element if bit_width(expected.element) >= 32 else "f32")
+    return np.asarray(max(relative / 10 * min(size.max(initial=0), 1), floor) + relative * size)
+
+
+def distance(actual: Data, expected: Data) -> Array:
+    """Infinite between a finite number and one that is not. NaN equals NaN."""
+    a, e = wide(actual.array), wide(expected.array)
+    if not is_inexact(expected.element):
+        return np.asarray(np.where(a == e, 0, np.maximum(np.abs(a.astype(float) - e.astype(float)), 1)))
+    with np.errstate(all="ignore"):
+        same = (a == e) | (np.isnan(a) & np.isnan(e))
+        if np.iscomplexobj(e):
+            # Which part of a complex infinity is NaN is nowhere laid down.
+            same |= ~np.isfinite(a) & ~np.isfinite(e)
+        return np.asarray(np.where(same, 0, np.nan_to_num(np.abs(a - e), nan=np.inf, posinf=np.inf)))
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """One result. An infinite allowance means that the element is no evidence, whatever it holds."""
+
+    expected: Data
+    actual: Data
+    allowed: Array
+
+    @property
+    def has_wrong_shape(self) -> bool:
+        return self.expected.shape != self.actual.shape
+
+    @cached_property
+    def _distance(self) -> Array:
+        return np.zeros(self.expected.shape) if self.has_wrong_shape else distance(self.actual, self.expected)
+
+    @cached_property
+    def wrong(self) -> Array:
+        return np.asarray(self._distance > self.allowed)
+
+    @property
+    def is_wrong(self) -> bool:
+        return bool(self.wrong.any()) or (self.has_wrong_shape and bool(np.isfinite(self.allowed).all()))
+
+    @property
+    def symptoms(self) -> frozenset[str]:
+        if self.has_wrong_shape:
+            return frozenset({"shape"} if self.is_wrong else ())
+        return frozenset(
+            "value" if is_finite else "non-finite" for is_finite in np.unique(np.isfinite(self._distance[self.wrong]))
+        )
+
+    @property
+    def is_plain_to_see(self) -> bool:
+        gross = self._distance > _PLAIN_TO_SEE * (1 + np.nan_to_num(np.abs(wide(self.expected.array)), posinf=0))
+        return self.is_wrong and (
+            self.has_wrong_shape or not is_inexact(self.expected.element) or bool((gross & self.wrong).any())
+        )
+
+    @property
+    def excess(self) -> float:
+        """The largest error, as a multiple of the largest that is allowed."""
+        return (
+            np.inf
+            if self.has_wrong_shape
+            else float(self._distance.max(initial=0) / (self.allowed.max(initial=0) or 0.5))
+        )
+
+    @property
+    def first_wrong(self) -> tuple[int, ...]:
+        return tuple(map(int, np.unravel_index(np.argmax(self.wrong), self.wrong.shape))) if self.wrong.size else ()
+
+    def allowing(self, more: Array) -> "Comparison":
+        return Comparison(self.expected, self.actual, np.asarray(self.allowed + more))
+
+    def excusing(self, mask: Array) -> "Comparison":
+        return self.allowing(np.where(mask, np.inf, 0))
+
+
+def any_wrong(comparisons: Iterable[Comparison]) -> bool:
+    return any(comparison.is_wrong for comparison in comparisons)

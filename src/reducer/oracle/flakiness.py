@@ -1,0 +1,51 @@
+"""Failures that show only in some runs."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+#: A failure that shows in one run of three passes this many in a row once in 250 times; each later gain is
+#: confirmed by another run anyway.
+_STEADY_RUNS = 5
+_MEASURED_RUNS = 30
+#: A flaky candidate gets as many runs as should show this many failures, and must show half of them.
+_EXPECTED_FAILURES = 8
+_MOST_RUNS = 200
+_MEASURING_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Rate:
+    failures: int = 1
+    runs: int = 1
+
+    @property
+    def is_flaky(self) -> bool:
+        return self.failures < self.runs
+
+    def __str__(self) -> str:
+        return f"{self.failures} of {self.runs} runs"
+
+    def runs_to_show(self, failures: float) -> int:
+        return min(math.ceil(failures * self.runs / max(self.failures, 1)), _MOST_RUNS)
+
+    def is_kept_by(self, fails: Callable[[], bool]) -> bool:
+        """Whether a candidate fails about this often. Half is the least, or the rate would decay step by step."""
+        runs, needed = self.runs_to_show(_EXPECTED_FAILURES), _EXPECTED_FAILURES // 2
+        seen = 0
+        for run in range(1, runs + 1):
+            seen += fails()
+            if seen >= needed or seen + runs - run < needed or (not seen and 2 * run >= runs):
+                break
+        return seen >= needed
+
+
+def measure(fails: Callable[[], bool], seen: Rate, seconds: float) -> Rate:
+    """Adds to what has been `seen`. A failure that looks steady gets `seconds` of repeats at the most."""
+    start = time.monotonic()
+    while seen.runs < (_MEASURED_RUNS if seen.is_flaky else _STEADY_RUNS):
+        if time.monotonic() - start >= (_MEASURING_SECONDS if seen.is_flaky else seconds):
+            break
+        seen = Rate(seen.failures + fails(), seen.runs + 1)
+    return seen

@@ -1,0 +1,171 @@
+"""The verdict on one case."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from reducer.backends.base import Attempt, Backend, Broke, Compiled, Outcome, Ran, Unjudged
+from reducer.ir import edits
+from reducer.ir.case import Case
+from reducer.ir.data import Data
+from reducer.oracle import hazards, noise
+from reducer.oracle.comparison import Comparison, Tolerance, allowance, any_wrong, distance
+from reducer.oracle.recording import Recorder
+from reducer.oracle.references import QUICK_SECONDS, Answer, References
+from reducer.oracle.signature import Signature, signature_of
+from reducer.oracle.verdict import Failure, Opinion, Passed
+
+Verdict = Failure | Passed | Unjudged
+
+_FLIPPED = "a step taken on a rounded number"
+
+
+class Oracle:
+    def __init__(
+        self, target: Backend, references: References, tolerance: Tolerance | None = None, match: str | None = None
+    ) -> None:
+        self.target, self.references, self.tolerance, self.match = target, references, tolerance, match
+        self.recorder = Recorder(references)
+
+    def judge(
+        self, case: Case, attempt: Attempt, wanted: Signature | None = None, patience: float = QUICK_SECONDS
+    ) -> Verdict:
+        """`wanted` lets the oracle skip what cannot lead to that failure. `patience` is for a second reference."""
+        answer = None
+        if wanted and wanted.kind == "mismatch":
+            # A candidate that the reference cannot run never costs a compile.
+            if isinstance(found := self._answer(case, attempt), Unjudged):
+                return found
+            answer = found
+        compile_only = wanted is not None and wanted.phase == "compile"
+        outcome = self.target.execute(case, replace(attempt, compile_only=compile_only))
+        if wanted and wanted.kind != "mismatch" and isinstance(outcome, Ran | Compiled):
+            return Passed()
+        return self.verdict_on(case, outcome, attempt, patience, answer)
+
+    def verdict_on(
+        self, case: Case, outcome: Outcome, attempt: Attempt, patience: float, answer: Answer | None = None
+    ) -> Verdict:
+        if isinstance(outcome, Compiled):
+            why = self.target.why_it_cannot_run()
+            return (
+                Unjudged(f"it compiles for {self.target.name}, but numerics need the device: {why}")
+                if why
+                else Passed()
+            )
+        if isinstance(outcome, Broke):
+            return self._broken(case, outcome, attempt)
+        if isinstance(outcome, Ran):
+            found = answer or self._answer(case, attempt)
+            if isinstance(found, Unjudged):
+                return Unjudged(f"it runs on {self.target.name}, but no reference can run it ({found.why})")
+            return self._compared(case, outcome.results, found, attempt, patience)
+        return outcome
+
+    def _answer(self, case: Case, attempt: Attempt) -> Answer | Unjudged:
+        answer = self.references.answer(self.references.as_computed(case), attempt)
+        if isinstance(answer, Answer):
+            for value, data in zip(case.module.body.returns, answer.results):
+                # The ONNX importer calls a tensor of unknown rank a scalar.
+                if not value.type.admits(data.shape) and (value.rank or not case.module.is_torch):
+                    return Unjudged(f"{answer.by.name} gives the shape {data.shape} for a result of type {value.type}")
+        return answer
+
+    def _broken(self, case: Case, broke: Broke, attempt: Attempt) -> Verdict:
+        failure = Failure(signature_of(broke, self.match), broke.diagnostics)
+        if broke.phase == "compile" or broke.how == "test":
+            return failure
+        flat = flattened(case)
+        found = hazards.find(flat, self.recorder, attempt)
+        if undefined := [item for item in found if item.hazard.undefined]:
+            return Passed(f"it depends on {undefined[0].hazard.what}, which is undefined", _ops_of(undefined))
+        traits = {item.hazard.what for item in found}
+        values = self.recorder.values(flat, attempt)
+        if any(value.id not in values for value in flat.module.body.returns):
+            # Perhaps the inputs are at fault, or the program never ends.
+            answer = self._answer(case, attempt)
+            if isinstance(answer, Unjudged) and self.references.exist_for(case):
+                if broke.how != "crash":
+                    return Unjudged(f"it fails on {self.target.name}, but also on the reference ({answer.why})")
+                traits.add("no reference can run it")
+        return replace(failure, traits=frozenset(traits))
+
+    def _compared(
+        self, case: Case, actual: tuple[Data, ...], answer: Answer, attempt: Attempt, patience: float
+    ) -> Verdict:
+        comparisons = [Comparison(e, a, allowance(e, self.tolerance)) for e, a in zip(answer.results, actual)]
+        if not any_wrong(comparisons):
+            rounds = any(not c.has_wrong_shape and distance(c.actual, c.expected).any() for c in comparisons)
+            return Passed("it differs only by rounding, within the tolerance" if rounds else "")
+        flat = flattened(case)
+        found = hazards.find(flat, self.recorder, attempt)
+        causes = []
+        for position, (mask, cause) in hazards.open_elements(flat, found).items():
+            causes += [cause] * comparisons[position].is_wrong
+            comparisons[position] = comparisons[position].excusing(mask)
+        if not any_wrong(comparisons):
+            excuse = f"it differs only through {causes[0]}, which the spec leaves open"
+            return Passed(excuse, _ops_of([item for item in found if item.hazard.open_results]), hides_much=True)
+        if self.tolerance is None:
+            comparisons = self._beyond_noise(flat, comparisons, answer.by, attempt)
+            if not any_wrong(comparisons):
+                excuse = f"it differs only by rounding: {answer.by.name} moves as far when its own arithmetic is nudged"
+                return Passed(excuse, hides_much=True)
+        traits = {item.hazard.what for item in found}
+        if noise.flips_only(flat, [position for position, c in enumerate(comparisons) if c.is_wrong]):
+            traits.add(_FLIPPED)
+        failure = Failure(_signature(comparisons), "", tuple(comparisons), answer.by.name, traits=frozenset(traits))
+        return self.with_second_opinion(case, failure, attempt, patience)
+
+    def with_second_opinion(self, case: Case, failure: Failure, attempt: Attempt, patience: float) -> Failure:
+        second = self.references.second_answer(failure.reference, self.references.as_computed(case), attempt, patience)
+        return _with_opinion(failure, second) if second else failure
+
+    def _beyond_noise(
+        self, case: Case, comparisons: list[Comparison], by: Backend, attempt: Attempt
+    ) -> list[Comparison]:
+        values = self.recorder.values(case, attempt)
+        computed = self.references.as_computed(case.with_run_time_sizes(values))
+        expected = tuple(comparison.expected for comparison in comparisons)
+        widened = comparisons
+        run = partial(self._results_on, by, attempt)
+        for moved in noise.spreads(computed, values, expected, run, self.target.matmul_epsilon):
+            widened = [comparison.allowing(noise.MARGIN * spread) for comparison, spread in zip(comparisons, moved)]
+            if not any_wrong(widened):
+                break
+        return widened
+
+    def _results_on(self, backend: Backend, attempt: Attempt, case: Case) -> tuple[Data, ...] | None:
+        answer = self.references.run_on(backend, case, attempt)
+        return answer.results if isinstance(answer, Answer) else None
+
+
+def flattened(case: Case) -> Case:
+    """With its calls inlined, so that every op has recorded values."""
+    return replace(case, module=edits.inline_calls(case.module)) if case.module.helpers else case
+
+
+def _ops_of(found: list[hazards.Found]) -> frozenset[int]:
+    return frozenset(item.op.id for item in found)
+
+
+def _signature(comparisons: list[Comparison]) -> Signature:
+    symptoms = frozenset().union(*(comparison.symptoms for comparison in comparisons))
+    return Signature("mismatch", "run", symptoms=frozenset({"shape"}) if "shape" in symptoms else symptoms)
+
+
+def _with_opinion(failure: Failure, second: Answer) -> Failure:
+    """Where the second reference agrees with the target, the element is no evidence against it."""
+    first = failure.comparisons
+    failure = replace(failure, second_reference=second.by.name)
+    if not any_wrong(Comparison(c.expected, other, c.allowed) for c, other in zip(first, second.results)):
+        return replace(failure, opinion=Opinion.AGREES)
+    left = []
+    for c, other in zip(first, second.results):
+        if other.shape == c.actual.shape:
+            c = c.excusing(np.array(True) if c.has_wrong_shape else distance(c.actual, other) <= c.allowed)
+        left.append(c)
+    if not any_wrong(left):
+        return replace(failure, opinion=Opinion.SIDES_WITH_TARGET)
+    return replace(failure, signature=_signature(left), comparisons=tuple(left), opinion=Opinion.DIFFERS)

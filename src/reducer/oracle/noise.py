@@ -1,0 +1,204 @@
+"""How far a correct implementation may be from the reference: measured, element by element.
+
+The module is run again with the operands and results of every inexact op nudged by a few units in the last
+place, with its sums taken in reverse, and once in f64. Nudges come in opposite pairs, so a value that sits on
+the edge of a comparison is pushed over it by one of the two.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from reducer.dialects import builders, rule_for
+from reducer.dialects.arithmetic import is_step
+from reducer.dialects.retyping import with_elements_mapped
+from reducer.dialects.rule import Rounding
+from reducer.dialects.stablehlo.control_flow import CONTROL_FLOW
+from reducer.dialects.validity import complaints
+from reducer.ir.case import Case
+from reducer.ir.data import Data, cast, wide
+from reducer.ir.graph import Block, Op, Value
+from reducer.ir.types import DTYPES, Array, Form, bit_width, epsilon, is_complex, is_float, is_inexact
+from reducer.oracle.comparison import distance
+
+#: An element is evidence only if the target is this many times further off than any nudged run.
+MARGIN = 4
+_PAIRS = 2
+#: A step flips only if the nudges happen to add up, so with one in the module there are more runs.
+_PAIRS_WITH_STEPS = 8
+#: Nudges in units of the last place, for types of 32 bits and more, and for narrower ones.
+_ULPS = {Rounding.ONCE: (4, 1), Rounding.APPROXIMATE: (16, 1), Rounding.SUM: (4, 1)}
+#: Ops of one type share their patterns of nudges, but only this far apart, so that neighbours never cancel.
+_PATTERNS = 31
+
+
+def spreads(
+    case: Case,
+    values: Mapping[int, Data],
+    expected: tuple[Data, ...],
+    run: Callable[[Case], tuple[Data, ...] | None],
+    matmul_epsilon: float = 0,
+) -> Iterator[list[Array]]:
+    """After each run, the furthest that each element has moved so far."""
+    moved = [np.zeros(data.shape) for data in expected]
+    for variant in _variants(case, values, matmul_epsilon):
+        if (results := run(variant)) is None:
+            continue
+        for index, (result, data) in enumerate(zip(results, expected)):
+            step = distance(result, data) if result.shape == data.shape else np.full(data.shape, np.inf)
+            moved[index] = np.maximum(moved[index], step if is_inexact(data.element) else np.where(step > 0, np.inf, 0))
+        yield moved
+
+
+def _variants(case: Case, values: Mapping[int, Data], matmul_epsilon: float) -> Iterator[Case]:
+    nudger = _Nudger(case, values, matmul_epsilon)
+    body = nudger.block(case.module.body, is_top=True)
+    if len(list(body.walk())) == len(list(case.module.body.walk())):
+        return
+    module = case.module.with_body(replace(body, arguments=(*body.arguments, *nudger.amplitudes)))
+    random = np.random.default_rng(0)
+    pairs = _PAIRS_WITH_STEPS if any(map(is_step, case.module.walk())) else _PAIRS
+    for pair in range(pairs + 1 if nudger.amplitudes else 1):
+        # The first pair leans all one way, as rounding errors in a long sum of like terms do.
+        patterns = [_pattern(random, value) if pair else np.ones(()) for value in nudger.amplitudes]
+        for sign in (1, -1) if nudger.amplitudes else (1,):
+            factors = (
+                Data(np.broadcast_to(cast(1 + sign * amplitude * pattern, value.type.element), value.shape))
+                for (value, amplitude), pattern in zip(nudger.amplitudes.items(), patterns)
+            )
+            yield Case(module, (*case.inputs, *factors), case.flags)
+    wider = {element: "f64" for element in DTYPES if is_float(element)} | {"complex<f32>": "complex<f64>"}
+    reinterprets = any(op.name.endswith(("bitcast_convert", "custom_call", "next_after")) for op in case.module.walk())
+    if nudger.amplitudes and not reinterprets and not complaints((widened := with_elements_mapped(case, wider)).module):
+        yield widened
+
+
+def _pattern(random: np.random.Generator, value: Value) -> Array:
+    def draw() -> Array:
+        signs = random.integers(0, 2, value.shape, np.int8) * 2 - 1
+        return np.asarray(signs * (0.6 + 0.4 * random.random(value.shape, np.float32)), np.float64)
+
+    return draw() + 1j * draw() if is_complex(value.type.element) else draw()
+
+
+class _Nudger:
+    def __init__(self, case: Case, values: Mapping[int, Data], matmul_epsilon: float) -> None:
+        self.values, self.matmul_epsilon = values, matmul_epsilon
+        self.ids = case.module.fresh_ids()
+        #: The new arguments that hold the factors, and how far from 1 each is.
+        self.amplitudes: dict[Value, float] = {}
+        self._factors: dict[object, list[Value]] = {}
+
+    def block(self, block: Block, is_top: bool = False) -> Block:
+        return replace(block, ops=tuple(new for op in block.ops for new in self.op(op, is_top)))
+
+    def op(self, op: Op, is_top: bool) -> list[Op]:
+        if op.name in CONTROL_FLOW:
+            return [replace(op, regions=tuple(map(self.block, op.regions)))]
+        rule = rule_for(op)
+        before: list[Op] = []
+        operands = list(op.operands)
+        for position, axes in rule.unordered_axes(op).items():
+            if axes:
+                before.append(builders.reverse(operands[position], axes, self.ids))
+                operands[position] = before[-1].result
+        rounding = rule.rounding(op)
+        if rounding is Rounding.NONE or (rounding is not Rounding.APPROXIMATE and self._is_exact(op, rule.terms(op))):
+            return [*before, replace(op, operands=tuple(operands))]
+        terms = rule.terms(op) if rounding is Rounding.SUM else 1
+        for position, amplitude in self._operand_nudges(op, rounding, terms, is_top):
+            before.append(
+                builders.multiply(operands[position], self._factor(operands[position], amplitude, is_top), self.ids)
+            )
+            operands[position] = before[-1].result
+        results, after = list(op.results), []
+        for position, value in enumerate(op.results):
+            if _can_be_nudged(value, is_top):
+                results[position] = raw = Value(next(self.ids), value.type)
+                amplitude = _unit(value) * (_ULPS[rounding][bit_width(value.type.element) < 32] + terms / 16)
+                after.append(
+                    replace(builders.multiply(raw, self._factor(value, amplitude, is_top), self.ids), results=(value,))
+                )
+        return [*before, replace(op, operands=tuple(operands), results=tuple(results)), *after]
+
+    def _operand_nudges(self, op: Op, rounding: Rounding, terms: int, is_top: bool) -> Iterator[tuple[int, float]]:
+        """Cancellation inside a sum, and a steep function, turn a small change of an operand into a large one."""
+        positions = [i for i, value in enumerate(op.operands) if _can_be_nudged(value, is_top)]
+        if rounding is Rounding.APPROXIMATE:
+            # A whole number is often meant as one: the exponent of a negative base, the edge of a domain.
+            yield from (
+                (i, _unit(op.operands[i]))
+                for i in positions
+                if not self._is_whole(op.operands[i]) and not (i and "pow" in op.name.lower())
+            )
+        elif rounding is Rounding.SUM and positions:
+            position = positions[-1 if op.name == "stablehlo.scatter" else 0]
+            unit = max(map(_unit, (op.operands[position], *filter(_is_float_tensor, op.results))))
+            lowered = (
+                op.operands[position].type.element == "f32"
+                and _is_matmul(op)
+                and "HIGHEST" not in str(op.get("precision_config"))
+            )
+            yield position, max(unit * max(1, math.sqrt(terms) / 2), 2 * self.matmul_epsilon * lowered)
+
+    def _factor(self, value: Value, amplitude: float, is_top: bool) -> Value:
+        # Inside a loop a dynamic size may change, but ONNX can broadcast a scalar.
+        type = value.type.static(() if value.type.dynamic and not is_top else value.shape)
+        amplitude = min(2.0 ** math.ceil(math.log2(amplitude) - 0.2), 0.5)
+        used = self._factors.setdefault((type, amplitude), [])
+        used.append(used[-_PATTERNS] if len(used) >= _PATTERNS else Value(next(self.ids), type))
+        self.amplitudes[used[-1]] = amplitude
+        return used[-1]
+
+    def _is_whole(self, value: Value) -> bool:
+        if value.id not in self.values:
+            return False
+        array = self.values[value.id].array
+        return all(bool(np.all(part == np.round(part))) for part in map(wide, (array.flat[:16], array)))
+
+    def _is_exact(self, op: Op, terms: int) -> bool:
+        """Sums and products of small whole numbers come out the same in any order."""
+        floats = [value for value in (*op.operands, *op.results) if _is_float_tensor(value)]
+        tensors = [value for value in (*op.operands, *op.results) if value.type.is_tensor]
+        if not floats or not all(map(self._is_whole, tensors)):
+            return not floats
+        peaks = [float(np.abs(wide(self.values[value.id].array)).max(initial=1)) for value in tensors]
+        bound = max(math.prod(peaks[: len(tensors) - len(op.results)]) * terms, *peaks)
+        return bound * max(map(_unit, floats)) <= 1
+
+
+def _is_float_tensor(value: Value) -> bool:
+    return value.type.is_tensor and is_inexact(value.type.element)
+
+
+def _can_be_nudged(value: Value, is_top: bool) -> bool:
+    has_arithmetic = value.type.form is Form.TENSOR or value.type.element in ("f16", "f32", "f64")
+    return (
+        _is_float_tensor(value)
+        and has_arithmetic
+        and (is_top or not value.type.dynamic or value.type.form is not Form.TENSOR)
+    )
+
+
+def _unit(value: Value) -> float:
+    return epsilon(value.type.element)
+
+
+def _is_matmul(op: Op) -> bool:
+    return op.name in ("stablehlo.dot", "stablehlo.dot_general", "stablehlo.convolution")
+
+
+def flips_only(case: Case, wrong_results: list[int]) -> bool:
+    """Whether each wrong result is a step taken on a rounded number, where a tiny error looks like a gross one."""
+    rounded: set[int] = set()
+    stepped: set[int] = set()
+    for op in case.module.body.ops:
+        if any(value.id in rounded for value in op.uses):
+            rounded.update(value.id for value in op.results)
+            if is_step(op) or all(value.id in stepped or value.id not in rounded for value in op.uses):
+                stepped.update(value.id for value in op.results)
+        elif rule_for(op).rounding(op) is not Rounding.NONE and any(map(_is_float_tensor, op.results)):
+            rounded.update(value.id for value in op.results)
+    return all(case.module.body.returns[position].id in stepped for position in wrong_results)

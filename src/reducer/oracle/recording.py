@@ -1,0 +1,148 @@
+"""Records every value that the reference computes: at the top level, and inside loops and branches."""
+
+import threading
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from reducer.backends.base import Attempt
+from reducer.dialects import rule_for
+from reducer.dialects.stablehlo.control_flow import CONTROL_FLOW
+from reducer.ir import edits
+from reducer.ir.case import Case
+from reducer.ir.data import Data, cast
+from reducer.ir.graph import Block, Op, Value
+from reducer.oracle.references import Answer, References
+
+Values = Mapping[int, Data]
+
+#: A large model is recorded in pieces, so that the reference never holds more than this.
+_PIECE_BYTES = 256 << 20
+_PIECE_OPS = 1000
+ITERATIONS = 32
+
+
+@dataclass
+class _Recording:
+    lock: threading.RLock = field(default_factory=threading.RLock)
+    values: Values | None = None
+    iterations: dict[int, list[Values]] = field(default_factory=dict)
+
+
+class Recorder:
+    """Where no reference can run an op, the values from there on are missing."""
+
+    def __init__(self, references: References) -> None:
+        self.references = references
+        #: By the object, because equal cases may number their values differently.
+        self._recordings: dict[int, _Recording] = {}
+        self._lock = threading.Lock()
+
+    def _recording(self, case: Case) -> _Recording:
+        with self._lock:
+            if id(case) not in self._recordings:
+                self._recordings[id(case)] = _Recording()
+                weakref.finalize(case, self._recordings.pop, id(case))
+            return self._recordings[id(case)]
+
+    def forget(self, case: Case) -> None:
+        self._recording(case).values = None
+
+    def values(self, case: Case, attempt: Attempt) -> Values:
+        recording = self._recording(case)
+        with recording.lock:
+            if recording.values is None:
+                recording.values = self._record(case, case.module.body.ops, case.known, attempt)
+            return recording.values
+
+    def inherit(self, case: Case, values: Values) -> None:
+        """For a case whose values are known to be these."""
+        self._recording(case).values = {
+            v.id: values[v.id] for v in case.module.body.defined() if v.id in values
+        } | dict(case.known)
+
+    def _record(self, case: Case, ops: Sequence[Op], given: Values, attempt: Attempt) -> Values:
+        values = dict(given)
+        for piece in _pieces([op for op in ops if op.data is None]):
+            wanted = tuple(value for op in piece for value in op.results if value.type.is_tensor)
+            if wanted and (found := self._run(case, piece, wanted, values, attempt)) is not None:
+                values.update(found)
+        return values
+
+    def _run(
+        self, case: Case, ops: list[Op], wanted: tuple[Value, ...], values: Values, attempt: Attempt
+    ) -> Values | None:
+        block = _with_scaffolding(case, Block((), tuple(ops), wanted))
+        if any(value.id not in values for value in block.captured):
+            return None
+        block = replace(block, arguments=block.captured)
+        module = edits.without_dead_symbols(case.module.with_body(block))
+        module = replace(module, entry=replace(module.entry, argument_attrs={}, result_attrs={}))
+        piece = Case(module, tuple(values[value.id] for value in block.arguments), case.flags)
+        piece = self.references.as_computed(piece.with_run_time_sizes(piece.bound))
+        answer = self.references.answer(piece, attempt)
+        if not isinstance(answer, Answer):
+            return None
+        return {
+            value.id: data if data.element == value.type.element else Data(cast(data.array, value.type.element))
+            for value, data in zip(wanted, answer.results)
+        }
+
+    def iterations(self, case: Case, op: Op, attempt: Attempt) -> Sequence[Values]:
+        """The values in a top-level loop's first iterations, or in the arm that a branch takes."""
+        recording = self._recording(case)
+        with recording.lock:
+            if op.id not in recording.iterations:
+                recording.iterations[op.id] = list(self.step(case, op, self.values(case, attempt), attempt))
+            return recording.iterations[op.id]
+
+    def step(self, case: Case, op: Op, outside: Values, attempt: Attempt) -> Iterator[Values]:
+        if op.name not in CONTROL_FLOW or any(value.id not in outside for value in op.uses):
+            return
+        operands = [outside.get(value.id) for value in op.operands]
+
+        def run(block: Block, arguments: Sequence[Data | None]) -> Values:
+            given = {**case.known, **{value.id: outside[value.id] for value in op.uses}}
+            given |= {value.id: data for value, data in zip(block.arguments, arguments) if data}
+            return self._record(case, block.ops, given, attempt)
+
+        if op.name == "stablehlo.while":
+            condition, body = op.regions
+            for _ in range(ITERATIONS):
+                decided = run(condition, operands)
+                if condition.returns[0].id not in decided or not decided[condition.returns[0].id].array:
+                    return
+                yield {**decided, **(values := run(body, operands))}
+                operands = [values.get(value.id) for value in body.returns]
+        elif op.regions[0].arguments:
+            arrays = rule_for(op).first_arguments(op, [data.array if data else None for data in operands])
+            yield run(op.regions[0], [Data(array) for array in arrays])
+        elif (selector := operands[0]) is not None:
+            yield run(rule_for(op).arm_taken(op, selector.array), ())
+
+
+def _pieces(ops: list[Op]) -> Iterator[list[Op]]:
+    piece: list[Op] = []
+    held = 0
+    for op in ops:
+        piece.append(op)
+        held += sum(value.type.size * value.type.dtype.itemsize for value in op.results if value.type.is_tensor)
+        if held > _PIECE_BYTES or len(piece) >= _PIECE_OPS:
+            yield piece
+            piece, held = [], 0
+    yield piece
+
+
+def _with_scaffolding(case: Case, block: Block) -> Block:
+    """Brings in the producers of what is better not fed as an argument: small constants, and what is no tensor."""
+    producers = case.module.producers
+    while missing := {
+        producers[value.id].id: producers[value.id]
+        for value in block.captured
+        if value.id in producers
+        and (not value.type.is_tensor or (producers[value.id].is_constant and value.type.size <= 64))
+    }:
+        order = {op.id: position for position, op in enumerate(case.module.walk())}
+        ops = sorted({**missing, **{op.id: op for op in block.ops}}.values(), key=lambda op: order[op.id])
+        block = replace(block, ops=tuple(ops))
+    return block

@@ -1,0 +1,141 @@
+"""The identity of a failure: what must stay the same while everything else shrinks."""
+
+import re
+import signal as signals
+from dataclasses import dataclass
+
+from reducer.backends.base import Broke
+
+BLANK = "…"
+_FRAMES = 2
+_ELEMENT = r"(?:b?f|[su]?i|[suc])\d+(?:E\d\w*)?|pred"
+#: In order. Each takes out something that changes as a module shrinks.
+_VARYING = [
+    re.compile(pattern)
+    for pattern in (
+        r"(?:[\w.~+-]*/)+[\w.+-]+(?::\d+)*|\b[\w-]+\.(?:mlir|cc|cpp|c|h|py|hlo):\d+(?::\d+)?",
+        r"0x[0-9a-fA-F]{4,}\b",
+        rf"\b(?:{_ELEMENT})\[[^\]]*\](?:\{{[^}}]*\}})?",
+        r"[%@^][\w.$#-]+",
+        rf"(?<![\w.])(?:[\d?]+x)*(?:{_ELEMENT})\b",
+        r"(?<![\w.'])[A-Za-z]*_\w*\d\w*",
+        r"(?<![A-Za-z\d])-?\d+(?:\.\d+)?(?:e[-+]?\d+)?(?:x[\d?]+)*|\bd\d+\b",
+        rf"[\[({{][\s,?x'{BLANK}]*[\])}}](?<!\w\(\))",
+        rf"'?{BLANK}'?(?:[\s,x]*'?{BLANK}'?)*",
+    )
+]
+_PARAMETRISED = re.compile(
+    r"(?:[#!][\w.]+|\b(?:tensor|memref|vector|complex|tuple|affine_map|array|dense|strided))<|\bloc\("
+)
+_CHECKS = re.compile(
+    r"(Assertion .* failed|(?:Check|CHECK) failed: .*|LLVM ERROR: .*|UNREACHABLE executed.*|what\(\): .*)"
+    r"|^F\d{4} [^\]]*\] (.*)|^\S+ \S+: F \S+\] (.*)",
+    re.MULTILINE,
+)
+_LLVM_FRAME = re.compile(r"^ *#?\d+ +(?:\S+\.so\S* +)?0x[0-9a-f]+ (.+)$", re.MULTILINE)
+_NOT_THE_CULPRIT = re.compile(
+    r"llvm::sys::|SignalHandler|libc\.so|libpthread|^(raise|abort|__)|report_fatal|unreachable"
+)
+_TELLING = re.compile(r"error|fail|fatal|assert|invalid|abort|exception|[A-Z_]{7,}[:;]", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Signature:
+    kind: str
+    phase: str
+    signal: int = 0
+    message: str = ""
+    #: For a mismatch, how the results are wrong: "shape", "non-finite", "value".
+    symptoms: frozenset[str] = frozenset()
+
+    def covers(self, other: "Signature") -> bool:
+        """Whether `other` is this failure still. It may show fewer of the symptoms."""
+        same = (self.kind, self.phase, self.signal, self.message) == (
+            other.kind,
+            other.phase,
+            other.signal,
+            other.message,
+        )
+        return same and other.symptoms <= self.symptoms
+
+    @property
+    def signal_name(self) -> str:
+        return signals.Signals(self.signal).name if self.signal in set(signals.Signals) else f"signal {self.signal}"
+
+    def __str__(self) -> str:
+        if self.kind == "mismatch":
+            return f"wrong {' and '.join(sorted(self.symptoms))}".replace("wrong non-finite", "non-finite")
+        if self.kind == "hang":
+            return f"the {self.phase} does not end"
+        return ": ".join(filter(None, (self.signal and self.signal_name, self.message))) or self.kind
+
+    def fragments(self) -> list[str]:
+        """Text that the diagnostics of this failure contain, letter for letter."""
+        pieces = (piece.strip(" '") for piece in re.split(f"{BLANK}| < ", self.message))
+        return [piece for piece in pieces if len(piece) > 3 and "+0x" not in piece]
+
+
+def signature_of(broke: Broke, match: str | None = None) -> Signature:
+    """With `match`, diagnostics that the pattern finds are known by the pattern alone."""
+    if broke.how in ("hang", "test"):
+        return Signature(broke.how, broke.phase)
+    if match is not None and re.search(match, broke.diagnostics):
+        message = f"/{match}/"
+    else:
+        message = _crash_message(broke.diagnostics) if broke.how == "crash" else normalised(headline(broke.diagnostics))
+    return Signature(f"{broke.phase}-{broke.how}", broke.phase, broke.signal, message)
+
+
+def headline(diagnostics: str) -> str:
+    """The line that says what went wrong."""
+    lines = [line.strip() for line in diagnostics.splitlines() if line.strip()]
+    if found := next((line for line in lines if re.search(r"(^|: )error: ", line)), None):
+        return re.split(r"(?:^|: )error: ", found, maxsplit=1)[1]
+    if "Traceback (most recent call last):" in lines:
+        raised = [line for line in lines if re.match(r"[\w.]+(Error|Exception)\b", line)]
+        return (raised or lines)[-1]
+    telling = (line for line in lines if _TELLING.search(line) and not re.match(r"(?i)warning|[IW]\d{4} ", line))
+    return next(telling, lines[-1] if lines else "")
+
+
+def normalised(message: str) -> str:
+    # IREE's runtime adds where it was, and MLIR the whole op.
+    message = re.sub(r"^\S+\.c:\d+: |; (while invoking|invoking function|`?sync func).*|;\s*$", "", message)
+    onnx_op = re.search(r'"(onnx\.\w+)"', message)
+    message = re.sub(r':? (%[\w.:#-]+(, %\S+)* = |"\w+\.\w+"\().*', "", message)
+    message = _without_parameters(message)
+    for pattern in _VARYING:
+        message = pattern.sub(BLANK, message)
+    message = " ".join(message.split())[:300]
+    return f"{message} {BLANK} {onnx_op[1]}" if onnx_op and onnx_op[1] not in message else message
+
+
+def _without_parameters(message: str) -> str:
+    while match := _PARAMETRISED.search(message):
+        depth, end = 1, match.end()
+        while depth and end < len(message):
+            character, is_arrow = message[end], message[end - 1 : end + 1] == "->"
+            depth += (character in "<(") - (character in ">)" and not is_arrow)
+            end += 1
+        message = message[: match.start()] + BLANK + message[end:]
+    return message
+
+
+def _crash_message(diagnostics: str) -> str:
+    if match := _CHECKS.search(diagnostics):
+        return normalised(next(group for group in match.groups() if group))
+    if frames := _LLVM_FRAME.findall(diagnostics):
+        # Everything down to the C library is the signal handler.
+        handler = next((index for index, frame in enumerate(frames[:8]) if "libc.so" in frame), -1)
+        culprits = [frame for frame in frames[handler + 1 :] if not _NOT_THE_CULPRIT.search(frame)]
+        return " < ".join(map(_function_name, culprits[:_FRAMES]))
+    # Python's fault handler prints our own frames, which say nothing.
+    own_words = diagnostics.partition("Fatal Python error")[0].partition("Please report issues")[0]
+    lines = [line for line in own_words.splitlines() if _TELLING.search(line) and "core dumped" not in line]
+    return normalised(headline("\n".join(line for line in lines if not re.match(r"(?i)warning|[IW]\d{4} ", line))))
+
+
+def _function_name(frame: str) -> str:
+    if match := re.fullmatch(r"\((?:.*/)?(\S+\+0x\w+)\)", frame):
+        return match[1]
+    return re.split(r"[(<]", frame.replace("(anonymous namespace)::", ""))[0].split(" ")[-1] or frame.split()[0]
