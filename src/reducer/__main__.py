@@ -1,0 +1,3 @@
+from reducer.cli.main import main
+
+main()

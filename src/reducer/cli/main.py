@@ -1,0 +1,231 @@
+"""The commands. They import their work only once the usage is known to be right, so `--help` is quick."""
+
+import errno
+import json
+import signal
+import sys
+import traceback
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from reducer.cli import options
+from reducer.errors import ReducerError
+from reducer.safe_text import printable
+
+if TYPE_CHECKING:
+    from reducer.jobs.setup import Request
+
+_MODULE = click.argument("module", type=click.Path(path_type=Path, exists=True, dir_okay=False, allow_dash=True))
+
+
+class _Commands(click.Group):
+    """`reduce` is meant where no command is named."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if args and args[0] not in (*self.commands, "-h", "--help", "--version"):
+            args = ["reduce", *args]
+        return super().parse_args(ctx, args)
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        self.format_commands(ctx, formatter)
+        click.Command.format_options(self.commands["reduce"], ctx, formatter)
+
+
+@click.group(
+    cls=_Commands,
+    subcommand_metavar="[COMMAND] MODULE --target T",
+    options_metavar="",
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
+@click.version_option(package_name="reduce-repro")
+def commands() -> None:
+    """Shrinks a StableHLO or ONNX module that fails on a compiler to the smallest one that fails in the same way.
+
+    \b
+    reduce-repro model.mlir --target rocm --chip gfx942
+    reduce-repro model.onnx --target cpu --inputs inputs.npz
+    """
+
+
+def _request(module: Path, inputs_file: Path | None, input_values: tuple[str, ...], given: dict[str, Any]) -> "Request":
+    if inputs_file and input_values:
+        raise click.UsageError("--inputs and --input cannot be used together")
+    chosen = options.collected(given)
+    from reducer.jobs.setup import Request
+
+    return Request(
+        sys.stdin.buffer.read() if str(module) == "-" else module, chosen, inputs_file or input_values or None
+    )
+
+
+def _list_passes(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
+    if wanted:
+        from reducer.passes import PASSES
+
+        for name, function in PASSES.items():
+            click.echo(f"{name:12}{function.__doc__}")
+        ctx.exit()
+
+
+@commands.command()
+@_MODULE
+@options.judging
+@options.inputs
+@options.searching
+@click.option("-o", "--output", type=click.Path(path_type=Path), metavar="DIR", help="Default: MODULE-STEM.reduced/")
+@options.as_json
+@click.option(
+    "--list-passes", is_flag=True, is_eager=True, expose_value=False, callback=_list_passes, help="Name the passes."
+)
+def reduce(
+    module: Path,
+    inputs_file: Path | None,
+    input_values: tuple[str, ...],
+    output: Path | None,
+    as_json: bool,
+    **given: Any,
+) -> int:
+    """Reduce a failing module (the default command)."""
+    request = _request(module, inputs_file, input_values, given)
+    from reducer.cli import display, progress
+    from reducer.jobs import reducing
+
+    output = output or Path(f"{Path(request.name).stem}.reduced")
+    with progress.Progress() as listener:
+        report = reducing.reduce(request, output, listener)
+    if as_json:
+        click.echo((output / "result.json").read_text("utf-8"), nl=False)
+    else:
+        display.show_report(report, output)
+    return 0
+
+
+@commands.command()
+@_MODULE
+@options.judging
+@options.inputs
+@options.as_json
+def check(module: Path, inputs_file: Path | None, input_values: tuple[str, ...], as_json: bool, **given: Any) -> int:
+    """Judge a module once. Exit 0: it passes; 1: it fails."""
+    request = _request(module, inputs_file, input_values, given)
+    from reducer.cli import progress
+    from reducer.jobs import checking
+
+    with progress.Progress() as listener:
+        verdict = checking.check(request, listener)
+    click.echo(json.dumps({"format": 1, **asdict(verdict)}, indent=2) if as_json else printable(verdict.summary))
+    return int(verdict.failed)
+
+
+@commands.command()
+@click.argument("paths", nargs=-1, required=True, metavar="PATH...")
+@options.judging
+@options.searching
+@click.option(
+    "-o", "--output", type=click.Path(path_type=Path), default="triage", metavar="DIR", help="Default: triage/"
+)
+@click.option(
+    "--junit", is_flag=False, flag_value="", metavar="[FILE]", help="Also write JUnit XML. Default: DIR/junit.xml"
+)
+@click.option("--scheduler", metavar="ADDRESS", help="Run the jobs on this Dask cluster.")
+@options.as_json
+def triage(
+    paths: tuple[str, ...], output: Path, junit: str | None, scheduler: str | None, as_json: bool, **given: Any
+) -> int:
+    """Judge many modules, and reduce each distinct bug once."""
+    chosen = options.collected(given)
+    from reducer.cli import progress
+    from reducer.triage import suite
+
+    with progress.Progress() as listener:
+        suite.triage(
+            paths, chosen, output, listener, None if junit is None else Path(junit or output / "junit.xml"), scheduler
+        )
+    click.echo(printable((output / ("triage.json" if as_json else "summary.md")).read_text("utf-8")), nl=False)
+    return 0
+
+
+@commands.command()
+@click.argument("bundle", type=click.Path(path_type=Path, exists=True, file_okay=False))
+@click.option("--releases", metavar="A,B", help="Consider only these releases. Default: all that pip can install.")
+@options.as_json
+def bisect(bundle: Path, releases: str | None, as_json: bool) -> int:
+    """Find the release that broke a bundle's module, or fixed it."""
+    from reducer.cli import progress
+    from reducer.triage import bisection
+
+    with progress.Progress() as listener:
+        found = bisection.bisect(bundle, listener, releases.split(",") if releases else None)
+    click.echo(json.dumps(found.as_json(), indent=2) if as_json else "\n".join(found.sentences()))
+    return 0
+
+
+@commands.command()
+@click.option(
+    "--toolchain", type=click.Path(path_type=Path), metavar="DIR", help="Look there instead of in our own environment."
+)
+@options.as_json
+def targets(toolchain: Path | None, as_json: bool) -> int:
+    """Show what compiles and what runs here."""
+    from reducer.cli import display
+    from reducer.jobs import survey
+
+    found = survey.survey(toolchain)
+    if as_json:
+        click.echo(json.dumps({"format": 1, "targets": [asdict(target) for target in found]}, indent=2))
+    else:
+        display.show_targets(found)
+    return 0
+
+
+def _complain(text: str, error: BaseException) -> None:
+    click.echo(printable("\n".join([text, *getattr(error, "__notes__", ())])), err=True)
+
+
+def _interrupt(number: int, frame: object) -> None:
+    # A second signal must not cut short the saving of the bundle.
+    for name in _STOP_SIGNALS:
+        signal.signal(name, signal.SIG_IGN)
+    raise _Interrupted
+
+
+class _Interrupted(BaseException):
+    """In the place of KeyboardInterrupt, which click would swallow."""
+
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def run(arguments: list[str] | None = None) -> int:
+    try:
+        return int(commands.main(arguments, "reduce-repro", standalone_mode=False) or 0)
+    except click.ClickException as error:
+        error.show()
+        return 2
+    except _Interrupted as error:
+        _complain("Interrupted.", error)
+        return 130
+    except ReducerError as error:
+        prefix = {2: "error", 3: "nothing to reduce", 125: "cannot judge"}.get(error.exit_status, "error")
+        _complain(f"{prefix}: {error}", error)
+        return error.exit_status
+    except Exception as error:
+        if isinstance(error, MemoryError) or getattr(error, "errno", 0) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            _complain(
+                f"cannot go on: {'out of memory' if isinstance(error, MemoryError) else 'the disk is full'}", error
+            )
+            return 125
+        traceback.print_exc()
+        click.echo("This is a bug in reduce-repro.", err=True)
+        return 70
+
+
+def main() -> None:
+    for name in _STOP_SIGNALS:
+        # Under nohup, a hang-up stays ignored.
+        if name != signal.SIGHUP or signal.getsignal(name) is not signal.SIG_IGN:
+            signal.signal(name, _interrupt)
+    sys.exit(run())

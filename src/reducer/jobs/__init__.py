@@ -1,0 +1,1 @@
+"""The jobs that a user can ask for, put together from the layers below."""

@@ -1,0 +1,20 @@
+"""How a job tells of its progress. The base class says nothing."""
+
+from collections.abc import Callable
+
+
+class Listener:
+    def notice(self, text: str) -> None:
+        """Something that the user should know."""
+
+    def fact(self, text: str) -> None:
+        """A line of the job's own account: what it uses and what it has found."""
+
+    def doing(self, activity: str) -> None:
+        pass
+
+    def reached(self, size: str, by_pass: str = "") -> None:
+        pass
+
+    def counts_compiles_with(self, count: Callable[[], int]) -> None:
+        pass

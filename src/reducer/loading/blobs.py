@@ -1,0 +1,62 @@
+"""Lifts hexadecimal weights out of a module's text before MLIR sees it.
+
+MLIR's Python bindings cannot read a resource's data, and a gigabyte of weights should be held once, on disk.
+"""
+
+import binascii
+import mmap
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from reducer.errors import BadInput
+from reducer.ir.types import Array
+
+_CHUNK = 1 << 24
+_CONSTANT = re.compile(rb"(?:constant\s+|value\s*=\s*|literal\()(dense<)$")
+_RESOURCE = re.compile(rb'(?:"([^"\n]*)"|([\w$.-]+))\s*:\s*$')
+_ALIGNMENT_BYTES = 4
+
+
+@dataclass
+class Lifted:
+    text: bytes = b""
+    blobs: dict[str, Array] = field(default_factory=dict)
+
+
+def lift(source: bytes | mmap.mmap, store: Path) -> Lifted:
+    pieces: list[bytes] = []
+    spans: dict[str, tuple[int, int]] = {}
+    position, in_resources = 0, False
+    with store.open("wb") as file:
+        while (start := source.find(b'"0x', position)) >= 0:
+            before = source[position:start]
+            in_resources = in_resources or b"dialect_resources" in before
+            match = (_RESOURCE if in_resources else _CONSTANT).search(before[-512:])
+            if match is None:
+                pieces.append(before + b'"0x')
+                position = start + 3
+                continue
+            file.write(bytes(-file.tell() % 16))
+            offset, position = file.tell(), start + 3 + 2 * _ALIGNMENT_BYTES * in_resources
+            while True:
+                digits, quote, _ = source[position : position + _CHUNK].partition(b'"')
+                position += len(digits) + len(quote)
+                try:
+                    file.write(binascii.unhexlify(digits))
+                except binascii.Error:
+                    line = sum(piece.count(b"\n") for piece in (*pieces, before)) + 1
+                    raise BadInput(f"line {line}: the hexadecimal data is damaged or cut short") from None
+                if isinstance(source, mmap.mmap):
+                    source.madvise(mmap.MADV_DONTNEED)
+                if quote or not digits:
+                    break
+            key = (match[1] or match[2]).decode(errors="replace") if in_resources else f"lifted_{len(spans)}"
+            spans[key] = offset, file.tell()
+            pieces.append(before if in_resources else before[: -len(b"dense<")] + f"dense_resource<{key}".encode())
+    text = b"".join([*pieces, source[position:]])
+    text = re.sub(rb"\{-#.*#-\}", lambda trailer: b"\n" * trailer[0].count(b"\n"), text, flags=re.DOTALL)
+    raw = np.asarray(np.memmap(store, np.uint8, "r")) if store.stat().st_size else np.zeros(0, np.uint8)
+    return Lifted(text, {key: raw[start:end] for key, (start, end) in spans.items()})

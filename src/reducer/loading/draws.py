@@ -1,0 +1,105 @@
+"""Generated inputs. They decide which bug is found, so the tame draws come first."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from reducer.dialects import rule_for
+from reducer.dialects.steering import steering_values
+from reducer.ir import edits
+from reducer.ir.data import Data, cast
+from reducer.ir.graph import Module, Value
+from reducer.ir.types import Array, Shape, integer_range, is_complex, is_inexact
+from reducer.strictness import survivable
+
+DRAWS = ("normal", "small and positive", "whole numbers", "wild")
+_SMALL_INTEGER = 3
+#: Up to the usual size of an image, which a convolutional net needs to get through all its strides.
+_DYNAMIC_SIZES = (4, 2, 8, 32, 64, 224, 1)
+
+
+@dataclass(frozen=True)
+class _Bounds:
+    #: By the id of a value: the largest index that is in range wherever it ends up.
+    highest: dict[int, int]
+    steering: set[int]
+
+
+def draws(
+    module: Module, arguments: Sequence[Value], shapes: Sequence[Shape], seed: int
+) -> Iterator[tuple[str, list[Data]]]:
+    flat = edits.inline_calls(module) if module.helpers else module
+    bounds = _Bounds(_highest_indices(flat), steering_values(flat))
+    for number, name in enumerate(DRAWS if arguments else DRAWS[:1]):
+        random = np.random.default_rng([seed, number])
+        yield name, [_drawn(name, value, shape, bounds, random) for value, shape in zip(arguments, shapes)]
+
+
+def _drawn(name: str, value: Value, shape: Shape, bounds: _Bounds, random: np.random.Generator) -> Data:
+    element = value.type.element
+    if not value.type.is_tensor:
+        return Data(np.zeros(0, np.float32))
+    if is_inexact(element):
+        name = DRAWS[0] if value.id in bounds.steering else name
+        parts = [_floats(name, shape, random) for _ in range(1 + is_complex(element))]
+        return Data(np.asarray(parts[0] + 1j * parts[1] if len(parts) > 1 else parts[0]).astype(value.type.dtype))
+    low, high = integer_range(element)
+    if name != "wild" or value.id in bounds.steering:
+        is_free = name == "whole numbers" and value.id not in bounds.steering
+        small = 1 if name == "small and positive" else bounds.highest.get(value.id, 255) if is_free else _SMALL_INTEGER
+        low = max(low, -100) if is_free and value.id not in bounds.highest else 0
+        high = min(high, small, bounds.highest.get(value.id, high))
+    numbers = random.integers(low, max(low, high), shape, np.uint64 if element == "ui64" else np.int64, endpoint=True)
+    return Data(cast(numbers, element))
+
+
+def _floats(name: str, shape: Shape, random: np.random.Generator) -> Array:
+    normal = np.asarray(random.standard_normal(shape, np.float32))
+    if name == "small and positive":
+        return np.asarray((0.25 + random.random(shape, np.float32)) / (max(shape[-2:]) if len(shape) > 1 else 1))
+    if name == "whole numbers":
+        return np.asarray(np.round(2 * normal))
+    return np.asarray(normal * 10 ** (4 * random.random(shape, np.float32) - 2)) if name == "wild" else normal
+
+
+def _highest_indices(module: Module) -> dict[int, int]:
+    highest: dict[int, int] = {}
+
+    def limit(value: Value, high: int) -> None:
+        if value.type.is_tensor and not is_inexact(value.type.element):
+            highest[value.id] = min(highest.get(value.id, high), high)
+
+    ops = list(module.walk())
+    # Twice, so that a bound found inside a loop reaches the loop's operands.
+    for op in [*reversed(ops), *reversed(ops)]:
+        with survivable(f"the index ranges of {op.name}"):
+            for operand, _, high in rule_for(op).index_ranges(op):
+                limit(operand, int(np.min(high)))
+        if op.name == "stablehlo.while":
+            for operand, argument in zip(op.operands, op.regions[1].arguments):
+                if argument.id in highest:
+                    limit(operand, highest[argument.id])
+        elif inherited := [highest[value.id] for value in op.results if value.id in highest]:
+            for operand in op.operands:
+                limit(operand, min(inherited))
+    return highest
+
+
+def shape_guesses(module: Module, arguments: Sequence[Value]) -> Iterator[list[Shape]]:
+    """Sizes for the `?`s: small ones first, then those that the module itself mentions."""
+    mentioned = sorted({size for value in module.values() for size in value.shape if size > 1})
+    pairs = [(first, size) for size in _DYNAMIC_SIZES for first in (min(size, 2), size, 1) if first <= 8]
+    pairs += [(first, size) for size in mentioned[:12] for first in (size, 1) if first <= 64 or size == first]
+    seen = []
+    for first, size in pairs:
+        shapes = [
+            tuple(
+                (size if axis else first) if axis in value.type.dynamic else fixed
+                for axis, fixed in enumerate(value.shape)
+            )
+            for value in arguments
+        ]
+        if shapes not in seen and sum(np.prod(shape, dtype=float) for shape in shapes) < 1e9:
+            seen.append(shapes)
+            yield shapes

@@ -1,0 +1,107 @@
+"""The user's own inputs: read, and fitted to the entry function's arguments."""
+
+import math
+import re
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from reducer.backends.iree_values import ELEMENT_NAMED
+from reducer.errors import BadInput
+from reducer.ir import npz
+from reducer.ir.data import Data, cast, wide
+from reducer.ir.graph import Value
+from reducer.ir.limits import check_tensor_bytes
+from reducer.ir.types import DTYPES, ELEMENTS, Array, integer_range, is_inexact, is_integer
+
+#: An .npz file, or one entry for each argument: an array, or text as iree-run-module spells it.
+Given = Path | Sequence[Any]
+
+
+def fitted(given: Given, arguments: Sequence[Value], notice: Callable[[str], None]) -> tuple[Data, ...]:
+    try:
+        if isinstance(given, Path):
+            arrays = list(_npy_arrays(given)) if given.suffix == ".npy" else npz.load(given)
+        else:
+            arrays = [
+                array for item in given for array in (_spelled(item) if isinstance(item, str) else [np.asarray(item)])
+            ]
+    except OSError as error:
+        raise BadInput(f"cannot read {error.filename}: {error.strerror}") from None
+    if len(arrays) != len(arguments):
+        types = ", ".join(str(value.type) for value in arguments[:8]) + ", ..." * (len(arguments) > 8)
+        raise BadInput(f"the function takes {len(arguments)} arguments ({types}), but {len(arrays)} inputs were given")
+    return tuple(_fitted(f"arg{i}", array, value, notice) for i, (array, value) in enumerate(zip(arrays, arguments)))
+
+
+def _fitted(name: str, array: Array, argument: Value, notice: Callable[[str], None]) -> Data:
+    type = argument.type
+    if not type.is_tensor:
+        return Data(np.zeros(0, np.float32))
+    array = npz.from_storable(array, type)
+    if array.dtype not in ELEMENTS:
+        raise BadInput(f"{name} holds {array.dtype}, which is not a type of numbers")
+    if not type.admits(array.shape):
+        raise BadInput(f"{name} has the shape {list(array.shape)}, but the function takes {type}")
+    if array.dtype == type.dtype:
+        return Data(array)
+    converted = cast(array, type.element)
+    same_sign = np.array_equal(wide(converted).real < 0, wide(array).real < 0)
+    if not (same_sign and np.array_equal(wide(cast(converted, ELEMENTS[array.dtype])), wide(array), equal_nan=True)):
+        raise BadInput(f"{name} is {array.dtype}, but the function takes {type}, and its values do not convert exactly")
+    notice(f"{name} is {array.dtype}; it converts exactly to {type.element}")
+    return Data(converted)
+
+
+def _npy_arrays(path: Path) -> Iterator[Array]:
+    with path.open("rb") as file:
+        while True:
+            yield npz.read_array(file, path.name)
+            if not file.peek(1):
+                return
+
+
+def _spelled(text: str) -> Iterator[Array]:
+    text = text.strip().strip("\"'")
+    if text.startswith("@"):
+        path = Path(text[1:])
+        yield from npz.load(path) if path.suffix == ".npz" else _npy_arrays(path)
+        return
+    match = re.fullmatch(r"((?:\d+x)*)s?(\w+)(?:=(.*))?", text, re.DOTALL)
+    if match is None or match[2] not in ELEMENT_NAMED:
+        try:
+            yield np.asarray(int(text) if text.lstrip("-").isdigit() else np.float32(text))
+        except ValueError:
+            raise BadInput(f"cannot read --input={text[:80]}; write @a.npy, 2x3xf32=1 or 4xf32=@a.bin") from None
+        return
+    shape, element, values = tuple(map(int, match[1].split("x")[:-1])), ELEMENT_NAMED[match[2]], match[3] or "0"
+    count = math.prod(shape)
+    check_tensor_bytes(count * DTYPES[element].itemsize, f"--input={match[1]}{match[2]}")
+    if values.startswith("@"):
+        if (size := Path(values[1:]).stat().st_size) != count * DTYPES[element].itemsize:
+            raise BadInput(
+                f"{values[1:]} has {size:,} bytes, but {match[1]}{match[2]} takes {count * DTYPES[element].itemsize:,}"
+            )
+        yield np.fromfile(values[1:], np.uint8).view(DTYPES[element]).reshape(shape)
+        return
+    numbers = _numbers(re.findall(r"[^\s,\[\]]+", values), element)
+    if numbers.size not in (1, count):
+        raise BadInput(f"--input={text[:80]} has {numbers.size} values, but its shape holds {count}")
+    yield np.broadcast_to(numbers.reshape(()), shape) if numbers.size == 1 else numbers.reshape(shape)
+
+
+def _numbers(words: list[str], element: str) -> Array:
+    try:
+        if is_inexact(element):
+            return cast([float(word) for word in words], element)
+        whole = [int({"true": "1", "false": "0"}.get(word, word)) for word in words]
+    except ValueError as error:
+        raise BadInput(
+            f"an --input of type {element} has a value that is not one: {str(error).rpartition(': ')[2]}"
+        ) from None
+    low, high = integer_range(element)
+    if outside := [number for number in whole if not low <= number <= high]:
+        raise BadInput(f"an --input has the value {outside[0]}, which does not fit {element}")
+    return np.array(whole, DTYPES[element] if is_integer(element) else bool)

@@ -1,0 +1,1 @@
+"""Python that is copied into bundles. It needs only NumPy, and for XLA, jax."""

@@ -1,0 +1,24 @@
+"""Text from files and compilers, made fit to show and to publish."""
+
+import getpass
+import re
+from contextlib import suppress
+from pathlib import Path
+
+
+def printable(text: str) -> str:
+    """Without the control characters that a terminal would obey."""
+    text = re.sub(r"\x1b\[[\d;]*m", "", text).encode(errors="replace").decode()
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", "\N{REPLACEMENT CHARACTER}", text)
+
+
+def anonymous(text: str) -> str:
+    """Without home folders and the user's name."""
+    with suppress(RuntimeError):
+        if len(home := str(Path.home())) > 1:
+            text = re.sub(rf"{re.escape(home)}(?![\w-])", "~", text)
+    text = re.sub(r"/(?:home|Users)/[^/\s'\"]+", "~", text)
+    with suppress(OSError, KeyError):
+        user = re.escape(getpass.getuser())
+        text = re.sub(rf"(?<=/)(?:[\w-]+-)?{user}(?=/)|\b{user}(?=@)", "USER", text)
+    return text

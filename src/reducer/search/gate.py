@@ -1,0 +1,57 @@
+"""What a candidate must be before it costs a compile: smaller, valid and new."""
+
+from dataclasses import replace
+
+from reducer.dialects.order import order
+from reducer.dialects.validity import complaints, normalised
+from reducer.ir import edits
+from reducer.ir.case import Case
+from reducer.ir.printer import printed
+
+
+class InvalidCandidate(Exception):
+    """A rule or a pass has made a module that does not verify."""
+
+
+class Gate:
+    def __init__(self, best: Case, rejected: set[str], keep_signature: bool) -> None:
+        self.best, self.rejected, self.keep_signature = best, rejected, keep_signature
+        self.order = order(best)
+        # Real ONNX models have ops that shape inference frowns on. Those are not the candidate's fault.
+        self.known_complaints = complaints(best.module).keys()
+
+    def admit(self, candidate: Case) -> Case | None:
+        if self.keep_signature:
+            if (with_signature := _with_signature_of(self.best, candidate)) is None:
+                return None
+            candidate = with_signature
+        if (module := normalised(candidate.module)) is not candidate.module:
+            candidate = replace(candidate, module=module)
+        if order(candidate) >= self.order or candidate.digest in self.rejected:
+            return None
+        for id, complaint in complaints(candidate.module).items():
+            if id not in self.known_complaints:
+                raise InvalidCandidate(f"{complaint}\n{printed(candidate.module).generic[:5000]}")
+        return candidate
+
+
+def _with_signature_of(best: Case, candidate: Case) -> Case | None:
+    """The old arguments, used or not. What would be a new one becomes a constant."""
+    old, body = best.module.body.arguments, candidate.module.body
+    if candidate.module.entry.name != best.module.entry.name or any(
+        value.id in best.bound and (value not in old or candidate.bound[value.id] != best.bound[value.id])
+        for value in body.arguments
+    ):
+        return None
+    if any(value.id in best.bound and value not in body.arguments for value in candidate.module.values()):
+        return None
+    ids = candidate.module.fresh_ids()
+    new = [value for value in body.arguments if value.id not in best.bound]
+    constants = [
+        edits.constant(next(ids) + max(best.bound, default=0), value, candidate.bound[value.id]) for value in new
+    ]
+    module = edits.retype(
+        candidate.module.with_body(replace(body, arguments=old, ops=(*constants, *body.ops))),
+        {value.id: value.type.static() for value in new},
+    )
+    return Case(module, best.inputs, candidate.flags)

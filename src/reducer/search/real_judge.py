@@ -1,0 +1,69 @@
+"""Gives the search a real oracle, and the passes what that oracle has seen."""
+
+from functools import cache, partial
+
+from reducer.backends.base import Attempt, Cancellation
+from reducer.dialects.validity import is_onnx
+from reducer.ir.case import Case
+from reducer.oracle.holding import Held
+from reducer.oracle.suspects import suspects
+from reducer.oracle.verdict import Failure
+from reducer.passes.base import Situation
+from reducer.search.driver import Step
+
+#: After a probe has found nothing to go by, the next waits until the module is this many times smaller.
+_SHRINK_BETWEEN_PROBES = 8
+
+
+class RealJudge:
+    def __init__(self, held: Held) -> None:
+        self.held, self.oracle = held, held.oracle
+        self.attempt = Attempt(held.timeout)
+        self._ops_at_last_probe: int | None = None
+
+    def records(self, case: Case) -> bool:
+        """A compile failure needs no values, but shapes that only a run reveals are worth having."""
+        module = case.module
+        return self.held.signature.phase == "run" or is_onnx(module) or any(v.type.dynamic for v in module.values())
+
+    def sized(self, case: Case, attempt: Attempt) -> Case:
+        if not self.records(case) or not (case.module.is_torch or any(v.type.dynamic for v in case.module.values())):
+            return case
+        values = self.oracle.recorder.values(case, attempt)
+        sized = case.with_run_time_sizes(values)
+        self.oracle.recorder.inherit(sized, values)
+        return sized
+
+    def situation(self, best: Step[Failure]) -> Situation:
+        case, failure, recorder = best.case, best.evidence, self.oracle.recorder
+        records = self.records(case)
+        recorded = partial(recorder.values, case, self.attempt)
+        return Situation(
+            case,
+            runs=failure.signature.phase == "run" and all(value.id in recorded() for value in case.module.body.returns),
+            compares=failure.kind == "mismatch",
+            non_finite="non-finite" in failure.signature.symptoms,
+            gains_are_slow=failure.kind == "hang",
+            data_is_cheap=self.oracle.target.caches_compiles,
+            wrong=failure.wrong,
+            recorded=recorded if records else dict,
+            iterations=lambda op: recorder.iterations(case, op, self.attempt) if records else (),
+            suspects=cache(partial(self._suspects, best)),
+        )
+
+    def _suspects(self, best: Step[Failure]) -> list[int]:
+        ops = len(best.case.module.body.ops)
+        if best.evidence.kind == "mismatch":
+            if self._ops_at_last_probe and ops * _SHRINK_BETWEEN_PROBES > self._ops_at_last_probe:
+                return []
+            self._ops_at_last_probe = ops
+        return suspects(self.oracle, best.case, best.evidence, self.attempt)
+
+    def still_fails(
+        self, case: Case, best: Step[Failure], keeps_values: bool, cancellation: Cancellation
+    ) -> Step[Failure] | None:
+        attempt = Attempt(self.held.timeout, cancellation)
+        if keeps_values and self.records(best.case):
+            self.oracle.recorder.inherit(case, self.oracle.recorder.values(best.case, self.attempt))
+        failure = self.held.still_fails(case, best.evidence, keeps_values, cancellation)
+        return failure and Step(self.sized(case, attempt), failure)
