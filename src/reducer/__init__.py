@@ -1,0 +1,18 @@
+"""Shrinks a StableHLO or ONNX module that fails on a compiler to the smallest one that fails in the same way."""
+
+from reducer.api import check, reduce, reduce_jax
+from reducer.errors import BadInput, CannotJudge, NothingToReduce, ReducerError
+from reducer.results import Check, Result, Size
+
+__all__ = [
+    "BadInput",
+    "CannotJudge",
+    "Check",
+    "NothingToReduce",
+    "ReducerError",
+    "Result",
+    "Size",
+    "check",
+    "reduce",
+    "reduce_jax",
+]

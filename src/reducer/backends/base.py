@@ -136,7 +136,7 @@ class Backend:
         """The element types that the compiler replaces by design."""
         return {}
 
-    def rule_out_usage_error(self, case: Case, attempt: Attempt) -> None:
+    def rule_out_usage_error(self, case: Case, attempt: Attempt, first: Broke) -> None:
         """Called after a compile error. Raises `BadInput` if the module's meaning is not what caused it."""
 
     def write(self, module: Module, path: Path) -> None:

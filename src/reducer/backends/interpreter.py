@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from reducer.backends.base import Attempt, Backend, Outcome, Ran, Settings
-from reducer.backends.pool import Pool
+from reducer.backends.pool import pool_of
 from reducer.backends.workspace import Workspace
 from reducer.dialects import rule_for, sharding
 from reducer.errors import BadInput
@@ -28,7 +28,7 @@ class Interpreter(Backend):
 
     def __init__(self, settings: Settings, workspace: Workspace) -> None:
         super().__init__(settings)
-        self.pool = Pool(workspace, "interpreter_engine.py")
+        self.pool = pool_of(workspace, "interpreter_engine.py")
 
     def execute(self, case: Case, attempt: Attempt) -> Outcome:
         if case.module.is_torch:

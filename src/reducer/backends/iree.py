@@ -182,9 +182,10 @@ class Iree(Backend):
             raise BadInput(f"iree-compile {self.toolchain.version} has no flag {match[1]}{hint}")
         return Compiled() if done.status == 0 else done.failure("compile")
 
-    def rule_out_usage_error(self, case: Case, attempt: Attempt) -> None:
+    def rule_out_usage_error(self, case: Case, attempt: Attempt, first: Broke) -> None:
         output = self.workspace.path()
-        parsed = self._compile(case, attempt, output, "--compile-to=start")
+        # The shortest pipeline that it will run, which leaves little but the parser to fail.
+        parsed = self._compile(case, attempt, output, "--compile-from=input", "--compile-to=abi")
         trivial = replace(portable.trivial_case(), flags=tuple(f for f in case.flags if "iree-input-type" not in f))
         # Our own flags are known to work, so only a chip or a flag of the user's calls for the second compile.
         if (
@@ -195,23 +196,16 @@ class Iree(Backend):
             outcome = self._compile(trivial, replace(attempt, source=None), output)
             if isinstance(outcome, Broke) and outcome.how == "error":
                 flags = " ".join(self.compile_flags(case.flags))
-                raise BadInput(f"iree-compile compiles nothing at all with {flags}: {_first_line(outcome)}")
-        if isinstance(parsed, Broke) and parsed.how == "error" and "'start'" not in parsed.diagnostics:
-            raise BadInput(f"iree-compile {self.toolchain.version} cannot parse this module: {_first_line(parsed)}")
+                raise BadInput(f"iree-compile compiles nothing at all with {flags}: {_headline(outcome)}")
+        if isinstance(parsed, Broke) and parsed.how == "error" and _headline(parsed) == _headline(first):
+            raise BadInput(f"iree-compile {self.toolchain.version} cannot parse this module: {_headline(parsed)}")
 
     def translate(self, text: str) -> str | None:
-        if self.settings.toolchain is None:
+        if self.settings.toolchain is None or (tool := self.toolchain.find("iree-opt")) is None:
             return None
         with self.workspace.subfolder() as folder:
-            (folder / "theirs.mlir").write_text(text, "utf-8")
-            command = [
-                self.toolchain.compiler,
-                "theirs.mlir",
-                "--compile-to=start",
-                "--mlir-print-op-generic",
-                "-o",
-                "ours",
-            ]
+            (folder / "theirs").write_text(text, "utf-8")
+            command = [tool, "theirs", "--mlir-print-op-generic", "-o", "ours"]
             done = process.run(self.workspace, command, Attempt(600), self.settings.env, folder)
             return (folder / "ours").read_text("utf-8") if done.status == 0 else None
 
@@ -278,5 +272,5 @@ def _flag_name(flag: str) -> str:
     return flag.lstrip("-").partition("=")[0]
 
 
-def _first_line(broke: Broke) -> str:
+def _headline(broke: Broke) -> str:
     return next(iter(broke.diagnostics.strip().splitlines()), "no message")

@@ -3,7 +3,7 @@
 from functools import partial
 
 from reducer.backends.base import Attempt, Backend, Outcome, Settings, Unjudged
-from reducer.backends.pool import Message, Pool
+from reducer.backends.pool import Message, pool_of
 from reducer.backends.workspace import Workspace
 from reducer.dialects.validity import is_onnx
 from reducer.errors import BadInput
@@ -14,7 +14,7 @@ from reducer.ir.printer import printed
 class OnnxRuntime(Backend):
     def __init__(self, settings: Settings, workspace: Workspace) -> None:
         super().__init__(settings)
-        self.pool = Pool(workspace, "onnx_engine.py")
+        self.pool = pool_of(workspace, "onnx_engine.py")
         self._setup: Message = {"env": {}, "options": {"runtime": self.name}}
         if self.name == "onnxruntime":
             self.pool.start()

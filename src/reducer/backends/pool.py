@@ -212,6 +212,18 @@ class Pool:
         return entries
 
 
+def pool_of(
+    workspace: Workspace,
+    engine: str,
+    python: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    exclusive: bool = False,
+) -> Pool:
+    """One for all who ask alike."""
+    key = (engine, python, tuple((env or {}).items()), exclusive)
+    return workspace.warm.shared(key, lambda: Pool(workspace.warm, engine, python, env, exclusive))
+
+
 def _failure(worker: Worker, reply: Message, phase: Phase) -> Outcome:
     if "error" in reply:
         return Finished(1, f"{reply['error']}\n{worker.output()}").failure(phase)

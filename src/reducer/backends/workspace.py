@@ -10,18 +10,23 @@ import sys
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
 from shutil import rmtree
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from reducer.ir.data import Data
 
 WORKERS = Path(__file__).parent / "workers"
+_T = TypeVar("_T")
 
 
 class Workspace:
-    def __init__(self) -> None:
+    """Workers live in the `warm` workspace, if one is given, so that a batch of jobs starts each engine once."""
+
+    def __init__(self, warm: "Workspace | None" = None) -> None:
+        self.warm = warm or self
+        self._shared: dict[Hashable, Any] = {}
         self.folder = Path(tempfile.mkdtemp(prefix="reduce-repro-"))
         self._names = itertools.count()
         self._lock = threading.Lock()
@@ -44,6 +49,13 @@ class Workspace:
         self._janitor.communicate()
         self._closing.close()
         resource.setrlimit(resource.RLIMIT_CORE, self._core_limit)
+
+    def shared(self, key: Hashable, make: Callable[[], _T]) -> _T:
+        with self._lock:
+            if key not in self._shared:
+                self._shared[key] = make()
+            found: _T = self._shared[key]
+            return found
 
     def at_end(self) -> contextlib.ExitStack:
         return self._closing

@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from reducer.backends.base import Attempt, Backend, Broke, Outcome, Settings, Unjudged
-from reducer.backends.pool import EngineFailed, Message, Pool
+from reducer.backends.pool import EngineFailed, Message, pool_of
 from reducer.backends.workspace import Workspace
 from reducer.dialects import sharding
 from reducer.errors import BadInput, CannotJudge
@@ -39,7 +39,7 @@ class Xla(Backend):
             raise BadInput(f"--device for {self.name} is the number of a device, not {settings.device}")
         # The user's XLA_FLAGS are meant for the target.
         env = {**({"XLA_FLAGS": ""} if is_reference else {}), **settings.env}
-        self.pool = Pool(workspace, "xla_engine.py", self.python, env, exclusive=self.platform != "cpu")
+        self.pool = pool_of(workspace, "xla_engine.py", self.python, env, exclusive=self.platform != "cpu")
         self.pool.start()
 
     def _setup(self, flags: tuple[str, ...] = (), partitions: int = 1) -> Message:
@@ -94,7 +94,7 @@ class Xla(Backend):
     def location(self) -> str:
         return str(self.python)
 
-    def rule_out_usage_error(self, case: Case, attempt: Attempt) -> None:
+    def rule_out_usage_error(self, case: Case, attempt: Attempt, first: Broke) -> None:
         with self.workspace.subfolder() as folder:
             self.write(case.module, folder / "module.mlir")
             if error := self.pool.call(self._setup(), "parse_error", folder / "module.mlir"):

@@ -12,6 +12,7 @@ from reducer.report import values_table
 from reducer.report.report import Explanation, Report
 from reducer.report.wording import account
 from reducer.safe_text import printable
+from reducer.triage.summary import Findings
 
 _SHOWN_LINES = 60
 _SHOWN_COLUMNS = 1000
@@ -87,6 +88,16 @@ def _show_explanation(console: Console, explanation: Explanation) -> None:
         if trials := [trial for trial in explanation.trials if trial.group == group]:
             table.add_row(heading, _text("; ".join(f"{trial.change} {trial.outcome}" for trial in trials)))
     console.print("", table, sep="")
+
+
+def show_findings(findings: Findings, folder: Path) -> None:
+    console = Console(highlight=False)
+    table = Table("modules", "bug", "reproducer", box=None, header_style="bold")
+    for bug in findings.bugs:
+        table.add_row(str(len(bug.modules)), _text(bug.title), str(bug.size))
+    if findings.bugs:
+        console.print(table, "", sep="")
+    console.print(_text(findings.headline(), "bold"), _text(f"See {folder}/summary.md."), soft_wrap=True)
 
 
 def show_targets(targets: Sequence[Availability]) -> None:

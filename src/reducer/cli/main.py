@@ -93,7 +93,7 @@ def reduce(
     from reducer.cli import display, progress
     from reducer.jobs import reducing
 
-    output = output or Path(f"{Path(request.name).stem}.reduced")
+    output = output or request.default_output
     with progress.Progress() as listener:
         report = reducing.reduce(request, output, listener)
     if as_json:
@@ -137,14 +137,16 @@ def triage(
 ) -> int:
     """Judge many modules, and reduce each distinct bug once."""
     chosen = options.collected(given)
-    from reducer.cli import progress
+    from reducer.cli import display, progress
     from reducer.triage import suite
 
     with progress.Progress() as listener:
-        suite.triage(
-            paths, chosen, output, listener, None if junit is None else Path(junit or output / "junit.xml"), scheduler
-        )
-    click.echo(printable((output / ("triage.json" if as_json else "summary.md")).read_text("utf-8")), nl=False)
+        junit_file = None if junit is None else Path(junit or output / "junit.xml")
+        findings = suite.triage(paths, chosen, output, listener, junit_file, scheduler)
+    if as_json:
+        click.echo((output / "triage.json").read_text("utf-8"), nl=False)
+    else:
+        display.show_findings(findings, output)
     return 0
 
 

@@ -13,20 +13,11 @@ from reducer.ir.case import Case
 from reducer.ir.data import Data, wide
 from reducer.ir.graph import Block, Module, Op
 from reducer.ir.types import Form, bit_width, is_complex
+from reducer.results import Size
 
 #: Nobody reads more values than this, and measuring them for every candidate would be slow.
 READABLE_ELEMENTS = 1 << 16
 _FRACTION_COST = 100
-
-
-class Size(NamedTuple):
-    """As reported to the user."""
-
-    ops: int
-    elements: int
-
-    def __str__(self) -> str:
-        return f"{self.ops:,} op{'s' * (self.ops != 1)}, {self.elements:,} element{'s' * (self.elements != 1)}"
 
 
 class Order(NamedTuple):

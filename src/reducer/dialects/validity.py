@@ -4,6 +4,9 @@ from reducer.ir.graph import Module
 from reducer.ir.mlir import InvalidModule
 from reducer.ir.printer import printed
 
+#: In the place of an op's id, for a module that MLIR rejects.
+WHOLE_MODULE = -1
+
 
 def is_onnx(module: Module) -> bool:
     return module.is_torch and any(op.name.startswith("onnx.") for op in module.walk())
@@ -18,11 +21,11 @@ def normalised(module: Module) -> Module:
 
 
 def complaints(module: Module) -> dict[int, str]:
-    """What is wrong, by the id of the op; -1 stands for the module."""
+    """What is wrong, by the id of the op."""
     try:
         printed(module).outline  # noqa: B018
     except InvalidModule as error:
-        return {-1: str(error)}
+        return {WHOLE_MODULE: str(error)}
     if not is_onnx(module):
         return {}
     # MLIR takes any `torch.operator` on trust.

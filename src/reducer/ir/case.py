@@ -39,6 +39,15 @@ class Case:
         """The values that take no run to know: inputs and constants."""
         return {**{op.result.id: op.data for op in self.module.walk() if op.data is not None}, **self.bound}
 
+    @property
+    def flat(self) -> "Case":
+        """With its calls inlined, so that every op has recorded values."""
+        return self._inlined if self.module.helpers else self
+
+    @cached_property
+    def _inlined(self) -> "Case":
+        return replace(self, module=edits.in_program_order(edits.inline_calls(self.module)))
+
     def edited(
         self,
         module: Module,

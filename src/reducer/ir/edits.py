@@ -33,6 +33,11 @@ def _map_op(op: Op, use: ValueMap, define: ValueMap) -> Op:
     return Op(op.id, op.name, operands, results, op.attrs, regions, op.location, op.opset)
 
 
+def reading(op: Op, replacements: Mapping[int, Value]) -> Op:
+    """The op with other values, by id, in the place of some that it uses."""
+    return _map_op(op, lambda value: replacements.get(value.id, value), lambda value: value)
+
+
 def map_bodies(module: Module, edit: Callable[[Block], Block]) -> Module:
     entry, *helpers = (replace(function, body=edit(function.body)) for function in module.functions)
     return replace(module, entry=entry, helpers=tuple(helpers))

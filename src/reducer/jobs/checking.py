@@ -1,37 +1,23 @@
 """Judges a module once."""
 
-from dataclasses import dataclass
-
 from reducer.backends.workspace import Workspace
 from reducer.jobs.first_look import Finding, FirstLook
 from reducer.jobs.listener import Listener
 from reducer.jobs.setup import Request, Setup
 from reducer.report.wording import account
+from reducer.results import Check
 
 
-@dataclass(frozen=True)
-class Check:
-    """The verdict on a module."""
-
-    failed: bool
-    #: One line for a person.
-    summary: str
-    #: One of the failure kinds, and what identifies the failure. None where the module passes.
-    kind: str | None = None
-    signature: str | None = None
-    diagnostics: str = ""
-    notices: tuple[str, ...] = ()
-
-
-def check(request: Request, listener: Listener) -> Check:
-    with Workspace() as workspace:
+def check(request: Request, listener: Listener, warm: Workspace | None = None) -> Check:
+    with Workspace(warm) as workspace:
         setup = Setup(request, workspace, listener)
         found = FirstLook(setup).find()
         if not isinstance(found, Finding):
             return Check(False, passes(found.excuse, setup), notices=tuple(setup.notices))
         failure = found.failure
         summary = account(failure, setup.target.name, found.rate)
-        return Check(True, summary, failure.kind, str(failure.signature), failure.diagnostics, tuple(setup.notices))
+        signature, notices = failure.signature, tuple(setup.notices)
+        return Check(True, summary, failure.kind, str(signature), failure.diagnostics, notices, bool(signature.message))
 
 
 def passes(excuse: str, setup: Setup) -> str:

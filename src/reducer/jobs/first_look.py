@@ -16,7 +16,7 @@ from reducer.ir.data import Data
 from reducer.jobs.setup import Setup
 from reducer.loading import draws
 from reducer.oracle.flakiness import Rate
-from reducer.oracle.judge import Verdict, flattened
+from reducer.oracle.judge import Verdict
 from reducer.oracle.references import PATIENT_SECONDS, Answer
 from reducer.oracle.signature import headline
 from reducer.oracle.suspects import probe
@@ -52,7 +52,9 @@ class FirstLook:
         seen: list[tuple[str, Case, Outcome]] = []
         for draw, case in self._cases():
             start = time.monotonic()
-            outcome = self._outcome(case) if seen else self._first_outcome(case, will_reduce)
+            if not seen:
+                self._prepare(case, will_reduce)
+            outcome = self._outcome(case) if seen else self._first_outcome(case)
             verdict = self._verdict(case, outcome)
             if (
                 isinstance(verdict, Passed)
@@ -102,22 +104,24 @@ class FirstLook:
     def _outcome(self, case: Case) -> Outcome:
         return self.target.execute(case, self.attempt)
 
-    def _first_outcome(self, case: Case, will_reduce: bool) -> Outcome:
+    def _prepare(self, case: Case, will_reduce: bool) -> None:
         if not isinstance(self.target, Test) and not self.target.why_it_cannot_run():
             self.setup.references.warm_up(case)
         self.setup.announce_target()
         if will_reduce and self.attempt.source and self.target.caches_compiles and self.setup.jobs > 1:
             threading.Thread(target=self._compile_reprint, args=[case], daemon=True).start()
+
+    def _first_outcome(self, case: Case) -> Outcome:
         outcome = self._outcome(case)
         if isinstance(outcome, Broke) and (outcome.phase, outcome.how) == ("compile", "error"):
             try:
-                self.target.rule_out_usage_error(case, self.attempt)
+                self.target.rule_out_usage_error(case, self.attempt, outcome)
             except BadInput:
                 if self.attempt.source is None:
                     raise
                 # Our reprint avoids some spellings that older parsers reject.
                 self.attempt = replace(self.attempt, source=None)
-                outcome = self._first_outcome(case, will_reduce=False)
+                outcome = self._first_outcome(case)
                 self.setup.notice("the target cannot parse the file as it is written, so our reprint of it is judged")
         if (
             self.unsized
@@ -151,7 +155,7 @@ class FirstLook:
 
     def _closer_look(self, case: Case, excuse: Passed) -> tuple[Case, Verdict]:
         """A real fault can hide behind an excuse. It shows once the open ops are cut out, or in an intermediate value."""
-        flat, attempt = flattened(case), replace(self.attempt, source=None)
+        flat, attempt = case.flat, replace(self.attempt, source=None)
         values = self.oracle.recorder.values(flat, attempt)
         others = {op.id for op in flat.module.body.ops if not op.is_constant} - excuse.open_ops
         without_open = excuse.open_ops and keeping(Situation(flat, runs=True, recorded=lambda: values), others)

@@ -1,9 +1,16 @@
 """How a job tells of its progress. The base class says nothing."""
 
 from collections.abc import Callable
+from typing import Self
 
 
 class Listener:
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        pass
+
     def notice(self, text: str) -> None:
         """Something that the user should know."""
 

@@ -39,9 +39,9 @@ _CONFIRMATIONS = 2
 _REPEAT_SECONDS = 10
 
 
-def reduce(request: Request, output: Path, listener: Listener) -> Report:
+def reduce(request: Request, output: Path, listener: Listener, warm: Workspace | None = None) -> Report:
     chosen = chosen_passes(request.options.passes)
-    with Workspace() as workspace:
+    with Workspace(warm) as workspace:
         read_from = [path for path in (request.module, request.inputs) if isinstance(path, Path)]
         bundle = Bundle(output, workspace, read_from)
         setup = Setup(request, workspace, listener)

@@ -8,18 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from reducer.backends.base import Attempt
-from reducer.dialects.order import Size
 from reducer.errors import BadInput
 from reducer.ir.case import Case
 from reducer.jobs.first_look import Finding
 from reducer.jobs.setup import Setup
 from reducer.loading import inputs
 from reducer.loading.source import load
-from reducer.options import NOT_PART_OF_THE_SEARCH
+from reducer.options import NOT_PART_OF_THE_SEARCH, Options
 from reducer.oracle.flakiness import Rate
 from reducer.oracle.signature import Signature
 from reducer.oracle.verdict import Failure
 from reducer.report.bundle import JOURNAL, Bundle
+from reducer.results import Size
 
 FORMAT = 1
 
@@ -43,17 +43,8 @@ class State:
         if not journal.exists():
             self.setup.notice(f"there is nothing to resume in {self.bundle.given}, so this is a new start")
             return None
-        header, *entries = _whole_lines(journal) or [{}]
-        if header.get("format") != FORMAT:
-            raise BadInput(f"cannot resume: {journal} is damaged, or from a newer reduce-repro")
-        # A later release may know more options. Those that the earlier run did not know cannot have differed.
-        if changed := [name for name, value in header["asked"].items() if _asked(self.setup).get(name, value) != value]:
-            names = (
-                f"the {name}" if name in ("module", "inputs") else f"--{name.replace('_', '-')}" for name in changed
-            )
-            raise BadInput(
-                f"cannot resume: {' and '.join(names)} changed since the earlier run; leave out --resume to start anew"
-            )
+        header, *entries = whole_lines(journal) or [{}]
+        refuse_if_changed(header, _asked(self.setup), journal)
         self.rejected = {entry["rejected"] for entry in entries if "rejected" in entry}
         self.earlier = self.bundle.result()
         self.before = Size(**self.earlier["before"])
@@ -83,7 +74,7 @@ class State:
         )
 
 
-def _whole_lines(journal: Path) -> list[dict[str, Any]]:
+def whole_lines(journal: Path) -> list[dict[str, Any]]:
     """A kill, or a full disk, can cut a line short."""
     entries = []
     for line in journal.read_text("utf-8", errors="replace").splitlines():
@@ -95,9 +86,21 @@ def _whole_lines(journal: Path) -> list[dict[str, Any]]:
 
 
 def _asked(setup: Setup) -> dict[str, str]:
-    """Digests, since options can hold paths and secrets."""
-    options = {name: value for name, value in asdict(setup.options).items() if name not in NOT_PART_OF_THE_SEARCH}
-    asked = {"module": setup.source.digest, "inputs": [item.digest for item in setup.inputs or ()], **options}
+    return digests(setup.options, module=setup.source.digest, inputs=[item.digest for item in setup.inputs or ()])
+
+
+def refuse_if_changed(header: dict[str, Any], asked: dict[str, str], journal: Path) -> None:
+    if header.get("format") != FORMAT:
+        raise BadInput(f"cannot resume: {journal} is damaged, or from a newer reduce-repro")
+    # A later release may know more options. Those that the earlier run did not know cannot have differed.
+    if changed := [name for name, value in header["asked"].items() if asked.get(name, value) != value]:
+        names = " and ".join(name.replace("_", " ") for name in changed)
+        raise BadInput(f"cannot resume: the {names} changed since the earlier run; leave out --resume to start anew")
+
+
+def digests(options: Options, **more: object) -> dict[str, str]:
+    """What a run was asked. Digests, since options can hold paths and secrets."""
+    asked = more | {name: value for name, value in asdict(options).items() if name not in NOT_PART_OF_THE_SEARCH}
     spelled = {
         name: json.dumps(value, default=lambda path: str(path.resolve()), sort_keys=True)
         for name, value in asked.items()

@@ -36,6 +36,10 @@ class Request:
     def name(self) -> str:
         return self.module.name if isinstance(self.module, Path) else "module.mlir"
 
+    @property
+    def default_output(self) -> Path:
+        return Path(f"{Path(self.name).stem}.reduced")
+
 
 class Setup:
     def __init__(self, request: Request, workspace: Workspace, listener: Listener) -> None:
@@ -43,7 +47,7 @@ class Setup:
         self.request, self.options, self.workspace, self.listener = request, request.options, workspace, listener
         self.notices: list[str] = []
         options = self.options
-        _validate(options)
+        validate(options)
         self.target = make_target(options, workspace, request.name)
         self.references = References(self.target, workspace, _chosen_reference(options), options.reference_flags)
         given = options.rtol is not None or options.atol is not None
@@ -115,7 +119,7 @@ def _chosen_reference(options: Options) -> Settings | None:
     return Settings(name, chip, device, options.reference_toolchain)
 
 
-def _validate(options: Options) -> None:
+def validate(options: Options) -> None:
     ways = [name for name in ("target", "runner", "test") if getattr(options, name)]
     if not ways:
         raise BadInput("say where the module fails: --target, --runner or --test")

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from reducer.backends.pool import EngineFailed, Pool
+from reducer.backends.pool import EngineFailed, pool_of
 from reducer.backends.workspace import Workspace
 from reducer.errors import BadInput
 
@@ -11,7 +11,7 @@ def as_stablehlo(source: Path, workspace: Workspace) -> bytes:
     """In a worker, because XLA aborts on HLO that it does not like."""
     target = workspace.path(".mlirbc")
     try:
-        Pool(workspace, "hlo_engine.py").call({"env": {}, "options": {}}, "convert", source, target)
+        pool_of(workspace, "hlo_engine.py").call({"env": {}, "options": {}}, "convert", source, target)
     except EngineFailed as error:
         raise BadInput(f"jaxlib cannot convert this HLO: {str(error).strip()[:600]}") from None
     return target.read_bytes()

@@ -6,12 +6,11 @@ from functools import partial
 import numpy as np
 
 from reducer.backends.base import Attempt, Backend, Broke, Compiled, Outcome, Ran, Unjudged
-from reducer.ir import edits
 from reducer.ir.case import Case
 from reducer.ir.data import Data
 from reducer.oracle import hazards, noise
 from reducer.oracle.comparison import Comparison, Tolerance, allowance, any_wrong, distance
-from reducer.oracle.recording import Recorder
+from reducer.oracle.recording import Recorder, taken_apart
 from reducer.oracle.references import QUICK_SECONDS, Answer, References
 from reducer.oracle.signature import Signature, signature_of
 from reducer.oracle.verdict import Failure, Opinion, Passed
@@ -76,7 +75,7 @@ class Oracle:
         failure = Failure(signature_of(broke, self.match), broke.diagnostics)
         if broke.phase == "compile" or broke.how == "test":
             return failure
-        flat = flattened(case)
+        flat = case.flat
         found = hazards.find(flat, self.recorder, attempt)
         if undefined := [item for item in found if item.hazard.undefined]:
             return Passed(f"it depends on {undefined[0].hazard.what}, which is undefined", _ops_of(undefined))
@@ -98,7 +97,7 @@ class Oracle:
         if not any_wrong(comparisons):
             rounds = any(not c.has_wrong_shape and distance(c.actual, c.expected).any() for c in comparisons)
             return Passed("it differs only by rounding, within the tolerance" if rounds else "")
-        flat = flattened(case)
+        flat = case.flat
         found = hazards.find(flat, self.recorder, attempt)
         causes = []
         for position, (mask, cause) in hazards.open_elements(flat, found).items():
@@ -120,7 +119,27 @@ class Oracle:
 
     def with_second_opinion(self, case: Case, failure: Failure, attempt: Attempt, patience: float) -> Failure:
         second = self.references.second_answer(failure.reference, self.references.as_computed(case), attempt, patience)
-        return _with_opinion(failure, second) if second else failure
+        if second is None:
+            return failure
+        weighed = _with_opinion(failure, second)
+        if weighed.opinion is not Opinion.AGREES and self._agrees_op_by_op(case, failure, second.by, attempt):
+            return replace(failure, second_reference=second.by.name, opinion=Opinion.AGREES)
+        return weighed
+
+    def _agrees_op_by_op(self, case: Case, failure: Failure, second: Backend, attempt: Attempt) -> bool:
+        """Two compilers can share a bug in how they join ops. Each op alone then still bears out the reference."""
+        flat = case.flat
+        values = self.recorder.values(flat, attempt)
+        if (apart := taken_apart(flat, values)) is None:
+            return False
+        ends = zip(failure.comparisons, flat.module.body.returns)
+        if any_wrong(Comparison(c.expected, values[value.id], c.allowed) for c, value in ends):
+            return False
+        results = self._results_on(second, attempt, self.references.as_computed(apart))
+        expected = [values[value.id] for value in apart.module.body.returns]
+        return results is not None and not any_wrong(
+            Comparison(e, a, allowance(e, self.tolerance)) for e, a in zip(expected, results)
+        )
 
     def _beyond_noise(
         self, case: Case, comparisons: list[Comparison], by: Backend, attempt: Attempt
@@ -143,7 +162,7 @@ class Oracle:
 
 def flattened(case: Case) -> Case:
     """With its calls inlined, so that every op has recorded values."""
-    return replace(case, module=edits.inline_calls(case.module)) if case.module.helpers else case
+    return case.flat
 
 
 def _ops_of(found: list[hazards.Found]) -> frozenset[int]:

@@ -57,9 +57,8 @@ class Recorder:
 
     def inherit(self, case: Case, values: Values) -> None:
         """For a case whose values are known to be these."""
-        self._recording(case).values = {
-            v.id: values[v.id] for v in case.module.body.defined() if v.id in values
-        } | dict(case.known)
+        kept = {value.id: values[value.id] for value in case.module.body.defined() if value.id in values}
+        self._recording(case).values = {**kept, **case.known}
 
     def _record(self, case: Case, ops: Sequence[Op], given: Values, attempt: Attempt) -> Values:
         values = dict(given)
@@ -119,6 +118,24 @@ class Recorder:
             yield run(op.regions[0], [Data(array) for array in arrays])
         elif (selector := operands[0]) is not None:
             yield run(rule_for(op).arm_taken(op, selector.array), ())
+
+
+def taken_apart(case: Case, values: Values) -> Case | None:
+    """The top-level ops side by side, each reading recorded values from arguments of its own."""
+    ops = [op for op in case.module.body.ops if not op.is_constant]
+    needed = [*case.module.body.returns, *(value for op in ops for value in (*op.uses, *op.results))]
+    if len(ops) < 2 or any(value.id not in values for value in needed):
+        return None
+    ids = case.module.fresh_ids()
+    data: dict[Value, Data] = {}
+    apart: list[Op] = []
+    for op in ops:
+        own = {v.id: Value(next(ids), v.type) for v in op.uses if v.id in case.bound or v.id not in case.known}
+        data |= {argument: values[id] for id, argument in own.items()}
+        apart.append(edits.reading(op, own))
+    constants = (op for op in case.module.body.ops if op.is_constant)
+    body = Block((), (*constants, *apart), tuple(value for op in ops for value in op.results))
+    return case.edited(case.module.with_body(body), data)
 
 
 def _pieces(ops: list[Op]) -> Iterator[list[Op]]:

@@ -36,13 +36,12 @@ class References:
         workspace: Workspace,
         chosen: Settings | None = None,
         chosen_flags: tuple[str, ...] = (),
-        shared_with: "References | None" = None,
     ) -> None:
         self.target, self.workspace = target, workspace
         self.chosen = chosen and registry.backend(chosen, workspace, is_reference=True)
         self.chosen_flags = chosen_flags
-        self._automatic: dict[str, Backend] = shared_with._automatic if shared_with else {}
-        self._lock: threading.Lock = shared_with._lock if shared_with else threading.Lock()
+        self._automatic: dict[str, Backend] = {}
+        self._lock = threading.Lock()
 
     @property
     def used(self) -> list[Backend]:

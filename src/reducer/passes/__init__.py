@@ -27,6 +27,7 @@ PASSES: dict[str, Pass] = {
     "suspects": cut.suspects,
     "results": results.results,
     "ops": cut.ops,
+    "fold": arguments.fold,
     "branches": regions.branches,
     "iteration": loops.iteration,
     "lanes": results.lanes,

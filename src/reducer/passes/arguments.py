@@ -42,6 +42,21 @@ def constants(s: Situation) -> Iterator[Edit]:
         yield Edit(frozenset(value.id for value in values), partial(as_constants, s.case, values), keeps_values=True)
 
 
+def fold(s: Situation) -> Iterator[Edit]:
+    """Replace shape arithmetic by its recorded values, so that sizes can shrink."""
+    static = static_values(s.module)
+    computed = [value for op in s.module.body.ops if not op.is_constant for value in op.results if value.id in static]
+    for values in all_then_chunks([value for value in computed if s.real_value(value)], lambda value: value.id):
+        yield Edit(frozenset(value.id for value in values), partial(_folded, s, values), keeps_values=True)
+
+
+def _folded(s: Situation, values: Sequence[Value]) -> Case:
+    ids, body = s.module.fresh_ids(), s.module.body
+    ops = {value.id: edits.constant(next(ids), Value(next(ids), value.type), s.value(value)) for value in values}
+    module = s.module.with_body(replace(body, ops=(*ops.values(), *body.ops)))
+    return s.case.edited(edits.substitute(module, {id: op.result for id, op in ops.items()}))
+
+
 def as_arguments(case: Case, ops: Sequence[Op]) -> Case:
     ids = {op.id for op in ops}
     module = edits.rewrite_ops(case.module, lambda op: [] if op.id in ids else [op])

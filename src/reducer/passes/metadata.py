@@ -58,7 +58,6 @@ def _without(case: Case, names: set[str]) -> Case:
     module = edits.rewrite_ops(case.module, plain_op)
     entry, *helpers = map(plain_function, module.functions)
     entry = replace(entry, name="main" if _ENTRY_NAME in names else entry.name, attrs=kept(entry.attrs))
-    declarations = tuple(
-        replace(op, attrs=kept(op.attrs)) if op.name == "sdy.mesh" else op for op in module.declarations
-    )
+    dropped = dict.fromkeys(name for name in names if "." in name)
+    declarations = tuple(op.with_attrs(**dropped) if op.name == "sdy.mesh" else op for op in module.declarations)
     return case.edited(Module(entry, tuple(helpers), declarations, kept(module.attrs)))

@@ -32,6 +32,12 @@ def read_result(folder: Path) -> dict[str, Any] | None:
     return result
 
 
+def replace_text(path: Path, text: str) -> None:
+    """At every moment the file is the old one or the new one."""
+    (new := path.with_name(f".{path.name}.new")).write_text(text, "utf-8")
+    new.replace(path)
+
+
 class Bundle:
     def __init__(self, folder: Path, workspace: Workspace, read_from: Iterable[Path] = ()) -> None:
         self.given, self.folder, self.workspace = folder, folder.resolve(), workspace

@@ -47,7 +47,7 @@ def explain(report: Report, held: Held, workspace: Workspace, jobs: int, origina
         return next((result for result in results if result != "passes"), "passes")
 
     def on_other(other: Backend) -> Result | None:
-        references = References(other, workspace, shared_with=held.oracle.references)
+        references = References(other, workspace)
         return _result(
             Oracle(other, references, held.oracle.tolerance, held.oracle.match),
             held,

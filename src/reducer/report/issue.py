@@ -11,6 +11,7 @@ from reducer.backends.xla import Xla
 from reducer.dialects.order import constants, value_cost
 from reducer.ir.data import Data
 from reducer.report import script, values_table, xla_script
+from reducer.report.markdown import escaped, fenced, table
 from reducer.report.report import Explanation, Report
 from reducer.report.wording import account, title
 from reducer.safe_text import anonymous, printable
@@ -45,20 +46,6 @@ def text(report: Report, folder: Path) -> str:
     ]
     whole = anonymous(printable("\n\n".join(sections))) + "\n"
     return whole if len(whole) <= _BODY_CHARACTERS else whole[:_BODY_CHARACTERS].rpartition("\n\n## ")[0] + "\n"
-
-
-def escaped(text: str) -> str:
-    """Text that Markdown shows as it is, and that mentions nobody."""
-    return re.sub(r"([\\`*_\[\]<>#|~&!$])", r"\\\1", " ".join(text.split())).replace("@", "@\N{ZERO WIDTH SPACE}")
-
-
-def fenced(text: str, language: str = "") -> str:
-    fence = "`" * max(3, 1 + max(map(len, re.findall(r"`+", text)), default=0))
-    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
-
-
-def table(header: tuple[str, ...], rows: list[tuple[str, ...]]) -> str:
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in (header, ("---",) * len(header), *rows))
 
 
 def _evidence(report: Report) -> list[str]:

@@ -185,11 +185,12 @@ def removed(original: Module, case: Case) -> Iterator[str]:
     """What ops of the surviving kinds had in the original, and have no more."""
     for name in dict.fromkeys(op.name for op in case.module.walk() if not op.is_constant):
         before, after = ([op for op in ops if op.name == name] for ops in (original.walk(), case.module.walk()))
-        had, has = ({feature for op in ops for feature in _features(op)} for ops in (before, after))
+        had, has = ({feature for op in ops for feature in features(op)} for ops in (before, after))
         yield from (f"{feature} on {short(after[0])}" for feature in sorted(had - has))
 
 
-def _features(op: Op) -> Iterator[str]:
+def features(op: Op) -> Iterator[str]:
+    """What the op has beyond its plainest form."""
     rule = rule_for(op)
     yield from (name for name in rule.defaults(op) if name in op.attrs and not rule.is_idle(op, name))
     yield from (name for name, plain in rule.toward.items() if any(entry != plain for entry in numbers(op, name)))

@@ -8,12 +8,13 @@ from importlib.metadata import version
 from typing import Any, Literal
 
 from reducer.backends.base import Backend
-from reducer.dialects.order import Size, size
+from reducer.dialects.order import size
 from reducer.ir.case import Case
 from reducer.options import Options
 from reducer.oracle.flakiness import Rate
 from reducer.oracle.signature import Signature
 from reducer.oracle.verdict import Failure
+from reducer.results import Size
 
 FORMAT = 1
 TOOL = "reduce-repro"

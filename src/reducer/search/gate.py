@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from reducer.dialects.order import order
-from reducer.dialects.validity import complaints, normalised
+from reducer.dialects.validity import WHOLE_MODULE, complaints, normalised
 from reducer.ir import edits
 from reducer.ir.case import Case
 from reducer.ir.printer import printed
@@ -29,10 +29,11 @@ class Gate:
             candidate = replace(candidate, module=module)
         if order(candidate) >= self.order or candidate.digest in self.rejected:
             return None
-        for id, complaint in complaints(candidate.module).items():
-            if id not in self.known_complaints:
-                raise InvalidCandidate(f"{complaint}\n{printed(candidate.module).generic[:5000]}")
-        return candidate
+        found = complaints(candidate.module)
+        if WHOLE_MODULE in found:
+            raise InvalidCandidate(f"{found[WHOLE_MODULE]}\n{printed(candidate.module).generic[:5000]}")
+        # Most ONNX ops have no rule of their own, so there shape inference has the last word.
+        return None if found.keys() - self.known_complaints else candidate
 
 
 def _with_signature_of(best: Case, candidate: Case) -> Case | None:

@@ -1,6 +1,7 @@
 """Ops that make or rearrange values by their attributes alone."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 from reducer.dialects.relations import Sizes, dims
@@ -63,13 +64,19 @@ class BroadcastInDim(Exact):
         axes = without(op["broadcast_dimensions"], gone(op.operands[0]))
         return op.with_attrs(broadcast_dimensions=renumbered(axes, gone(op.result)))
 
+    def simpler(self, op: Op) -> Iterator[Op]:
+        yield from super().simpler(op)
+        adds_only_ones = op.result.type.size == op.operands[0].type.size and not disorder(op["broadcast_dimensions"])
+        if adds_only_ones and not op.operands[0].type.dynamic:
+            yield replace(op, name="stablehlo.reshape").with_attrs(broadcast_dimensions=None)
+
     def relayouts(self, op: Op) -> Iterator[Relayout]:
         axes = op["broadcast_dimensions"]
         order = tuple(sorted(range(len(axes)), key=axes.__getitem__))
         yield Relayout(op.with_attrs(broadcast_dimensions=tuple(sorted(axes))), op.operands[0], order)
 
     def cost(self, op: Op) -> int:
-        return super().cost(op) + disorder(op["broadcast_dimensions"])
+        return super().cost(op) + 1 + disorder(op["broadcast_dimensions"])
 
 
 @rule("stablehlo", "broadcast")

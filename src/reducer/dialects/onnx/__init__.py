@@ -1,0 +1,1 @@
+"""torch-onnx: each `torch.operator "onnx.X"` is one ONNX node."""

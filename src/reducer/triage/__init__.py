@@ -1,0 +1,1 @@
+"""Many modules (`suite`), and many releases (`bisection`)."""
