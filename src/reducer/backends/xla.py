@@ -88,6 +88,16 @@ class Xla(Backend):
                 raise BadInput(f"the toolchain {self.settings.toolchain} has no working jax: {error}") from None
             raise CannotJudge(self._not_started(str(error)).why) from None
 
+    @cached_property
+    def flags_for_quick_compiles(self) -> tuple[str, ...]:
+        """On the CPU these save four fifths of a compile. A later jaxlib may not know them."""
+        flags = ("--xla_backend_optimization_level=0", "--xla_cpu_use_fusion_emitters=false")
+        try:
+            self.pool.call(self._setup(flags), "describe")
+        except EngineFailed:
+            return ()
+        return flags
+
     def describe(self) -> dict[str, str]:
         return self._description
 

@@ -66,7 +66,7 @@ def _list_passes(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
         from reducer.passes import PASSES
 
         for name, function in PASSES.items():
-            click.echo(f"{name:12}{function.__doc__}")
+            click.echo(f"{name:16}{function.__doc__}")
         ctx.exit()
 
 

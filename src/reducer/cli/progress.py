@@ -33,7 +33,7 @@ class Progress(Listener):
     def _status(self, activity: str) -> str:
         compiles = self.compiles and f"{self.compiles()} compiles"
         return "  ".join(
-            filter(None, (f"{activity:11}", self.size, compiles, f"{time.monotonic() - self.started:.0f} s"))
+            filter(None, (f"{activity:14}", self.size, compiles, f"{time.monotonic() - self.started:.0f} s"))
         )
 
     def _line(self) -> Spinner:

@@ -65,6 +65,8 @@ class Rule:
     per_axis: Mapping[str, int] = {}
     #: Whether an index out of range is undefined, rather than clamped or skipped.
     strict_indices = False
+    #: Whether the sizes of the results depend on the values of the operands.
+    sizes_follow_data = False
 
     def relate(self, op: Op, s: Sizes) -> None:
         s.pin_everything()

@@ -1,15 +1,18 @@
 """A case: a module, its input arrays and the target's flags, reduced together."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from reducer.ir import edits
 from reducer.ir.data import Data
-from reducer.ir.graph import Module, Value
+from reducer.ir.graph import Module, Op, Value
 from reducer.ir.printer import printed
 from reducer.ir.types import Form, Shape, Type
+
+_WEIGHT_ELEMENTS = 1024
+_HEAVY_BYTES = 4 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +69,26 @@ class Case:
         if types := dict(_types_that_data_dictates(module)):
             module = edits.retype(module, types)
         return Case(module, tuple(data[value.id] for value in arguments), self.flags)
+
+    def with_constants_as_arguments(self, ops: Iterable[Op]) -> "Case":
+        results = {op.id: op.result for op in ops}
+        module = edits.rewrite_ops(self.module, lambda op: [] if op.id in results else [op])
+        return self.edited(module, {value: self.known[value.id] for value in results.values()})
+
+    @property
+    def heavy_constants(self) -> list[Op]:
+        """A model's weights, if there are enough of them to slow a compile."""
+        large = {op: op.data for op in self.module.body.ops if op.data and op.data.array.size > _WEIGHT_ELEMENTS}
+        return list(large) if sum(d.array.nbytes for d in large.values() if not d.is_splat) > _HEAVY_BYTES else []
+
+    @property
+    def light(self) -> "Case":
+        """Flat, and with its weights as arguments."""
+        return self.flat._without_weights if self.flat.heavy_constants else self.flat
+
+    @cached_property
+    def _without_weights(self) -> "Case":
+        return self.with_constants_as_arguments(self.heavy_constants)
 
     def with_data(self, changes: Mapping[int, Data]) -> "Case":
         """Other values for some arguments and constants, by id."""

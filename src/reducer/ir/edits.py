@@ -1,7 +1,7 @@
 """Edits that need to know nothing of what an op means."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from reducer.ir.attributes import Raw
@@ -79,6 +79,17 @@ def rewrite_ops(module: Module, rewrite: Callable[[Op], Iterable[Op]]) -> Module
 
 def replace_op(module: Module, old: Op, *new: Op) -> Module:
     return rewrite_ops(module, lambda op: new if op.id == old.id else [op])
+
+
+def with_more_carries(loop: Op, values: Sequence[Value], ids: Iterator[int]) -> Op:
+    """A `stablehlo.while` that also hands out these values of its body. Each needs a new last operand."""
+    starts, in_condition, in_body, results = (tuple(Value(next(ids), v.type) for v in values) for _ in range(4))
+    condition, body = loop.regions
+    regions = (
+        replace(condition, arguments=condition.arguments + in_condition),
+        replace(body, arguments=body.arguments + in_body, returns=(*body.returns, *values)),
+    )
+    return replace(loop, operands=loop.operands + starts, results=loop.results + results, regions=regions)
 
 
 def returning(module: Module, values: Iterable[Value]) -> Module:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from reducer.backends.base import Attempt, Broke, Cancelled, Compiled, Outcome, Unjudged
 from reducer.backends.command import Test
@@ -19,7 +20,7 @@ from reducer.oracle.flakiness import Rate
 from reducer.oracle.judge import Verdict
 from reducer.oracle.references import PATIENT_SECONDS, Answer
 from reducer.oracle.signature import headline
-from reducer.oracle.suspects import probe
+from reducer.oracle.suspects import is_worth_a_probe, probe
 from reducer.oracle.verdict import Failure, Opinion, Passed
 from reducer.passes.base import Situation
 from reducer.passes.cut import keeping
@@ -38,6 +39,8 @@ class Finding:
     seconds: float
     #: Which draw the inputs are, if they were generated.
     draw: str = ""
+    #: The user's own file, if that is what failed.
+    source: Path | None = None
 
 
 class FirstLook:
@@ -45,6 +48,7 @@ class FirstLook:
         self.setup, self.oracle, self.target = setup, setup.oracle, setup.target
         self.attempt = Attempt(setup.timeout, source=setup.source.own_bytes)
         self.unsized = False
+        self._probing = Attempt(setup.timeout, compile_only=True)
 
     def find(self, will_reduce: bool = False) -> Finding | Passed:
         self.setup.listener.doing("first look")
@@ -108,11 +112,14 @@ class FirstLook:
         if not isinstance(self.target, Test) and not self.target.why_it_cannot_run():
             self.setup.references.warm_up(case)
         self.setup.announce_target()
-        if will_reduce and self.attempt.source and self.target.caches_compiles and self.setup.jobs > 1:
-            threading.Thread(target=self._compile_reprint, args=[case], daemon=True).start()
+        can_run = self.target.caches_compiles and not self.target.why_it_cannot_run()
+        if will_reduce and can_run and self.setup.jobs > 1 and is_worth_a_probe(case.light.module.body.ops):
+            threading.Thread(target=self._compile_probe, args=[case], daemon=True).start()
 
     def _first_outcome(self, case: Case) -> Outcome:
         outcome = self._outcome(case)
+        if isinstance(outcome, Broke):
+            self._probing.cancellation.request()
         if isinstance(outcome, Broke) and (outcome.phase, outcome.how) == ("compile", "error"):
             try:
                 self.target.rule_out_usage_error(case, self.attempt, outcome)
@@ -142,10 +149,10 @@ class FirstLook:
             )
         return outcome
 
-    def _compile_reprint(self, case: Case) -> None:
-        """The reduction starts with this, and the other core is idle."""
+    def _compile_probe(self, case: Case) -> None:
+        """A mismatch is reduced starting with this, and the other core is idle."""
         with suppress(ReducerError, Cancelled, OSError):
-            self.target.execute(case, Attempt(self.setup.timeout, compile_only=True))
+            self.target.execute(probe(case.light), self._probing)
 
     def _verdict(self, case: Case, outcome: Outcome) -> Verdict:
         verdict = self.oracle.verdict_on(case, outcome, replace(self.attempt, source=None), PATIENT_SECONDS)
@@ -159,7 +166,7 @@ class FirstLook:
         values = self.oracle.recorder.values(flat, attempt)
         others = {op.id for op in flat.module.body.ops if not op.is_constant} - excuse.open_ops
         without_open = excuse.open_ops and keeping(Situation(flat, runs=True, recorded=lambda: values), others)
-        for closer in (without_open, probe(flat, set(values))):
+        for closer in (without_open, probe(flat)):
             if (
                 closer
                 and closer.module.body.returns
@@ -169,6 +176,7 @@ class FirstLook:
                 is_alike = isinstance(verdict, Failure) and (verdict.kind == "mismatch") == excuse.hides_much
                 if isinstance(verdict, Failure) and is_alike and verdict.opinion in (Opinion.NONE, Opinion.AGREES):
                     self.setup.notice(f"as a whole {excuse.excuse}; but a part of it fails beyond that")
+                    self.attempt = attempt
                     return closer, verdict
         return case, excuse
 
@@ -196,7 +204,7 @@ class FirstLook:
             self.setup.notice(all_three_differ(failure, self.target.name))
         if isinstance(self.target, Test):
             self._refuse_a_test_that_accepts_anything(case)
-        return Finding(case, failure, rate, seconds, draw)
+        return Finding(case, failure, rate, seconds, draw, self.attempt.source)
 
     def _refuse_a_test_that_accepts_anything(self, case: Case) -> None:
         empty = case.edited(edits.returning(case.module, ()))

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from reducer.backends.base import Attempt
 from reducer.backends.workspace import Workspace
 from reducer.dialects.order import order, size
 from reducer.errors import BadInput, CannotJudge, NothingToReduce
@@ -15,6 +14,7 @@ from reducer.jobs import first_look, resuming
 from reducer.jobs.checking import passes
 from reducer.jobs.first_look import Finding, FirstLook
 from reducer.jobs.listener import Listener
+from reducer.jobs.opening import Opening
 from reducer.jobs.setup import Request, Setup
 from reducer.oracle import flakiness
 from reducer.oracle.holding import Held
@@ -35,8 +35,6 @@ _HEAVY_ELEMENTS = 1 << 24
 _HEAVY_INTERVAL = 60
 #: Wrong values can come from memory that differs from run to run, so the bundle's script must fail repeatedly.
 _CONFIRMATIONS = 2
-#: For finding out whether a failure that looks steady is so.
-_REPEAT_SECONDS = 10
 
 
 def reduce(request: Request, output: Path, listener: Listener, warm: Workspace | None = None) -> Report:
@@ -70,7 +68,7 @@ class _Reduction:
         self.other_failures: dict[str, tuple[Case, Failure]] = {}
         self.listener.fact(account(self.finding.failure, setup.target.name, self.finding.rate))
         self.listener.reached(str(size(self.finding.case)))
-        self.history = [Step(self.judge.sized(self.finding.case, self.judge.attempt), self._as_reprinted())]
+        self.history = [Step(self.judge.sized(self.finding.case, self.judge.attempt), self.finding.failure)]
         self.saved_at = time.monotonic()
 
     def _first_look(self) -> Finding:
@@ -79,49 +77,21 @@ class _Reduction:
             raise NothingToReduce(passes(found.excuse, self.setup))
         return found
 
-    def _as_reprinted(self) -> Failure:
-        """The search works on our reprint, so that must fail too. Repeats show whether the failure is flaky."""
-        case, failure = self.finding.case, self.finding.failure
-        attempt = Attempt(self.setup.timeout)
-        if failure.signature.phase == "compile":
-            again = self.setup.oracle.judge(case, attempt, failure.signature)
-            if isinstance(again, Failure) and failure.signature.covers(again.signature):
-                failure = again
-                # A compiler's own error message is not flaky.
-                if self.setup.target.caches_compiles and failure.kind != "compile-crash":
-                    return failure
-        seconds = 0 if failure.kind == "hang" else _REPEAT_SECONDS
-        self.held.rate = flakiness.measure(lambda: self.held.recurs(case, failure, attempt), self.finding.rate, seconds)
-        if self.held.rate.failures == 1 and self.held.rate.is_flaky:
-            raise CannotJudge(f"it failed once, and not again in {self.held.rate.runs - 1} runs of our reprint of it")
-        if self.held.rate.is_flaky:
-            self.setup.notice(
-                f"the failure is flaky: it showed in {self.held.rate}, so each candidate is run repeatedly"
-            )
-        return failure
-
     def run(self, chosen: Mapping[str, Pass]) -> Report:
-        options = self.setup.options
-        search = Search(
-            self.history[0],
-            self.judge,
-            chosen,
-            jobs=self.setup.jobs,
-            deadline=options.max_time and self.setup.started + options.max_time,
-            keep_signature=options.keep_signature,
-            rejected=self.state.rejected,
-            on_pass=self.listener.doing,
-            on_gain=self._on_gain,
-            on_rejected=self.state.note_rejected,
-        )
+        opening = Opening(self.setup, self.finding, self.judge)
+        opening.measure_rate()
         try:
             self._checkpoint()
             try:
-                search.run()
+                if "suspects" in chosen and (light := opening.lightened(self.history[0])):
+                    self._search(light, {"suspects": chosen["suspects"]})
+                if len(self.history) == 1:
+                    self.history = [opening.reprinted(self.history[0])]
+                self._search(self.history[-1], chosen)
             except OutOfTime:
                 return self._finish("out-of-time")
             return self._finish("reduced")
-        except NothingToReduce:
+        except (NothingToReduce, CannotJudge):
             self.bundle.discard()
             raise
         except BaseException as error:
@@ -129,6 +99,21 @@ class _Reduction:
             if self.bundle.is_saved:
                 error.add_note(f"The best result so far is in {self.bundle.given}; --resume goes on from it.")
             raise
+
+    def _search(self, start: Step[Failure], passes: Mapping[str, Pass]) -> None:
+        options = self.setup.options
+        Search(
+            start,
+            self.judge,
+            passes,
+            jobs=self.setup.jobs,
+            deadline=options.max_time and self.setup.started + options.max_time,
+            keep_signature=options.keep_signature,
+            rejected=self.state.rejected,
+            on_pass=self.listener.doing,
+            on_gain=self._on_gain,
+            on_rejected=self.state.note_rejected,
+        ).run()
 
     def _on_gain(self, name: str, step: Step[Failure]) -> None:
         self.setup.oracle.recorder.forget(self.history[-1].case)

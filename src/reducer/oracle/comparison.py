@@ -29,7 +29,7 @@ def allowance(expected: Data, tolerance: Tolerance | None = None) -> Array:
     """How far each element may be off."""
     if not is_inexact(expected.element):
         return np.zeros(expected.shape)
-    size = np.nan_to_num(np.abs(wide(expected.array)), posinf=0)
+    size = _magnitude(expected)
     if tolerance:
         return np.asarray(tolerance.atol + tolerance.rtol * size)
     relative = _RELATIVE.get(expected.element) or _NARROW_ULPS * epsilon(expected.element)
@@ -38,8 +38,18 @@ def allowance(expected: Data, tolerance: Tolerance | None = None) -> Array:
     return np.asarray(max(relative / 10 * min(size.max(initial=0), 1), floor) + relative * size)
 
 
+def _magnitude(data: Data) -> Array:
+    size = np.abs(wide(data.array))
+    return np.asarray(size if np.isfinite(size).all() else np.where(np.isfinite(size), size, 0))
+
+
 def distance(actual: Data, expected: Data) -> Array:
     """Infinite between a finite number and one that is not. NaN equals NaN."""
+    if actual.element == expected.element == "f32":
+        with np.errstate(all="ignore"):
+            # The usual case, at a fifth of the cost.
+            if np.isfinite(plain := np.abs(actual.array - expected.array)).all():
+                return np.asarray(plain)
     a, e = wide(actual.array), wide(expected.array)
     if not is_inexact(expected.element):
         return np.asarray(np.where(a == e, 0, np.maximum(np.abs(a.astype(float) - e.astype(float)), 1)))
@@ -79,13 +89,12 @@ class Comparison:
     def symptoms(self) -> frozenset[str]:
         if self.has_wrong_shape:
             return frozenset({"shape"} if self.is_wrong else ())
-        return frozenset(
-            "value" if is_finite else "non-finite" for is_finite in np.unique(np.isfinite(self._distance[self.wrong]))
-        )
+        finite = np.isfinite(self._distance[self.wrong])
+        return frozenset(["value"] * bool(finite.any()) + ["non-finite"] * (not finite.all()))
 
-    @property
+    @cached_property
     def is_plain_to_see(self) -> bool:
-        gross = self._distance > _PLAIN_TO_SEE * (1 + np.nan_to_num(np.abs(wide(self.expected.array)), posinf=0))
+        gross = self._distance > _PLAIN_TO_SEE * (1 + _magnitude(self.expected))
         return self.is_wrong and (
             self.has_wrong_shape or not is_inexact(self.expected.element) or bool((gross & self.wrong).any())
         )

@@ -34,16 +34,17 @@ class Held:
 
     def still_fails(self, case: Case, best: Failure, keeps_values: bool, cancellation: Cancellation) -> Failure | None:
         attempt = Attempt(self.timeout, cancellation)
+        fresh = replace(attempt, fresh=True)
         if not self.rate.is_flaky:
             failure = self._once(case, best, keeps_values, attempt)
             needs_repeat = self.signature.phase == "run" and self.signature.kind not in ("hang", "test")
-            return failure if failure and (not needs_repeat or self.recurs(case, failure, attempt)) else None
+            return failure if failure and (not needs_repeat or self.recurs(case, failure, fresh)) else None
         seen: list[Failure] = []
 
         def fails() -> bool:
             if seen:
-                return self.recurs(case, seen[0], attempt)
-            seen.extend(filter(None, [self._once(case, best, keeps_values, replace(attempt, fresh=True))]))
+                return self.recurs(case, seen[0], fresh)
+            seen.extend(filter(None, [self._once(case, best, keeps_values, fresh)]))
             return bool(seen)
 
         return seen[0] if self.rate.is_kept_by(fails) else None
@@ -62,8 +63,8 @@ class Held:
         return None if disputed or fades or not verdict.traits <= best.traits else verdict
 
     def recurs(self, case: Case, failure: Failure, attempt: Attempt) -> bool:
-        """Whether a known failure shows again in a fresh process. Only the target is run."""
-        attempt = replace(attempt, fresh=True, compile_only=failure.signature.phase == "compile")
+        """Whether a known failure shows again. Only the target is run."""
+        attempt = replace(attempt, compile_only=failure.signature.phase == "compile")
         outcome = self.oracle.target.execute(case, attempt)
         if isinstance(outcome, Broke):
             return self.signature.covers(signature_of(outcome, self.oracle.match))

@@ -1,5 +1,6 @@
 """The verdict on one case."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -126,6 +127,16 @@ class Oracle:
             return replace(failure, second_reference=second.by.name, opinion=Opinion.AGREES)
         return weighed
 
+    def references_differ(self, case: Case, attempt: Attempt) -> bool:
+        """A target that agrees with the first reference may only share a bug with it."""
+        if isinstance(first := self._answer(case, attempt), Unjudged):
+            return False
+        second = self.references.second_answer(first.by.name, self.references.as_computed(case), attempt, QUICK_SECONDS)
+        return second is not None and self._differ(first.results, second.results)
+
+    def _differ(self, expected: Sequence[Data], actual: Sequence[Data]) -> bool:
+        return any_wrong(Comparison(e, a, allowance(e, self.tolerance)) for e, a in zip(expected, actual))
+
     def _agrees_op_by_op(self, case: Case, failure: Failure, second: Backend, attempt: Attempt) -> bool:
         """Two compilers can share a bug in how they join ops. Each op alone then still bears out the reference."""
         flat = case.flat
@@ -137,9 +148,7 @@ class Oracle:
             return False
         results = self._results_on(second, attempt, self.references.as_computed(apart))
         expected = [values[value.id] for value in apart.module.body.returns]
-        return results is not None and not any_wrong(
-            Comparison(e, a, allowance(e, self.tolerance)) for e, a in zip(expected, results)
-        )
+        return results is not None and not self._differ(expected, results)
 
     def _beyond_noise(
         self, case: Case, comparisons: list[Comparison], by: Backend, attempt: Attempt

@@ -20,7 +20,7 @@ from reducer.dialects.validity import complaints
 from reducer.ir.case import Case
 from reducer.ir.data import Data, cast, wide
 from reducer.ir.graph import Block, Op, Value
-from reducer.ir.types import DTYPES, Array, Form, bit_width, epsilon, is_complex, is_float, is_inexact
+from reducer.ir.types import DTYPES, Array, Form, Shape, bit_width, epsilon, is_complex, is_float, is_inexact
 from reducer.oracle.comparison import distance
 
 #: An element is evidence only if the target is this many times further off than any nudged run.
@@ -32,6 +32,8 @@ _PAIRS_WITH_STEPS = 8
 _ULPS = {Rounding.ONCE: (4, 1), Rounding.APPROXIMATE: (16, 1), Rounding.SUM: (4, 1)}
 #: Ops of one type share their patterns of nudges, but only this far apart, so that neighbours never cancel.
 _PATTERNS = 31
+#: In a larger tensor the pattern repeats. A prime, so that it never lines up with an axis.
+_PATTERN_LENGTH = 65_521
 
 
 def spreads(
@@ -62,10 +64,10 @@ def _variants(case: Case, values: Mapping[int, Data], matmul_epsilon: float) -> 
     pairs = _PAIRS_WITH_STEPS if any(map(is_step, case.module.walk())) else _PAIRS
     for pair in range(pairs + 1 if nudger.amplitudes else 1):
         # The first pair leans all one way, as rounding errors in a long sum of like terms do.
-        patterns = [_pattern(random, value) if pair else np.ones(()) for value in nudger.amplitudes]
+        patterns = [_pattern(random, value) if pair else np.ones(1) for value in nudger.amplitudes]
         for sign in (1, -1) if nudger.amplitudes else (1,):
             factors = (
-                Data(np.broadcast_to(cast(1 + sign * amplitude * pattern, value.type.element), value.shape))
+                _tiled(cast(1 + sign * amplitude * pattern, value.type.element), value.shape)
                 for (value, amplitude), pattern in zip(nudger.amplitudes.items(), patterns)
             )
             yield Case(module, (*case.inputs, *factors), case.flags)
@@ -77,10 +79,14 @@ def _variants(case: Case, values: Mapping[int, Data], matmul_epsilon: float) -> 
 
 def _pattern(random: np.random.Generator, value: Value) -> Array:
     def draw() -> Array:
-        signs = random.integers(0, 2, value.shape, np.int8) * 2 - 1
-        return np.asarray(signs * (0.6 + 0.4 * random.random(value.shape, np.float32)), np.float64)
+        count = min(value.type.size, _PATTERN_LENGTH)
+        return np.asarray((random.integers(0, 2, count) * 2 - 1) * (0.6 + 0.4 * random.random(count)))
 
     return draw() + 1j * draw() if is_complex(value.type.element) else draw()
+
+
+def _tiled(pattern: Array, shape: Shape) -> Data:
+    return Data(np.broadcast_to(pattern.reshape(()), shape) if pattern.size == 1 else np.resize(pattern, shape))
 
 
 class _Nudger:

@@ -8,6 +8,7 @@ from reducer.backends import interpreter, registry
 from reducer.backends.base import Attempt, Backend, Broke, Ran, Settings, Unjudged
 from reducer.backends.pool import EngineFailed
 from reducer.backends.workspace import Workspace
+from reducer.backends.xla import Xla
 from reducer.dialects.retyping import with_elements_mapped
 from reducer.dialects.validity import complaints, is_onnx
 from reducer.ir.case import Case
@@ -21,6 +22,8 @@ PATIENT_SECONDS = 10.0
 #: `onnx.reference` loops in Python over the windows of a convolution or a pool.
 _ONNX_SECONDS_PER_ELEMENT = 2e-5
 _IREE_SECONDS = 1.0
+#: Below this, XLA's compile takes longer than its unoptimised code takes to run.
+_QUICK_XLA_ELEMENTS = 1 << 25
 
 
 @dataclass(frozen=True)
@@ -83,11 +86,7 @@ class References:
         }
 
     def run_on(self, backend: Backend, case: Case, attempt: Attempt) -> Answer | Unjudged:
-        flags = (
-            self.chosen_flags
-            if backend is self.chosen
-            else ("--iree-input-demote-f64-to-f32=false",) * (backend.name == "cpu")
-        )
+        flags = self.chosen_flags if backend is self.chosen else _flags(backend, case)
         attempt = Attempt(attempt.timeout, attempt.cancellation)
         try:
             outcome = backend.execute(replace(case, flags=flags), attempt)
@@ -123,6 +122,12 @@ class References:
             if backend.name != first and isinstance(found := self.run_on(backend, case, attempt), Answer):
                 return found
         return None
+
+
+def _flags(reference: Backend, case: Case) -> tuple[str, ...]:
+    if isinstance(reference, Xla) and sum(value.type.size for value in case.module.values()) < _QUICK_XLA_ELEMENTS:
+        return reference.flags_for_quick_compiles
+    return ("--iree-input-demote-f64-to-f32=false",) * (reference.name == "cpu")
 
 
 def _seconds(name: str, case: Case) -> float:

@@ -1,13 +1,18 @@
 """First guesses at the op that is at fault."""
 
 import re
+from collections.abc import Iterable, Iterator, Mapping
 
 from reducer.backends.base import Attempt, Ran
 from reducer.ir import edits
 from reducer.ir.case import Case
+from reducer.ir.data import Data
+from reducer.ir.graph import Op, Value
 from reducer.ir.printer import ops_on_lines
 from reducer.oracle.comparison import Comparison, allowance
 from reducer.oracle.judge import Oracle
+from reducer.oracle.recording import Values
+from reducer.oracle.references import Answer
 from reducer.oracle.verdict import Failure
 
 #: With fewer ops than this, bisecting costs no more than the probe.
@@ -32,33 +37,69 @@ def suspects(oracle: Oracle, case: Case, failure: Failure, attempt: Attempt) -> 
     return list(dict.fromkeys([*(id for id in located if any(op.id == id for op in ops)), *named]))
 
 
-def probe(case: Case, recorded: set[int]) -> Case:
+def probe(case: Case) -> Case:
     """The case with its intermediate values as results."""
-    ops = (op for op in case.module.body.ops if not op.is_constant)
-    values = [value for op in ops for value in op.results if value.id in recorded and value.type.size]
+    values = _sample(op for op in case.module.body.ops if not op.is_constant)
+    return case.edited(edits.returning(case.module, values))
+
+
+def is_worth_a_probe(ops: Iterable[Op]) -> bool:
+    return sum(not op.is_constant for op in ops) >= _WORTH_A_PROBE
+
+
+def _sample(ops: Iterable[Op]) -> list[Value]:
+    values = [value for op in ops for value in op.results if value.type.size]
     size = sum(value.type.size * value.type.dtype.itemsize for value in values)
     step = max(len(values) // _PROBED_VALUES, size // _PROBED_BYTES) + 1
-    return case.edited(edits.returning(case.module, values[::-step][::-1]))
+    return values[::-step][::-1]
 
 
 def _first_wrong_ops(oracle: Oracle, case: Case, attempt: Attempt) -> list[int]:
-    if sum(not op.is_constant for op in case.module.body.ops) < _WORTH_A_PROBE:
+    if not is_worth_a_probe(case.module.body.ops):
         return []
-    recorded = oracle.recorder.values(case, attempt)
-    probed = probe(case, set(recorded))
+    recorded, probed = oracle.recorder.values(case, attempt), probe(case)
     if not probed.module.body.returns or not isinstance(outcome := oracle.target.execute(probed, attempt), Ran):
         return []
     actual = {value.id: data for value, data in zip(probed.module.body.returns, outcome.results)}
-    errors: dict[int, float] = {}
-    found = []
-    for op in case.module.body.ops:
+    return list(dict.fromkeys(op.id for op, _ in _jumps(case.module.body.ops, recorded, actual)))
+
+
+def suspects_inside(oracle: Oracle, case: Case, loop: Op, attempt: Attempt) -> list[Value]:
+    """By the values of the last iteration. An op that reads only right values there is the best guess."""
+    body = loop.regions[1]
+    values = _sample(op for op in body.ops if not op.is_constant)
+    if not is_worth_a_probe(body.ops) or not values:
+        return []
+    wider = edits.with_more_carries(loop, values, case.module.fresh_ids())
+    starts = {start: Data.filled(start.shape, start.type.element, 0) for start in wider.operands[-len(values) :]}
+    module = edits.returning(edits.replace_op(case.module, loop, wider), wider.results[-len(values) :])
+    probed = case.edited(module, starts)
+    answer = oracle.references.answer(oracle.references.as_computed(probed), attempt)
+    if not isinstance(answer, Answer) or not isinstance(outcome := oracle.target.execute(probed, attempt), Ran):
+        return []
+    expected, actual = ({v.id: data for v, data in zip(values, side)} for side in (answer.results, outcome.results))
+    # What an earlier iteration got wrong comes back through the carries, and is no fault of those who read it.
+    tainted = {
+        argument.id: _error(expected[value.id], actual[value.id])
+        for argument, value in zip(body.arguments, body.returns)
+        if value.id in actual
+    }
+    jumps = (*_jumps(body.ops, expected, actual, tainted), *_jumps(body.ops, expected, actual))
+    return list(dict.fromkeys(value for _, value in jumps))
+
+
+def _jumps(
+    ops: Iterable[Op], expected: Values, actual: Values, known: Mapping[int, float] | None = None
+) -> Iterator[tuple[Op, Value]]:
+    errors = dict(known or {})
+    for op in ops:
         inherited = max((errors.get(value.id, 0) for value in op.uses), default=0)
         for value in op.results:
-            errors[value.id] = inherited
-            if value.id in actual:
-                errors[value.id] = Comparison(
-                    recorded[value.id], actual[value.id], allowance(recorded[value.id])
-                ).excess
-                if errors[value.id] > max(1, _JUMP * inherited):
-                    found.append(op.id)
-    return list(dict.fromkeys(found))
+            is_seen = value.id in actual and value.id in expected
+            errors[value.id] = _error(expected[value.id], actual[value.id]) if is_seen else inherited
+            if errors[value.id] > max(1, _JUMP * inherited):
+                yield op, value
+
+
+def _error(expected: Data, actual: Data) -> float:
+    return Comparison(expected, actual, allowance(expected)).excess

@@ -13,9 +13,6 @@ from reducer.ir.graph import Op, Value
 from reducer.passes.base import Edit, Situation, all_then_chunks, edit
 from reducer.passes.regions import tensor_level_ops
 
-#: Below this, constants slow a compile too little to spend one on moving them.
-_HEAVY_BYTES = 4 << 20
-_WEIGHT_ELEMENTS = 1024
 #: Pairs grow with the square, and only matter once little is left.
 _MERGED_AT_MOST = 12
 
@@ -28,15 +25,16 @@ def _loose_constants(s: Situation) -> list[Op]:
 
 def weights(s: Situation) -> Iterator[Edit]:
     """Turn a model's weights into arguments, so that no later candidate has to spell them out."""
-    heavy = {op: op.data for op in _loose_constants(s) if op.data and op.data.array.size > _WEIGHT_ELEMENTS}
-    if sum(data.array.nbytes for data in heavy.values() if not data.is_splat) > _HEAVY_BYTES:
-        yield Edit("all", partial(as_arguments, s.case, list(heavy)), keeps_values=True)
+    if heavy := s.case.heavy_constants:
+        yield Edit("all", partial(s.case.with_constants_as_arguments, heavy), keeps_values=True)
 
 
 def constants(s: Situation) -> Iterator[Edit]:
     """Turn constants into arguments, and arguments that hold a shape or an initial value into constants."""
     for chunk in all_then_chunks(_loose_constants(s), lambda op: op.id):
-        yield Edit(frozenset(op.id for op in chunk), partial(as_arguments, s.case, chunk), keeps_values=True)
+        yield Edit(
+            frozenset(op.id for op in chunk), partial(s.case.with_constants_as_arguments, chunk), keeps_values=True
+        )
     static = static_values(s.module)
     for values in all_then_chunks([v for v in s.module.body.arguments if v.id in static], lambda value: value.id):
         yield Edit(frozenset(value.id for value in values), partial(as_constants, s.case, values), keeps_values=True)
@@ -55,12 +53,6 @@ def _folded(s: Situation, values: Sequence[Value]) -> Case:
     ops = {value.id: edits.constant(next(ids), Value(next(ids), value.type), s.value(value)) for value in values}
     module = s.module.with_body(replace(body, ops=(*ops.values(), *body.ops)))
     return s.case.edited(edits.substitute(module, {id: op.result for id, op in ops.items()}))
-
-
-def as_arguments(case: Case, ops: Sequence[Op]) -> Case:
-    ids = {op.id for op in ops}
-    module = edits.rewrite_ops(case.module, lambda op: [] if op.id in ids else [op])
-    return case.edited(module, {op.result: case.known[op.result.id] for op in ops})
 
 
 def as_constants(case: Case, values: Sequence[Value]) -> Case:

@@ -57,6 +57,8 @@ class Situation:
     iterations: Callable[[Op], Sequence[Values]] = lambda op: ()
     #: The ids of top-level ops that are probably at fault.
     suspects: Callable[[], Sequence[int]] = tuple
+    #: The values in a top-level loop's body that are probably the first to be wrong.
+    suspects_inside: Callable[[Op], Sequence[Value]] = lambda op: ()
 
     @property
     def module(self) -> Module:

@@ -35,6 +35,20 @@ def suspects(s: Situation) -> Iterator[Edit]:
                 yield Edit(kept, partial(keeping, s, kept), keeps_values=True)
 
 
+def cones(s: Situation) -> Iterator[Edit]:
+    """Keep only what leads to one op; then cut out an op together with one that feeds it."""
+    everything = _computing(s)
+    if len(everything) > _FEW_OPS:
+        return
+    ids = frozenset(op.id for op in everything)
+    for op in everything:
+        kept = _neighbourhood(s, op.id, upstream=len(everything), downstream=0)
+        yield Edit(kept, partial(keeping, s, kept), keeps_values=True)
+    for op in everything:
+        for feeder in sorted(_neighbourhood(s, op.id, upstream=1, downstream=0) - {op.id}):
+            yield Edit((feeder, op.id), partial(keeping, s, ids - {feeder, op.id}), keeps_values=True)
+
+
 def recast(s: Situation) -> Iterator[Edit]:
     """Cut out single ops again, with a constant where there was an argument, and the reverse."""
     everything = _computing(s)

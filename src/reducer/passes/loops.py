@@ -71,17 +71,17 @@ def expose(s: Situation) -> Iterator[Edit]:
                     yield edit(value.id, _exposed, s, op, value)
 
 
+def inner_suspects(s: Situation) -> Iterator[Edit]:
+    """Keep of a loop only what leads to the first wrong value inside it."""
+    for op in s.module.body.ops:
+        for value in s.suspects_inside(op)[:3] if op.name == "stablehlo.while" else ():
+            yield edit(value.id, _exposed, s, op, value)
+
+
 def _exposed(s: Situation, op: Op, value: Value) -> Case:
-    ids = s.module.fresh_ids()
-    start, in_condition, in_body, result = (Value(next(ids), value.type) for _ in range(4))
-    condition, body = op.regions
-    regions = (
-        replace(condition, arguments=(*condition.arguments, in_condition)),
-        replace(body, arguments=(*body.arguments, in_body), returns=(*body.returns, value)),
-    )
-    wider = replace(op, operands=(*op.operands, start), results=(*op.results, result), regions=regions)
-    module = edits.returning(edits.replace_op(s.module, op, wider), [result])
-    return without_unused_lanes(s.case.edited(module, {start: inner_value(s, op, value)}))
+    wider = edits.with_more_carries(op, [value], s.module.fresh_ids())
+    module = edits.returning(edits.replace_op(s.module, op, wider), wider.results[-1:])
+    return without_unused_lanes(s.case.edited(module, {wider.operands[-1]: inner_value(s, op, value)}))
 
 
 def trips(s: Situation) -> Iterator[Edit]:

@@ -106,8 +106,13 @@ def static(s: Situation) -> Iterator[Edit]:
     dynamic = [(value, dims(value)[axis]) for value in s.module.values() for axis in sorted(value.type.dynamic)]
     if not dynamic:
         return
-    yield edit("all", _made_static, s.case, dynamic)
     ties = Ties(s.module)
+    # A size that follows from the data would be true of these inputs alone.
+    sources = (op for op in s.module.walk() if rule_for(op).sizes_follow_data)
+    of_data = {ties.size_class[dim] for op in sources for value in op.results for dim in dims(value)}
+    dynamic = [(value, dim) for value, dim in dynamic if ties.size_class[dim] not in of_data]
+    if dynamic:
+        yield edit("all", _made_static, s.case, dynamic)
     for root in dict.fromkeys(ties.axis_class[dim] for _, dim in dynamic):
         yield edit(root[:2], _made_static, s.case, [pair for pair in dynamic if ties.axis_class[pair[1]] == root])
 

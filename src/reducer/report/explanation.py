@@ -122,7 +122,9 @@ def _result(oracle: Oracle, held: Held, case: Case, attempt: Attempt) -> Result 
     if isinstance(verdict, Failure) and verdict.opinion is not Opinion.SIDES_WITH_TARGET:
         return "fails too" if held.signature.covers(verdict.signature) else "fails differently"
     # A difference that is merely excused says nothing either way.
-    return "passes" if isinstance(verdict, Passed) and not verdict.hides_much and not verdict.open_ops else None
+    if not isinstance(verdict, Passed) or verdict.hides_much or verdict.open_ops:
+        return None
+    return None if held.signature.kind == "mismatch" and oracle.references_differ(case, attempt) else "passes"
 
 
 def _removed(report: Report, original: Module) -> Iterator[str]:

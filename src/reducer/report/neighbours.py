@@ -73,7 +73,7 @@ def _attributes(case: Case, ops: list[Op]) -> Iterator[Neighbour]:
                 if value.id >= 0 and (simpler.operands[i:] or [OMITTED])[0] != value
             ]
             if changed:
-                name = changed[0]
+                name = min(changed, key=lambda name: "batching" not in name)
                 need = f"{name} = {_spelled(op, name)}"
                 change = (
                     f"with {name} = {_spelled(simpler, name)}" if name in simpler.attrs else f"with the default {name}"
@@ -168,7 +168,7 @@ def _circumstances(s: Situation) -> Iterator[Neighbour]:
             yield Neighbour(
                 "change",
                 f"with {other}",
-                f"{element} rather than {other}",
+                element,
                 with_elements_mapped(case, {element: other}),
             )
     for edit in shapes.static(s):

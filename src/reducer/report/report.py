@@ -46,7 +46,8 @@ class Explanation:
 
     @property
     def does_not_need(self) -> list[str]:
-        return [*self.removed, *(t.need for t in self.trials if t.group == "change" and t.outcome == "fails too")]
+        idle = (trial for trial in self.trials if trial.group == "change" and trial.outcome == "fails too")
+        return [*self.removed, *(f"{trial.need} ({trial.change} it fails too)" for trial in idle)]
 
 
 @dataclass(frozen=True)

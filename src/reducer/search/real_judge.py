@@ -1,12 +1,14 @@
 """Gives the search a real oracle, and the passes what that oracle has seen."""
 
+import math
 from functools import cache, partial
 
 from reducer.backends.base import Attempt, Cancellation
 from reducer.dialects.validity import is_onnx
 from reducer.ir.case import Case
+from reducer.ir.graph import Block, Op, Value
 from reducer.oracle.holding import Held
-from reducer.oracle.suspects import suspects
+from reducer.oracle.suspects import suspects, suspects_inside
 from reducer.oracle.verdict import Failure
 from reducer.passes.base import Situation
 from reducer.search.driver import Step
@@ -19,7 +21,8 @@ class RealJudge:
     def __init__(self, held: Held) -> None:
         self.held, self.oracle = held, held.oracle
         self.attempt = Attempt(held.timeout)
-        self._ops_at_last_probe: int | None = None
+        #: By the id of a loop, and under None for the top level.
+        self._ops_at_last_probe: dict[int | None, int] = {}
 
     def records(self, case: Case) -> bool:
         """A compile failure needs no values, but shapes that only a run reveals are worth having."""
@@ -40,7 +43,7 @@ class RealJudge:
         recorded = partial(recorder.values, case, self.attempt)
         return Situation(
             case,
-            runs=failure.signature.phase == "run" and all(value.id in recorded() for value in case.module.body.returns),
+            runs=failure.signature.phase == "run" and (failure.kind == "mismatch" or self._is_recorded(case)),
             compares=failure.kind == "mismatch",
             non_finite="non-finite" in failure.signature.symptoms,
             gains_are_slow=failure.kind == "hang",
@@ -49,21 +52,34 @@ class RealJudge:
             recorded=recorded if records else dict,
             iterations=lambda op: recorder.iterations(case, op, self.attempt) if records else (),
             suspects=cache(partial(self._suspects, best)),
+            suspects_inside=cache(partial(self._suspects_inside, best)),
         )
 
+    def _is_recorded(self, case: Case) -> bool:
+        recorded = self.oracle.recorder.values(case, self.attempt)
+        return all(value.id in recorded for value in case.module.body.returns)
+
     def _suspects(self, best: Step[Failure]) -> list[int]:
-        ops = len(best.case.module.body.ops)
-        if best.evidence.kind == "mismatch":
-            if self._ops_at_last_probe and ops * _SHRINK_BETWEEN_PROBES > self._ops_at_last_probe:
-                return []
-            self._ops_at_last_probe = ops
+        if best.evidence.kind == "mismatch" and not self._is_time_to_probe(None, best.case.module.body):
+            return []
         return suspects(self.oracle, best.case, best.evidence, self.attempt)
+
+    def _suspects_inside(self, best: Step[Failure], loop: Op) -> list[Value]:
+        if best.evidence.kind != "mismatch" or not self._is_time_to_probe(loop.id, loop.regions[1]):
+            return []
+        return suspects_inside(self.oracle, best.case, loop, self.attempt)
+
+    def _is_time_to_probe(self, place: int | None, block: Block) -> bool:
+        if len(block.ops) * _SHRINK_BETWEEN_PROBES > self._ops_at_last_probe.get(place, math.inf):
+            return False
+        self._ops_at_last_probe[place] = len(block.ops)
+        return True
 
     def still_fails(
         self, case: Case, best: Step[Failure], keeps_values: bool, cancellation: Cancellation
     ) -> Step[Failure] | None:
         attempt = Attempt(self.held.timeout, cancellation)
-        if keeps_values and self.records(best.case):
+        if keeps_values and self.records(best.case) and not case.module.helpers:
             self.oracle.recorder.inherit(case, self.oracle.recorder.values(best.case, self.attempt))
         failure = self.held.still_fails(case, best.evidence, keeps_values, cancellation)
         return failure and Step(self.sized(case, attempt), failure)

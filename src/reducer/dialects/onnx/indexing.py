@@ -11,6 +11,11 @@ from reducer.ir.graph import Op
 from reducer.ir.types import Array
 
 
+@rule("onnx", "Compress NonMaxSuppression NonZero Unique")
+class Selection(ExactOnnxRule):
+    sizes_follow_data = True
+
+
 class _Indexed(ExactOnnxRule):
     def index_ranges(self, op: Op) -> Iterator[IndexRange]:
         for size in op.operands[0].shape[setting(op, "axis") :][:1]:

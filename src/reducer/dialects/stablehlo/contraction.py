@@ -1,12 +1,27 @@
 """Dots and convolutions."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
 from reducer.dialects.relations import Dim, Sizes, dims, numbers, window_count, with_numbers
-from reducer.dialects.rule import ABSENT, RESULT, Gone, Relayout, Rounding, Rule, disorder, rule, spatial_names, without
+from reducer.dialects.rule import (
+    ABSENT,
+    RESULT,
+    Gone,
+    Hazard,
+    Relayout,
+    Rounding,
+    Rule,
+    disorder,
+    rule,
+    spatial_names,
+    without,
+)
 from reducer.ir.graph import Op, Value
+from reducer.ir.types import Array
 
 
 class Contraction(Rule):
@@ -65,6 +80,50 @@ class DotGeneral(Contraction):
 
     def unordered_axes(self, op: Op) -> Mapping[int, Sequence[int]]:
         return {0: op["lhs_contracting_dimensions"], 1: op["rhs_contracting_dimensions"]}
+
+
+@rule("stablehlo", "einsum unary_einsum")
+class Einsum(Contraction):
+    def relate(self, op: Op, s: Sizes) -> None:
+        by_letter = defaultdict(list)
+        for letters, value in zip(re.split(",|->", op["einsum_config"]), (*op.operands, op.result), strict=True):
+            for letter, dim in zip(letters, dims(value)):
+                by_letter[letter].append(dim)
+        for group in by_letter.values():
+            s.same(*group)
+        if "." in op["einsum_config"]:
+            s.pin_everything()
+
+    def drop(self, op: Op, gone: Gone) -> Op | None:
+        *given, result = (
+            "".join(without(letters, gone(value)))
+            for letters, value in zip(re.split(",|->", op["einsum_config"]), (*op.operands, op.result))
+        )
+        return op.with_attrs(einsum_config=f"{','.join(given)}->{result}")
+
+    def terms(self, op: Op) -> int:
+        return op.operands[0].type.size
+
+
+@rule("chlo", "ragged_dot")
+class RaggedDot(Contraction):
+    """In the form that `lax.ragged_dot` gives: [m, k] by [groups, k, n]."""
+
+    def relate(self, op: Op, s: Sizes) -> None:
+        if [value.rank for value in (*op.operands, op.result)] != [2, 3, 1, 2]:
+            s.pin_everything()
+            return
+        (rows, inner), (groups, other, columns), (counts,), result = map(dims, (*op.operands, op.result))
+        for pair in ((inner, other), (groups, counts), (rows, result[0]), (columns, result[1])):
+            s.equal(*pair)
+            s.keep(*pair)
+
+    def hazards(self, op: Op, operands: Sequence[Array], results: Sequence[Array]) -> Iterator[Hazard]:
+        if (operands[2] < 0).any() or operands[2].sum(-1).max(initial=0) > max(operands[0].shape):
+            yield Hazard("a ragged dot whose groups do not fit", undefined=True)
+
+    def terms(self, op: Op) -> int:
+        return max(op.operands[0].shape)
 
 
 def _roles(op: Op, position: int) -> tuple[tuple[int, ...], ...]:
@@ -138,6 +197,30 @@ class Convolution(Contraction):
     def terms(self, op: Op) -> int:
         kernel = op.operands[1]
         return kernel.type.size // max(kernel.shape[op["kernel_output_feature_dimension"]], 1)
+
+
+@rule("stablehlo", "dynamic_conv")
+class DynamicConvolution(Convolution):
+    """The padding is an operand. Unless it is a constant, the spatial sizes stay."""
+
+    def relate(self, op: Op, s: Sizes) -> None:
+        producer = s.module.producers.get(op.operands[2].id)
+        space = [
+            dims(_value(op, i))[axis]
+            for i, names in _LAYOUTS.items()
+            for name in names
+            if "spatial" in name
+            for axis in op[name]
+        ]
+        s.pin(op.operands[2])
+        s.keep(*space)
+        if producer and producer.data:
+            super().relate(op.with_attrs(padding=producer.data.array.tolist()), s)
+        else:
+            s.pin_everything()
+
+    def static_operands(self, op: Op) -> Iterable[Value]:
+        return op.operands[2:]
 
 
 def _value(op: Op, position: int) -> Value:

@@ -1,6 +1,6 @@
 """Ops that read or write at positions that an operand gives."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -187,6 +187,24 @@ class Gather(_Indexed):
         view = self.view(op)
         sizes = (min(view.window_size(axis), size) for axis, size in enumerate(view.operand.shape))
         return op.with_attrs(slice_sizes=tuple(sizes))
+
+
+@rule("stablehlo", "dynamic_gather")
+class DynamicGather(Gather):
+    """The slice sizes are an operand."""
+
+    def relate(self, op: Op, s: Sizes) -> None:
+        super().relate(op, s)
+        window_of = self.view(op).window_of
+        axes = range(op.operands[0].rank)
+        s.keep(*dims(op.operands[0]))
+        s.spelled_by(op.operands[2], [dims(op.result)[window_of[a]] if a in window_of else s.number(1) for a in axes])
+
+    def refit(self, op: Op) -> Op:
+        return op
+
+    def static_operands(self, op: Op) -> Iterable[Value]:
+        return op.operands[2:]
 
 
 @rule("stablehlo", "scatter")

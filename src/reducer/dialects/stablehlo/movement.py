@@ -21,6 +21,7 @@ from reducer.ir.graph import Op, Value
 from reducer.ir.types import Array
 
 
+@rule("chlo", "constant")
 @rule("stablehlo", "constant")
 class Constant(Exact):
     def relate(self, op: Op, s: Sizes) -> None:
