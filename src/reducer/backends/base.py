@@ -136,6 +136,10 @@ class Backend:
         """The element types that the compiler replaces by design."""
         return {}
 
+    def runnable(self, case: Case) -> Case:
+        """For a case that compiles but cannot be called as it stands: the same computation, in a form that can."""
+        return case
+
     def rule_out_usage_error(self, case: Case, attempt: Attempt, first: Broke) -> None:
         """Called after a compile error. Raises `BadInput` if the module's meaning is not what caused it."""
 

@@ -3,8 +3,8 @@
 import os
 import shlex
 import shutil
+import signal
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -52,7 +52,8 @@ class _Command(Backend):
         shutil.copyfile(attempt.source, path) if attempt.source else self.write(case.module, path)
         npz.save(path.with_name("inputs.npz"), "arg", case.inputs)
 
-    def _run(self, arguments: list[Path], attempt: Attempt, env: dict[str, str]) -> process.Finished:
+    def _run(self, arguments: list[Path], case: Case, attempt: Attempt, **env: str) -> process.Finished:
+        env["REDUCE_REPRO_FLAGS"] = shlex.join(case.flags)
         self.compiles += 1
         with self.working():
             command = [*self.words, *arguments]
@@ -61,33 +62,27 @@ class _Command(Backend):
 
 class Runner(_Command):
     def execute(self, case: Case, attempt: Attempt) -> Outcome:
-        for wait in _RETRY_WAITS:
-            if not isinstance(outcome := self._once(case, attempt), Unjudged):
-                return outcome
+        for wait in (0, *_RETRY_WAITS):
             time.sleep(wait)
-        return self._once(case, attempt)
+            with self.workspace.subfolder() as folder:
+                files = [folder / name for name in ("module.mlir", "inputs.npz", "outputs.npz")]
+                self._write(case, attempt, files[0])
+                done = self._run(files, case, attempt, REDUCE_REPRO_COMPILED=str(folder / "compiled"))
+                if done.status not in _COULD_NOT_JUDGE:
+                    return self._outcome(done, case, attempt, folder)
+        return Unjudged(f"the runner could not judge it (exit {done.status}): {done.output.strip()[-300:]}")
 
-    def _once(self, case: Case, attempt: Attempt) -> Outcome:
-        with self.workspace.subfolder() as folder:
-            files = [folder / name for name in ("module.mlir", "inputs.npz", "outputs.npz")]
-            self._write(case, attempt, files[0])
-            env = {"REDUCE_REPRO_COMPILED": str(folder / "compiled"), "REDUCE_REPRO_FLAGS": shlex.join(case.flags)}
-            done = self._run(files, attempt, env)
-            done = replace(done, output=done.output.replace(f"{folder}/", ""))
+    def _outcome(self, done: process.Finished, case: Case, attempt: Attempt, folder: Path) -> Outcome:
+        if done.status != 0:
+            status = 128 - done.status if done.status and 128 < done.status <= 128 + signal.NSIG else done.status
             phase: Phase = "run" if (folder / "compiled").exists() else "compile"
-            if done.status in _COULD_NOT_JUDGE:
-                return Unjudged(f"the runner could not judge it (exit {done.status}): {done.output.strip()[-300:]}")
-            if done.status != 0:
-                by_signal = done.status is not None and 128 < done.status <= 128 + 64
-                return replace(done, status=128 - done.status if by_signal and done.status else done.status).failure(
-                    phase
-                )
-            if attempt.compile_only:
-                return Compiled()
-            try:
-                return Ran(npz.load_results(files[2], [value.type for value in case.module.body.returns]))
-            except BadInput as error:
-                return Unjudged(f"the runner exited with 0, but {error}")
+            return process.Finished(status, done.output.replace(f"{folder}/", "")).failure(phase)
+        if attempt.compile_only:
+            return Compiled()
+        try:
+            return Ran(npz.load_results(folder / "outputs.npz", [value.type for value in case.module.body.returns]))
+        except BadInput as error:
+            return Unjudged(f"the runner exited with 0, but {error}")
 
 
 class Test(_Command):
@@ -109,7 +104,7 @@ class Test(_Command):
             self._write(case, attempt, folder / self.file_name)
             for index, data in enumerate(case.inputs):
                 np.save(folder / f"arg{index}.npy", storable(data.array))
-            done = self._run([folder / self.file_name], attempt, {"REDUCE_REPRO_FLAGS": shlex.join(case.flags)})
+            done = self._run([folder / self.file_name], case, attempt)
         self.last_output = f"exit status {done.status}\n{done.output}".rstrip()
         if done.status is None or done.status < 0 or done.status in (125, 126, 127):
             return Unjudged(f"the test did not come to an answer: {self.last_output[:300]}")

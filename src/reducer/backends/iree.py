@@ -19,6 +19,8 @@ from reducer.backends.base import Attempt, Backend, Broke, Compiled, Outcome, Ra
 from reducer.backends.iree_toolchain import PLATFORMS, Toolchain
 from reducer.backends.workspace import Workspace
 from reducer.dialects import sharding
+from reducer.dialects.retyping import with_elements_mapped
+from reducer.dialects.validity import complaints
 from reducer.errors import BadInput
 from reducer.ir import portable
 from reducer.ir.case import Case
@@ -112,6 +114,15 @@ class Iree(Backend):
         tables = [table for name, (default, table) in _TYPE_FLAGS.items() if given.get(name, default)]
         merged = {old: new for table in tables for old, new in table.items()}
         return {old: merged.get(new, new) if bit_width(new) < bit_width(old) else new for old, new in merged.items()}
+
+    def _has_stale_signature(self, case: Case) -> bool:
+        """In a torch module IREE changes the element types inside, and then checks callers against the old ones."""
+        body, narrowing = case.module.body, self.narrowing(case.flags)
+        return case.module.is_torch and any(value.type.element in narrowing for value in body.arguments + body.returns)
+
+    def runnable(self, case: Case) -> Case:
+        narrowed = with_elements_mapped(case, self.narrowing(case.flags)) if self._has_stale_signature(case) else case
+        return case if complaints(narrowed.module).keys() - complaints(case.module).keys() else narrowed
 
     def compile_flags(self, flags: tuple[str, ...]) -> list[str]:
         """Ours, except where the user's say the same thing, and then the user's."""
@@ -235,6 +246,8 @@ class Iree(Backend):
         body = case.module.body
         if not all(value.type.is_tensor for value in body.arguments + body.returns):
             return Unjudged("only a function of tensors can be run")
+        if self._has_stale_signature(case):
+            return Unjudged("IREE cannot call a torch function on f64; try --flag=--iree-input-demote-f64-to-f32=false")
         arguments, results = self.io_types(case, binary)
         inputs = [as_element(data, type.element) for data, type in zip(case.inputs, arguments)]
         stored = [iree_values.packed(data) for data in inputs]

@@ -75,7 +75,7 @@ class Toolchain:
         return next((place / tool for place in places if os.access(place / tool, os.X_OK)), None)
 
     def _ask(self, tool: Path, *arguments: str) -> str:
-        return process.run(self.workspace, [tool, *arguments], Attempt(60), self.env).output
+        return process.run(self.workspace, [tool, *arguments], Attempt(60), self.env, kept_bytes=1 << 24).output
 
     @cached_property
     def version(self) -> str:

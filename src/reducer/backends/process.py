@@ -43,6 +43,7 @@ def run(
     attempt: Attempt,
     env: Mapping[str, str] | None = None,
     cwd: Path | None = None,
+    kept_bytes: int = _KEPT_BYTES,
 ) -> Finished:
     attempt.cancellation.check()
     log = workspace.path(".log")
@@ -64,16 +65,16 @@ def run(
     try:
         with attempt.cancellation.stopping(stop):
             status = process.wait()
-        return Finished(None if timed_out.is_set() else status, read_log(log))
+        return Finished(None if timed_out.is_set() else status, read_log(log, 0, kept_bytes))
     finally:
         timer.cancel()
         workspace.reap(process)
         log.unlink(missing_ok=True)
 
 
-def read_log(path: Path, start: int = 0) -> str:
+def read_log(path: Path, start: int = 0, kept_bytes: int = _KEPT_BYTES) -> str:
     with path.open("rb") as file:
         file.seek(start)
-        head = file.read(_KEPT_BYTES)
-        file.seek(max(path.stat().st_size - _KEPT_BYTES, file.tell()))
+        head = file.read(kept_bytes)
+        file.seek(max(path.stat().st_size - kept_bytes, file.tell()))
         return (head + file.read()).decode(errors="replace")

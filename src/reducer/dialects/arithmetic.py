@@ -40,7 +40,8 @@ def conversion_hazards(source: Array, element: str) -> Iterator[Hazard]:
         if (outside := ~((np.trunc(values) >= float(low)) & (np.trunc(values) < float(high + 1)))).any():
             yield Hazard(f"a float-to-integer conversion that overflows {element}", mask=outside)
     elif is_float(element) and bit_width(element) <= 8:
-        if (outside := np.abs(values) > float(ml_dtypes.finfo(DTYPES[element]).max)).any():
+        outside = np.abs(values) > float(ml_dtypes.finfo(DTYPES[element]).max)
+        if outside.any():
             yield Hazard(f"a conversion that overflows {element}", mask=outside)
 
 

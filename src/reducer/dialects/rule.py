@@ -71,6 +71,10 @@ class Rule:
     def relate(self, op: Op, s: Sizes) -> None:
         s.pin_everything()
 
+    def complaint(self, op: Op) -> str | None:
+        """What the spec forbids and MLIR's verifier lets through."""
+        return None
+
     def refit(self, op: Op) -> Op:
         """Brings the attributes in line with new types, where `Sizes.mirror` cannot."""
         return op

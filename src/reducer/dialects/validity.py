@@ -1,5 +1,6 @@
 """Whether a module is valid, and its normal form."""
 
+from reducer.dialects import rule_for
 from reducer.ir.graph import Module
 from reducer.ir.mlir import InvalidModule
 from reducer.ir.printer import printed
@@ -26,9 +27,4 @@ def complaints(module: Module) -> dict[int, str]:
         printed(module).outline  # noqa: B018
     except InvalidModule as error:
         return {WHOLE_MODULE: str(error)}
-    if not is_onnx(module):
-        return {}
-    # MLIR takes any `torch.operator` on trust.
-    from reducer.dialects.onnx.inference import complaint
-
-    return {op.id: found for op in module.walk() if (found := complaint(op))}
+    return {op.id: found for op in module.walk() if (found := rule_for(op).complaint(op))}

@@ -59,6 +59,9 @@ class FirstLook:
             if not seen:
                 self._prepare(case, will_reduce)
             outcome = self._outcome(case) if seen else self._first_outcome(case)
+            if isinstance(outcome, Unjudged) and (runnable := self.target.runnable(case)) is not case:
+                self.attempt = replace(self.attempt, source=None)
+                case, outcome = runnable, self._outcome(runnable)
             verdict = self._verdict(case, outcome)
             if (
                 isinstance(verdict, Passed)
@@ -144,9 +147,8 @@ class FirstLook:
             )
         elif changed := {v.type.element for v in case.module.values()} & self.target.narrowing(case.flags).keys():
             narrowing = self.target.narrowing(case.flags)
-            self.setup.notice(
-                f"{self.target.name} computes {', '.join(f'{e} as {narrowing[e]}' for e in sorted(changed))}, and is judged so"
-            )
+            changes = ", ".join(f"{element} as {narrowing[element]}" for element in sorted(changed))
+            self.setup.notice(f"{self.target.name} computes {changes}, and is judged so")
         return outcome
 
     def _compile_probe(self, case: Case) -> None:
@@ -161,7 +163,7 @@ class FirstLook:
         return verdict
 
     def _closer_look(self, case: Case, excuse: Passed) -> tuple[Case, Verdict]:
-        """A real fault can hide behind an excuse. It shows once the open ops are cut out, or in an intermediate value."""
+        """A real fault can hide behind an excuse. It shows without the open ops, or in an intermediate value."""
         flat, attempt = case.flat, replace(self.attempt, source=None)
         values = self.oracle.recorder.values(flat, attempt)
         others = {op.id for op in flat.module.body.ops if not op.is_constant} - excuse.open_ops
@@ -211,7 +213,8 @@ class FirstLook:
         empty = Case(empty.module.with_body(replace(empty.module.body, arguments=(), ops=())), (), case.flags)
         if isinstance(self.target.execute(empty, replace(self.attempt, source=None)), Broke):
             raise BadInput(
-                "the test also accepts an empty module, so it does not identify the failure; make it check the message or the values"
+                "the test also accepts an empty module, so it does not identify the failure; "
+                "make it check the message or the values"
             )
 
 

@@ -18,7 +18,7 @@ def imported(
     """The torch-onnx file, and notices."""
     output = workspace.path(".mlir")
     options = [model.absolute(), "-o", output, *(["--opset-version", opset_version] if opset_version else [])]
-    notices = []
+    notices: list[str] = []
     if toolchain:
         python = toolchain.absolute() / "bin/python"
         if (

@@ -78,7 +78,7 @@ class _Loader:
                 return self.from_text(path.read_bytes().decode(encoding, errors="replace").encode())
             if head.startswith(portable.BYTECODE_MAGIC):
                 return self.from_bytecode(path.read_bytes())
-            if re.match(rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42]", head) or self.name.endswith(".onnx"):
+            if re.match(rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42]", head) or path.suffix == ".onnx":
                 imported, self.notices = onnx_import.imported(
                     path, self.options.toolchain, self.options.opset_version, self.workspace
                 )

@@ -41,7 +41,7 @@ class References:
         chosen_flags: tuple[str, ...] = (),
     ) -> None:
         self.target, self.workspace = target, workspace
-        self.chosen = chosen and registry.backend(chosen, workspace, is_reference=True)
+        self.chosen = registry.backend(chosen, workspace, is_reference=True) if chosen else None
         self.chosen_flags = chosen_flags
         self._automatic: dict[str, Backend] = {}
         self._lock = threading.Lock()

@@ -67,7 +67,7 @@ class Signature:
             return f"wrong {' and '.join(sorted(self.symptoms))}".replace("wrong non-finite", "non-finite")
         if self.kind == "hang":
             return f"the {self.phase} does not end"
-        return ": ".join(filter(None, (self.signal and self.signal_name, self.message))) or self.kind
+        return ": ".join(filter(None, (self.signal_name * bool(self.signal), self.message))) or self.kind
 
     def fragments(self) -> list[str]:
         """Text that the diagnostics of this failure contain, letter for letter."""

@@ -11,7 +11,7 @@ from reducer.ir.graph import Op, Value
 from reducer.passes.base import Edit, Situation, chunks
 
 #: Up to this many ops, a second way to cut each one is worth a compile.
-_FEW_OPS = 12
+_FEW_OPS = 8
 #: Larger values come in as arguments even if they were constant, to keep the text short.
 _FOLDED_ELEMENTS = 1024
 
@@ -38,13 +38,13 @@ def suspects(s: Situation) -> Iterator[Edit]:
 def cones(s: Situation) -> Iterator[Edit]:
     """Keep only what leads to one op; then cut out an op together with one that feeds it."""
     everything = _computing(s)
-    if len(everything) > _FEW_OPS:
+    if len(everything) > 2 * _FEW_OPS:
         return
     ids = frozenset(op.id for op in everything)
     for op in everything:
         kept = _neighbourhood(s, op.id, upstream=len(everything), downstream=0)
         yield Edit(kept, partial(keeping, s, kept), keeps_values=True)
-    for op in everything:
+    for op in everything if len(everything) <= _FEW_OPS else ():
         for feeder in sorted(_neighbourhood(s, op.id, upstream=1, downstream=0) - {op.id}):
             yield Edit((feeder, op.id), partial(keeping, s, ids - {feeder, op.id}), keeps_values=True)
 

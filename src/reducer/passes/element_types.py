@@ -35,7 +35,8 @@ def _connected(module: Module) -> list[list[Value]]:
     """Values of one element type that meet in an op."""
     classes = Classes()
     for op in module.walk():
-        blocks = [*op.regions, *([function.body] if (function := edits.callee(module, op)) else [])]
+        callee = edits.callee(module, op)
+        blocks = [callee.body] if callee else op.regions
         by_element = defaultdict(list)
         for value in (*op.operands, *op.results, *(v for block in blocks for v in block.arguments + block.returns)):
             by_element[value.type.element].append(Dim(value.id, 0, 0))

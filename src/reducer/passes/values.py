@@ -79,7 +79,7 @@ def _single_elements(data: Data) -> Iterator[tuple[tuple[int, ...], int]]:
     plain_enough = value_cost(Data(np.float32(-max(_DIGITS, data.array.size))))
     for index in np.ndindex(data.shape):
         if costs[index] > plain_enough:
-            value = now[index].real
+            value = float(now[index].real)
             near = (
                 [round(value), int(math.copysign(2 ** int(math.log2(abs(value) or 1)), value))]
                 if np.isfinite(value)

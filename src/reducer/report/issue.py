@@ -126,7 +126,7 @@ def _facts(report: Report) -> str:
     facts = {
         **report.versions(),
         "target": report.target.name,
-        **{name: described[name] for name in ("chip", "device") if name in described},
+        **{name: text for name, text in described.items() if name in ("chip", "device")},
         "flags": " ".join((*report.case.flags, *report.target.settings.run_flags)) or "none",
         "reduced": f"from {report.before} to {report.after}" + " (not finished)" * (report.status != "reduced"),
     }
@@ -136,7 +136,8 @@ def _facts(report: Report) -> str:
 def _attachment(report: Report, folder: Path) -> str:
     size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
     too_large = " It may be over GitHub's limit of 25 MB." * (size > _ATTACHMENT_BYTES)
-    return f"repro.zip holds the module, its data and `repro.sh`, which exits 1 while the bug is present.{too_large} {privacy(report)}"
+    holds = "repro.zip holds the module, its data and `repro.sh`, which exits 1 while the bug is present."
+    return f"{holds}{too_large} {privacy(report)}"
 
 
 def privacy(report: Report) -> str:

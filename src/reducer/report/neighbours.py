@@ -20,19 +20,19 @@ from reducer.passes.base import Situation
 
 #: Ops that take the same operands, and so can stand in for each other.
 _FAMILIES = [
-    family.split()
-    for family in (
-        "stablehlo.add stablehlo.maximum stablehlo.multiply stablehlo.minimum stablehlo.subtract stablehlo.divide stablehlo.power",
-        "stablehlo.exponential stablehlo.tanh stablehlo.sine stablehlo.cosine stablehlo.log stablehlo.sqrt stablehlo.rsqrt stablehlo.logistic",
-        "stablehlo.floor stablehlo.ceil stablehlo.round_nearest_even stablehlo.round_nearest_afz",
-        "stablehlo.and stablehlo.or stablehlo.xor",
-        "stablehlo.shift_left stablehlo.shift_right_logical stablehlo.shift_right_arithmetic",
-        "onnx.Add onnx.Mul onnx.Sub onnx.Div",
-        "onnx.Relu onnx.Tanh onnx.Sigmoid onnx.Exp onnx.Erf",
-        "onnx.MaxPool onnx.AveragePool",
-        "onnx.ArgMax onnx.ArgMin",
-        "onnx.Softmax onnx.LogSoftmax",
-        "onnx.ReduceMax onnx.ReduceMin onnx.ReduceMean onnx.ReduceProd onnx.ReduceSum",
+    [f"{dialect}.{name}" for name in names.split()]
+    for dialect, names in (
+        ("stablehlo", "add maximum multiply minimum subtract divide power"),
+        ("stablehlo", "exponential tanh sine cosine log sqrt rsqrt logistic"),
+        ("stablehlo", "floor ceil round_nearest_even round_nearest_afz"),
+        ("stablehlo", "and or xor"),
+        ("stablehlo", "shift_left shift_right_logical shift_right_arithmetic"),
+        ("onnx", "Add Mul Sub Div"),
+        ("onnx", "Relu Tanh Sigmoid Exp Erf"),
+        ("onnx", "MaxPool AveragePool"),
+        ("onnx", "ArgMax ArgMin"),
+        ("onnx", "Softmax LogSoftmax"),
+        ("onnx", "ReduceMax ReduceMin ReduceMean ReduceProd ReduceSum"),
     )
 ]
 _SIBLINGS = 2

@@ -69,9 +69,8 @@ def _ending(report: Report, also: str = "") -> list[str]:
     else:
         tests = [f"died_of {signature.signal}"] if signature.signal else []
         if match is not None:
-            tests.append(
-                f"python3 -c 'import re, sys; sys.exit(not re.search(sys.argv[1], sys.stdin.read()))' {shlex.quote(match)} <\"$work/log\""
-            )
+            search = "import re, sys; sys.exit(not re.search(sys.argv[1], sys.stdin.read()))"
+            tests.append(f'{shlex.join(["python3", "-c", search, match])} <"$work/log"')
         elif " < " not in signature.message:
             # Stack frames have names only where a symboliser is installed.
             tests += (f"said {shlex.quote(fragment)}" for fragment in signature.fragments())
@@ -109,7 +108,9 @@ def _for_iree(report: Report, target: Iree) -> list[str]:
     if len(spellings) > 1 and (used := next((name for name in spellings if f"--{name}=" in flags), None)):
         lines += [
             "# Releases differ in what they call this flag.",
-            f'for chip_flag in {" ".join(spellings)}; do iree-compile --help-hidden | grep -q -e "--$chip_flag=" && break; done',
+            f"for chip_flag in {' '.join(spellings)}; do",
+            '  iree-compile --help-hidden | grep -q -e "--$chip_flag=" && break',
+            "done",
         ]
         flags = flags.replace(f"--{used}=", '--"$chip_flag"=')
     compile = f'iree-compile repro.mlir {flags} -o "$work/repro.vmfb"'
@@ -145,7 +146,8 @@ def _for_xla(report: Report) -> list[str]:
 
 def _for_runner(report: Report, target: Runner) -> list[str]:
     lines = [
-        f'export REDUCE_REPRO_COMPILED="$work/compiled" REDUCE_REPRO_FLAGS={shlex.quote(shlex.join(report.case.flags))}',
+        'export REDUCE_REPRO_COMPILED="$work/compiled"',
+        f"export REDUCE_REPRO_FLAGS={shlex.quote(shlex.join(report.case.flags))}",
         'cp repro.mlir "$work/module.mlir" && cp inputs.npz "$work" && here=$PWD && cd "$work" || exit 125',
         _step(report, f'{target.location()} "$work/module.mlir" "$work/inputs.npz" "$work/outputs.npz"'),
         'cd "$here" || exit 125',

@@ -27,14 +27,15 @@ _SYMPTOMS = {
 
 def account(failure: Failure, target: str, rate: Rate) -> str:
     """The failure in one line."""
-    return f"{failure.kind} on {target}: {_detail(failure)}{f' (in {rate})' * rate.is_flaky}"
+    what = "the test accepts it" if failure.kind == "test" else f"{failure.kind} on {target}: {_detail(failure)}"
+    return what + f" (in {rate})" * rate.is_flaky
 
 
 def _detail(failure: Failure) -> str:
     if failure.kind.endswith("error"):
         return headline(failure.diagnostics)[:240]
     if failure.kind != "mismatch":
-        return "the test accepts it" if failure.kind == "test" else str(failure.signature)
+        return str(failure.signature)
     position, index = next(iter(failure.wrong.items()))
     comparison = failure.comparisons[position]
     agreeing = f" and {failure.second_reference} give" if failure.opinion is Opinion.AGREES else " gives"

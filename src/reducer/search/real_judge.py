@@ -82,4 +82,4 @@ class RealJudge:
         if keeps_values and self.records(best.case) and not case.module.helpers:
             self.oracle.recorder.inherit(case, self.oracle.recorder.values(best.case, self.attempt))
         failure = self.held.still_fails(case, best.evidence, keeps_values, cancellation)
-        return failure and Step(self.sized(case, attempt), failure)
+        return Step(self.sized(case, attempt), failure) if failure else None

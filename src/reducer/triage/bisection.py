@@ -54,10 +54,10 @@ class Bisection:
         return [
             f"First bad release: {project} {earlier.bad.version}; {earlier.good.version} is good.{_gap(earlier)}"
             if earlier.good
-            else f"No earlier release was found to be good; the oldest that shows it is {project} {earlier.bad.version}.",
+            else f"No good release was found before it; the oldest bad one is {project} {earlier.bad.version}.",
             f"First fixed release: {project} {later.good.version}; {later.bad.version} is bad.{_gap(later)}"
             if later.good
-            else f"No later release was found to fix it; the newest that shows it is {project} {later.bad.version}.",
+            else f"No fixed release was found; the newest bad one is {project} {later.bad.version}.",
         ]
 
 

@@ -28,7 +28,7 @@ class Cluster:
         except ImportError:
             raise BadInput("--scheduler needs Dask; install reduce-repro with its extra `cluster`") from None
         try:
-            self.client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+            self.client = distributed.Client(address, timeout=_CONNECT_SECONDS)
         except (OSError, ValueError) as error:
             raise CannotJudge(f"cannot reach the Dask scheduler at {address}: {error}") from None
         self._wait = distributed.wait

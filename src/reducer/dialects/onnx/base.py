@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from reducer.dialects.onnx import schemas
-from reducer.dialects.onnx.inference import Rejected, infer
+from reducer.dialects.onnx.inference import Rejected, complaint, infer
 from reducer.dialects.onnx.operands import static_positions
 from reducer.dialects.relations import Dim, Sizes, dims, numbers, with_numbers
 from reducer.dialects.rule import ABSENT, Gone, Hazard, Rounding, Rule, renumbered, rule
@@ -73,6 +73,10 @@ class OnnxRule(Rule):
 
     def relate_sizes(self, op: Op, s: Sizes) -> None:
         relate_by_inference(op, s)
+
+    def complaint(self, op: Op) -> str | None:
+        # MLIR takes any `torch.operator` on trust.
+        return complaint(op)
 
     def drop(self, op: Op, gone: Gone) -> Op | None:
         source = next(iter(tensors(op)), op.result)

@@ -78,8 +78,6 @@ def _infer(
 
 def complaint(op: Op) -> str | None:
     """Why the op is not valid ONNX, as far as its types tell."""
-    if not op.name.startswith("onnx."):
-        return None
     try:
         inferred = infer(op, [value.type for value in op.operands])
     except Rejected as error:

@@ -8,7 +8,7 @@ from reducer.dialects import arithmetic, sharding
 from reducer.dialects.relations import Sizes, dims
 from reducer.dialects.rule import ABSENT, Exact, Hazard, Rounding, Rule, rule
 from reducer.ir.graph import Op
-from reducer.ir.types import Array, is_complex, is_float
+from reducer.ir.types import Array, bit_width, is_complex, is_float
 
 
 @rule(
@@ -83,6 +83,10 @@ class Convert(Elementwise):
 
 @rule("stablehlo", "bitcast_convert")
 class Bitcast(Exact):
+    def complaint(self, op: Op) -> str | None:
+        bits = {v.type.size * bit_width(v.type.element) for v in (*op.operands, *op.results) if v.type.is_tensor}
+        return "bitcast_convert changes the number of bits" if len(bits) > 1 else None
+
     def relate(self, op: Op, s: Sizes) -> None:
         narrow, wide = sorted((dims(op.operands[0]), dims(op.result)), key=len)
         for pair in zip(narrow, wide):
