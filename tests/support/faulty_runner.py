@@ -1,0 +1,28 @@
+"""A `--runner` with INJECTED faults, on the interpreter that the stand-ins use. Usage: FAULT OP FILES..."""
+
+import random
+import runpy
+import sys
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from jaxlib.mlir import ir
+from jaxlib.mlir.dialects import stablehlo
+
+stand_ins = runpy.run_path(str(Path(__file__).parents[2] / "examples/stand-ins/runner.py"))
+
+
+def scaled(factor, name, module):
+    for op in list(stand_ins["walk"](module)):
+        if op.name == f"stablehlo.{name}":
+            result = op.results[0]
+            with ir.InsertionPoint.after(op):
+                wrong = stablehlo.multiply(result, stand_ins["constant"](np.full(result.type.shape, factor, "f4")))
+            result.replace_all_uses_except(wrong, wrong.owner.operation)
+
+
+fault, name, *files = sys.argv[1:]
+factor = {"one-percent": 1.01, "one-run-in-three": random.choice([1, 1, 2])}[fault]
+stand_ins["FAULTS"][fault] = partial(scaled, factor, name)
+stand_ins["main"](fault, *files)

@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+
+from reducer.ir.data import Data, cast
+from reducer.oracle.comparison import Comparison, Tolerance, allowance
+from reducer.oracle.flakiness import Rate
+
+NAN, INF = float("nan"), float("inf")
+
+
+@pytest.mark.parametrize(
+    ("element", "expected", "actual", "symptoms"),
+    [
+        ("i64", [2**60], [2**60 + 1], {"value"}),
+        ("i1", [1], [0], {"value"}),
+        ("f32", [1, 1e-3], [1.00001, 1.00001e-3], set()),
+        ("f32", [1], [1.001], {"value"}),
+        ("f64", [1], [1.0000001], {"value"}),
+        ("bf16", [1], [1.008], set()),
+        ("bf16", [1], [1.1], {"value"}),
+        ("f32", [NAN, INF, 0.0], [NAN, INF, -0.0], set()),
+        ("f32", [3e38], [INF], {"non-finite"}),
+        ("f32", [1, 2], [NAN, 3], {"non-finite", "value"}),
+        ("f32", [1, 2], [1], {"shape"}),
+        ("f32", [], [], set()),
+        ("complex<f32>", [1 + 1j], [1 - 1j], {"value"}),
+    ],
+)
+def test_what_counts_as_wrong(element, expected, actual, symptoms):
+    expected, actual = Data(cast(expected, element)), Data(cast(actual, element))
+    assert Comparison(expected, actual, allowance(expected)).symptoms == symptoms
+
+
+def test_the_users_tolerance_takes_the_place_of_ours():
+    expected = Data(np.float32([10, 0]))
+    assert allowance(expected, Tolerance(rtol=0.5, atol=1)).tolist() == [6, 1]
+
+
+@pytest.mark.parametrize(("period", "is_kept"), [(1, True), (3, True), (10, False)])
+def test_a_flaky_failure_must_keep_its_rate(period, is_kept):
+    runs = iter(range(1000))
+    assert Rate(10, 30).is_kept_by(lambda: next(runs) % period == 0) == is_kept
