@@ -36,7 +36,7 @@ OPS = [
     (X, "int64[3] s = {0, -1, 4}", "Reshape(x, s)", "f32 -> f32"),
     ("float[6,1] x", "int64[3] s = {3, 1, 7}", "Expand(x, s)", "f32 -> f32"),
     (
-        X, "int64[2] s = {1, 7}, int64[2] e = {8, 0}, int64[2] a = {2, 3}, int64[2] t = {2, -3}", "Slice(x, s, e, a, t)",
+        X, "int64[2] s={1, 7}, int64[2] e={8, 0}, int64[2] a={2, 3}, int64[2] t={2, -3}", "Slice(x, s, e, a, t)",
         "1xf32 -> 1xf32",
     ),
     (X, "int64[2] s = {2, 4}", "Split<axis=1>(x, s)", "2xf32 -> 1xf32, 1xf32"),

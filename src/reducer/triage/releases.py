@@ -70,13 +70,12 @@ def _versions_of_all(packages: tuple[str, ...], workspace: Workspace) -> set[str
 
 def environment(release: Release, workspace: Workspace) -> Path:
     """Raises `CannotJudge` where the release does not install."""
-    package = next(word for word in release.pip_arguments if "==" in word)
-    name = re.sub(r"[^\w.]+", "-", f"{package}-py{sys.version_info[0]}.{sys.version_info[1]}")
-    return _made(cache_folder() / name, release.pip_arguments, workspace)
+    return cached_environment(next(w for w in release.pip_arguments if "==" in w), release.pip_arguments, workspace)
 
 
-def _made(folder: Path, pip_arguments: tuple[str, ...], workspace: Workspace) -> Path:
+def cached_environment(name: str, pip_arguments: tuple[str, ...], workspace: Workspace) -> Path:
     """With nothing to install, an environment that has pip."""
+    folder = cache_folder() / re.sub(r"[^\w.]+", "-", f"{name}-py{sys.version_info[0]}.{sys.version_info[1]}")
     folder.parent.mkdir(parents=True, exist_ok=True)
     with folder.with_name(f"{folder.name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -85,7 +84,7 @@ def _made(folder: Path, pip_arguments: tuple[str, ...], workspace: Workspace) ->
             command = [sys.executable, "-m", "venv", *["--without-pip"] * bool(pip_arguments), folder]
             done = process.run(workspace, command, Attempt(_PIP_SECONDS))
             if done.status == 0 and pip_arguments:
-                install = ("install", "--only-binary=:all:", "--no-compile", *pip_arguments)
+                install = ("install", "--only-binary=:all:", *pip_arguments)
                 done = _pip(workspace, "--python", folder / "bin/python", *install)
             if done.status != 0:
                 shutil.rmtree(folder, ignore_errors=True)
@@ -96,6 +95,6 @@ def _made(folder: Path, pip_arguments: tuple[str, ...], workspace: Workspace) ->
 
 def _pip(workspace: Workspace, *arguments: object) -> process.Finished:
     # Our own environment need not have pip.
-    home = _made(cache_folder() / f"pip-py{sys.version_info[0]}.{sys.version_info[1]}", (), workspace)
+    home = cached_environment("pip", (), workspace)
     command = [home / "bin/python", "-m", "pip", "--disable-pip-version-check", *arguments]
     return process.run(workspace, command, Attempt(_PIP_SECONDS))

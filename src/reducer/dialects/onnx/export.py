@@ -34,7 +34,9 @@ def save(module: Module, path: Path, typed: bool = True) -> None:
     # The lowest version that will do, since onnxruntime trails the onnx package.
     ir_version = max(onnx.helper.find_min_ir_version_for(imports, ignore_unknown=True), 7)
     model = onnx.helper.make_model(
-        exporter.graph(module.body, module.entry.name, True), opset_imports=imports, ir_version=ir_version
+        exporter.graph(module.body, module.entry.name, len(module.body.arguments)),
+        opset_imports=imports,
+        ir_version=ir_version,
     )
     path.write_bytes(model.SerializeToString())
 
@@ -68,9 +70,11 @@ class _Exporter:
     def info(self, name: str, value: Value, with_shape: bool) -> Any:
         return onnx.helper.make_value_info(name, type_proto(value.type, with_shape))
 
-    def graph(self, block: Block, title: str, is_top: bool = False) -> Any:
+    def graph(self, block: Block, title: str, known: int) -> Any:
+        """Of the first `known` arguments, one that is written as a scalar is one, and not of unknown rank."""
         inputs = [
-            self.info(self.name(value), value, is_top or self.typed or value.rank > 0) for value in block.arguments
+            self.info(self.name(value), value, position < known or self.typed or value.rank > 0)
+            for position, value in enumerate(block.arguments)
         ]
         nodes, initializers = [], []
         for op in block.ops:
@@ -106,7 +110,8 @@ class _Exporter:
             else []
         )
         node.attribute.extend(
-            onnx.helper.make_attribute(name, self.graph(region, name)) for name, region in zip(subgraphs, op.regions)
+            onnx.helper.make_attribute(name, self.graph(region, name, 2 * (kind == "Loop")))
+            for name, region in zip(subgraphs, op.regions)
         )
         return node
 

@@ -26,6 +26,8 @@ def type_proto(type: Type, with_shape: bool = True) -> Any:
     if type.is_tensor:
         shape = [None if axis in type.dynamic else size for axis, size in enumerate(type.shape)]
         return onnx.helper.make_tensor_type_proto(element_code(type.element), shape if with_shape else None)
+    if re.fullmatch(r"!torch\.vtensor<.*,!torch\.str>", type.element):
+        return onnx.helper.make_tensor_type_proto(onnx.TensorProto.STRING, None)
     if match := re.fullmatch(r"!torch\.(list|optional)<(.*)>", type.element):
         inner = type_proto(type_named(f"!torch.{match[2]}"), with_shape=False)
         return (onnx.helper.make_sequence_type_proto if match[1] == "list" else onnx.helper.make_optional_type_proto)(

@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench bench-peers setup
+
+demo: setup
+	$(BIN)/reduce-repro examples/negative-power/module.mlir --inputs examples/negative-power/inputs.npz \
+		--target cpu -o demo.reduced
+
+test: setup
+	$(BIN)/pytest -q --numprocesses=2 --dist=worksteal
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: setup
+	$(BIN)/python -m benchmarks.reduce_corpus
+	$(BIN)/python -m benchmarks.reduce_corpus --jobs 1 --no-explain 'iree-[!r]*' iree-rocm-strided-conv
+	$(BIN)/python -m benchmarks.scale
+	$(BIN)/python -m benchmarks.minilm
+	$(BIN)/python -m benchmarks.old_releases
+	PYTHONPATH=tests $(BIN)/python -m support.onnx_nodes
+
+# Needs Debian's cvise and mlir-22-tools, and python3.12 on PATH or in $PYTHON312.
+bench-peers: setup
+	$(BIN)/python -m benchmarks.peers
+
+setup: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev,cluster]'
+	touch $@

@@ -1,0 +1,1 @@
+"""Slow measurements. Each module is a command: `python -m benchmarks.NAME --help`."""

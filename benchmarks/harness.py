@@ -1,0 +1,88 @@
+"""The corpus, its toolchains, and one measured run of reduce-repro."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import Any
+
+from reducer.backends.workspace import Workspace
+from reducer.report import markdown
+from reducer.triage import releases
+
+HERE = Path(__file__).parent
+RESULTS = HERE / "results"
+COMMAND = [sys.executable, "-m", "reducer"]
+
+
+def toolchain(pins: list[str]) -> Path:
+    """Our own environment if it has these versions; else a cached one with nothing but them."""
+    try:
+        if all(pin == f"{(name := pin.partition('==')[0])}=={version(name)}" for pin in pins):
+            return Path(sys.prefix)
+    except PackageNotFoundError:
+        pass
+    return bare_environment(pins)
+
+
+def bare_environment(pins: list[str]) -> Path:
+    with Workspace() as workspace:
+        return releases.cached_environment("+".join(pins), tuple(pins), workspace)
+
+
+@dataclass(frozen=True)
+class CorpusCase:
+    folder: Path
+    facts: dict[str, Any]
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    def arguments(self) -> list[object]:
+        facts, inputs, tools = self.facts, self.folder / "inputs.npz", toolchain(self.facts["pins"])
+        chip = {"cpu": "generic", "rocm": "gfx942"}.get(facts["target"])
+        return [
+            *(self.folder / "module.mlir", "--target", facts["target"]),
+            *(("--chip", chip) if chip else ()),
+            *(("--inputs", inputs) if inputs.exists() else ()),
+            *(("--toolchain", tools) if tools != Path(sys.prefix) else ()),
+            *(("--timeout", facts["timeout_s"]) if "timeout_s" in facts else ()),
+            *(f"--flag={flag}" for flag in facts["flags"]),
+        ]
+
+
+def corpus(patterns: list[str] | tuple[str, ...] = ()) -> list[CorpusCase]:
+    folders = (path.parent for path in sorted(HERE.glob("corpus/*/case.json")))
+    chosen = (folder for folder in folders if not patterns or any(fnmatch(folder.name, p) for p in patterns))
+    return [CorpusCase(folder, json.loads((folder / "case.json").read_text())) for folder in chosen]
+
+
+def reduced(arguments: list[object], bundle: Path) -> dict[str, Any]:
+    """result.json, with `wall_seconds`: the whole command's, less the explanation's."""
+    shutil.rmtree(bundle, ignore_errors=True)
+    start = time.monotonic()
+    done = subprocess.run([*COMMAND, *map(str, arguments), "-o", bundle, "--json"], capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"exit status {done.returncode} for {arguments[0]}:\n{done.stderr}")
+    result = json.loads(done.stdout)
+    explaining = (result["explanation"] or {}).get("seconds", 0)
+    return {**result, "wall_seconds": round(time.monotonic() - start - explaining, 1)}
+
+
+def with_only(environment: Path) -> dict[str, str]:
+    return {"PATH": f"{environment}/bin{os.pathsep}{os.defpath}", "HOME": str(Path.home())}
+
+
+def publish(name: str, rows: list[dict[str, Any]], *remarks: str) -> None:
+    """Prints a table, and writes results/NAME.json."""
+    RESULTS.mkdir(exist_ok=True)
+    (RESULTS / f"{name}.json").write_text(json.dumps(rows, indent=2) + "\n")
+    if rows:
+        print(markdown.table(tuple(rows[0]), [tuple(map(str, row.values())) for row in rows]), *remarks, "", sep="\n")

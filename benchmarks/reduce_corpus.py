@@ -1,0 +1,73 @@
+"""Reduces the corpus. Each bundle is checked as a maintainer would: unzipped, with only its toolchain on PATH."""
+
+import re
+import subprocess
+import tempfile
+import zipfile
+from pathlib import Path
+from statistics import median
+
+import click
+
+from benchmarks import harness
+
+
+def script_status(bundle: Path, environment: Path) -> int:
+    with tempfile.TemporaryDirectory() as folder:
+        zipfile.ZipFile(bundle / "repro.zip").extractall(folder)
+        return subprocess.run(
+            ["sh", "repro.sh"], cwd=folder, env=harness.with_only(environment), capture_output=True
+        ).returncode
+
+
+def pasted_commands_show_it(bundle: Path, result: dict, environment: Path) -> bool:
+    """A mismatch must run and print its results; any other failure must break."""
+    blocks = dict(re.findall(r"^```(\w+)\n(.*?)^```", (bundle / "issue.md").read_text(), re.MULTILINE | re.DOTALL))
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "repro.mlir").write_text(blocks["mlir"])
+        command = [*["timeout", "15"] * (result["kind"] == "hang"), "sh", "-e", "-c", blocks["sh"]]
+        done = subprocess.run(command, cwd=folder, env=harness.with_only(environment), capture_output=True, text=True)
+    if result["kind"] == "mismatch":
+        return done.returncode == 0 and bool(re.search(r"result\[0\]|Array", done.stdout))
+    return done.returncode not in (0, 127) and "No such file" not in done.stderr
+
+
+@click.command(help=__doc__)
+@click.argument("patterns", nargs=-1)
+@click.option("-j", "--jobs", default=2)
+@click.option("--explain/--no-explain", default=True)
+def main(patterns: tuple[str, ...], jobs: int, explain: bool) -> None:
+    rows = []
+    for case in harness.corpus(patterns):
+        bundle, environment = harness.RESULTS / f"j{jobs}" / case.name, harness.bare_environment(case.facts["pins"])
+        result = harness.reduced([*case.arguments(), "-j", jobs, *["--no-explain"] * (not explain)], bundle)
+        row = {
+            "case": case.name,
+            "kind": result["kind"],
+            "ops before": result["before"]["ops"],
+            "ops": result["after"]["ops"],
+            "floor ops": case.facts["floor_ops"],
+            "elements": result["after"]["elements"],
+            "floor elements": case.facts["floor_elements"],
+            "compiles": result["target_compiles"],
+            "seconds": result["wall_seconds"],
+            "own share": f"{result['own_seconds'] / result['seconds']:.0%}",
+            "repro.sh": script_status(bundle, environment),
+            "issue.md shows it": pasted_commands_show_it(bundle, result, environment),
+        }
+        click.echo(row, err=True)
+        rows.append(row)
+    compiles = [row["compiles"] for row in rows]
+    seconds = [row["seconds"] for row in rows if row["kind"] != "hang"] or [0]
+    harness.publish(
+        f"corpus-j{jobs}",
+        rows,
+        f"Compiles: median {median(compiles)}, most {max(compiles)}.",
+        f"Seconds, the hang apart: median {median(seconds)}, most {max(seconds)}, in all {sum(seconds):.0f}.",
+    )
+    if wrong := [row["case"] for row in rows if row["repro.sh"] != 1 or not row["issue.md shows it"]]:
+        raise click.ClickException(f"these bundles do not show their failure: {', '.join(wrong)}")
+
+
+if __name__ == "__main__":
+    main()
