@@ -57,12 +57,12 @@ def transformer(layers: int, width: int, folder: Path, embedded: bool = False) -
 
 
 def our_bytes() -> int:
-    """The memory of our processes, less the compilers': IREE's tools, and the workers in which XLA compiles."""
+    """The memory of all our processes but IREE's tools. A page that several of them share counts once."""
     total = 0
     for process in psutil.Process().children(recursive=True):
         with suppress(psutil.Error):
-            if "iree-" not in process.name() and not any("xla_engine" in word for word in process.cmdline()):
-                total += process.memory_info().rss
+            if "iree-" not in process.name():
+                total += process.memory_full_info().pss
     return total
 
 
@@ -71,7 +71,7 @@ def measured(name: str, arguments: list[object]) -> dict[str, object]:
 
     def watch() -> None:
         nonlocal peak
-        while not done.wait(0.25):
+        while not done.wait(0.5):
             peak = max(peak, our_bytes())
 
     threading.Thread(target=watch, daemon=True).start()

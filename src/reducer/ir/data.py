@@ -1,6 +1,7 @@
 """Tensor values, held once and shared by reference between cases."""
 
 import hashlib
+import mmap
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -38,6 +39,18 @@ class Data:
         flat = self.array.reshape(-1) if self.array.flags.c_contiguous else self.array.flat
         for start in range(0, self.array.size, step):
             yield flat[start : start + step].tobytes()
+        self._release_pages()
+
+    def _release_pages(self) -> None:
+        """What lies in a mapped file need not stay in memory once it has been read through."""
+        owner: object = self.array
+        while isinstance(owner, np.ndarray) and not isinstance(owner, np.memmap):
+            owner = owner.base
+        if isinstance(owner, np.memmap) and owner.mode == "r" and self.array.nbytes >= _CHUNK_BYTES // 16:
+            while isinstance(owner, np.ndarray):
+                owner = owner.base
+            if isinstance(owner, mmap.mmap):
+                owner.madvise(mmap.MADV_DONTNEED)
 
     @cached_property
     def first(self) -> bytes:

@@ -32,6 +32,7 @@ _PAIRS_WITH_STEPS = 8
 _ULPS = {Rounding.ONCE: (4, 1), Rounding.APPROXIMATE: (16, 1), Rounding.SUM: (4, 1)}
 #: Ops of one type share their patterns of nudges, but only this far apart, so that neighbours never cancel.
 _PATTERNS = 31
+_F64_OPS, _F64_ELEMENTS = 1000, 1 << 25
 #: In a larger tensor the pattern repeats. A prime, so that it never lines up with an axis.
 _PATTERN_LENGTH = 65_521
 
@@ -71,10 +72,19 @@ def _variants(case: Case, values: Mapping[int, Data], matmul_epsilon: float) -> 
                 for (value, amplitude), pattern in zip(nudger.amplitudes.items(), patterns)
             )
             yield Case(module, (*case.inputs, *factors), case.flags)
-    wider = {element: "f64" for element in DTYPES if is_float(element)} | {"complex<f32>": "complex<f64>"}
-    reinterprets = any(op.name.endswith(("bitcast_convert", "custom_call", "next_after")) for op in case.module.walk())
-    if nudger.amplitudes and not reinterprets and not complaints((widened := with_elements_mapped(case, wider)).module):
+    if nudger.amplitudes and (widened := _widened(case)) is not case and not complaints(widened.module):
         yield widened
+
+
+def _widened(case: Case) -> Case:
+    """In f64. In a large model that costs much and adds little to the nudges, so only the narrow types go, to f32."""
+    ops = list(case.module.walk())
+    if any(op.name.endswith(("bitcast_convert", "custom_call", "next_after")) for op in ops):
+        return case
+    floats = list(filter(is_float, DTYPES))
+    if len(ops) > _F64_OPS or sum(value.type.size for value in case.module.values()) > _F64_ELEMENTS:
+        return with_elements_mapped(case, {element: "f32" for element in floats if bit_width(element) < 32})
+    return with_elements_mapped(case, dict.fromkeys(floats, "f64") | {"complex<f32>": "complex<f64>"})
 
 
 def _pattern(random: np.random.Generator, value: Value) -> Array:

@@ -88,6 +88,7 @@ class References:
     def run_on(self, backend: Backend, case: Case, attempt: Attempt) -> Answer | Unjudged:
         flags = self.chosen_flags if backend is self.chosen else _flags(backend, case)
         attempt = Attempt(attempt.timeout, attempt.cancellation)
+        case = case.light if case.flat.heavy_constants else case
         try:
             outcome = backend.execute(replace(case, flags=flags), attempt)
         except EngineFailed as error:

@@ -8,6 +8,7 @@ from reducer.ir import edits
 from reducer.ir.case import Case
 from reducer.ir.data import Data
 from reducer.ir.graph import Op, Value
+from reducer.ir.limits import PROBED_VALUES
 from reducer.ir.printer import ops_on_lines
 from reducer.oracle.comparison import Comparison, allowance
 from reducer.oracle.judge import Oracle
@@ -17,8 +18,7 @@ from reducer.oracle.verdict import Failure
 
 #: With fewer ops than this, bisecting costs no more than the probe.
 _WORTH_A_PROBE = 8
-#: A probe returns at most this many values, and bytes. Of a larger module it returns an even sample.
-_PROBED_VALUES = 600
+#: Of a module with more values or bytes than a probe may return, it returns an even sample.
 _PROBED_BYTES = 512 << 20
 #: Rounding drifts through a deep model. A fault stands out by this factor from the drift of what it reads.
 _JUMP = 30
@@ -50,7 +50,7 @@ def is_worth_a_probe(ops: Iterable[Op]) -> bool:
 def _sample(ops: Iterable[Op]) -> list[Value]:
     values = [value for op in ops for value in op.results if value.type.size]
     size = sum(value.type.size * value.type.dtype.itemsize for value in values)
-    step = max(len(values) // _PROBED_VALUES, size // _PROBED_BYTES) + 1
+    step = max(len(values) // PROBED_VALUES, size // _PROBED_BYTES) + 1
     return values[::-step][::-1]
 
 

@@ -8,6 +8,7 @@ from reducer.dialects.order import static_values
 from reducer.ir import edits
 from reducer.ir.case import Case
 from reducer.ir.graph import Op, Value
+from reducer.ir.limits import PROBED_VALUES
 from reducer.passes.base import Edit, Situation, chunks
 
 #: Up to this many ops, a second way to cut each one is worth a compile.
@@ -28,8 +29,11 @@ def ops(s: Situation) -> Iterator[Edit]:
 def suspects(s: Situation) -> Iterator[Edit]:
     """Keep only the op that the diagnostics or the first wrong value point at, or its neighbourhood."""
     count = len(_computing(s))
+    # Of a large model a probe sees only every so many values, and the fault may lie anywhere in the gap.
+    gap = count // PROBED_VALUES if s.compares else 0
+    reaches = ((gap + 1, 0), (gap + 40, 3)) if gap else ((0, 0), (1, 0), (2, 2), (6, 3))
     for suspect in s.suspects()[:2] if count > 2 else ():
-        for upstream, downstream in ((0, 0), (1, 0), (2, 2), (6, 3)):
+        for upstream, downstream in reaches:
             kept = _neighbourhood(s, suspect, upstream, downstream)
             if 2 * len(kept) <= count:
                 yield Edit(kept, partial(keeping, s, kept), keeps_values=True)
@@ -71,12 +75,12 @@ def _is_scaffolding(op: Op) -> bool:
 
 def _neighbourhood(s: Situation, centre: int, upstream: int, downstream: int) -> frozenset[int]:
     everything, producers = _computing(s), s.module.producers
-    found = {centre}
+    by_id, found = {op.id: op for op in everything}, {centre}
     for _ in range(downstream):
         found |= {op.id for op in everything if any(v.id in producers and producers[v.id].id in found for v in op.uses)}
     frontier = {centre}
     for _ in range(upstream):
-        frontier = {producers[v.id].id for op in everything if op.id in frontier for v in op.uses if v.id in producers}
+        frontier = {producers[v.id].id for id in frontier & by_id.keys() for v in by_id[id].uses if v.id in producers}
         found |= frontier
     return frozenset(op.id for op in everything if op.id in found)
 
