@@ -13,8 +13,8 @@ from benchmarks.reduce_corpus import script_status
 
 OLD_IREE = ["iree-compiler==20240828.999", "iree-runtime==20240828.999", "numpy<2"]
 OLD_JAX = ["jax==0.4.23", "jaxlib==0.4.23", "numpy<2", "scipy<1.13"]
-LOWER = """import jax, jax.numpy as jnp
-f = lambda table, picks: jnp.tanh(table)[picks].sum(0)
+LOWER = """import sys, jax, jax.numpy as jnp
+f = lambda table, picks: (table * 2).astype(sys.argv[1])[picks].astype('f4').sum(0)
 print(jax.jit(f).lower(jnp.ones((9, 4)), jnp.zeros((5, 3), 'i4')).as_text())"""
 PARSE = """import sys; from jax._src.interpreters.mlir import ir, make_ir_context
 ir.Module.parse(open(sys.argv[1]).read(), make_ir_context())"""
@@ -46,15 +46,18 @@ def depthwise_convolution() -> dict[str, tuple[object, object]]:
 
 
 def old_jaxlib() -> dict[str, tuple[object, object]]:
-    """No gather bug of that release is known, so a flag induces one: without its expander, XLA cannot compile it."""
+    """That release cannot compile a gather of int4."""
     tools, bundle = harness.toolchain(OLD_JAX), harness.RESULTS / "old-jaxlib"
     with tempfile.TemporaryDirectory() as folder:
-        (module := Path(folder, "module.mlir")).write_bytes(
-            subprocess.check_output([tools / "bin/python", "-c", LOWER])
-        )
-        arguments = [module, "--target", "xla-cpu", "--toolchain", tools]
-        healthy = status(*harness.COMMAND, "check", *arguments)
-        result = harness.reduced([*arguments, "--flag=--xla_disable_hlo_passes=gather_expander"], bundle)
+
+        def arguments(dtype: str) -> list[object]:
+            (module := Path(folder, dtype)).write_bytes(
+                subprocess.check_output([tools / "bin/python", "-c", LOWER, dtype])
+            )
+            return [module, "--target", "xla-cpu", "--toolchain", tools]
+
+        healthy = status(*harness.COMMAND, "check", *arguments("float32"))
+        result = harness.reduced(arguments("int4"), bundle)
     return {
         "jaxlib 0.4.23: check": (healthy, 0),
         "jaxlib 0.4.23: ops": ((result["after"]["ops"], "gather" in (bundle / "repro.mlir").read_text()), (1, True)),

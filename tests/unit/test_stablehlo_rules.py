@@ -173,3 +173,14 @@ def test_an_op_with_no_rule_pins_only_its_own_types():
     )
     result = shrunk(case_of(text), has("slice", "custom_call", "broadcast_in_dim"))
     assert [types_of(op) for op in result.module.walk()] == ["4x6xf32 -> 4x6xf32", "4x6xf32 -> 3xf32", "3xf32 -> 3xf32"]
+
+
+def test_a_cumulative_window_shrinks_with_its_axis():
+    def cumulative(case):
+        op = "reduce_window" in names(case) and the_op(case, "reduce_window")
+        return op and op.operands[0].shape == op["window_dimensions"] == op.result.shape and op.result.type.size > 1
+
+    window = "window_dimensions = array<i64: 8>, padding = dense<[[7, 0]]> : <1x2xi64>"
+    text = alone("reduce_window", "8xf32 f32", "8xf32", f"({combining('add')}) {{{window}}}")
+    op = the_op(shrunk(case_of(text), cumulative), "reduce_window")
+    assert (types_of(op), op["padding"]) == ("2xf32, f32 -> 2xf32", ((1, 0),))

@@ -120,6 +120,10 @@ def with_axis_whole(text: str, axis: int) -> str:
 
 def unpartitioned(module: Module) -> Module:
     """The same computation on one device."""
+    if module.partitions == 1 and not module.declarations and not any(op.attrs.keys() & NAMES for op in module.walk()):
+        tables = (table for f in module.functions for table in (f.argument_attrs, f.result_attrs))
+        if not any(attrs.keys() & NAMES for table in tables for attrs in table.values()):
+            return module
     constraints = {op.result.id: op.operands[0] for op in module.walk() if is_constraint(op)}
     module = edits.rewrite_ops(module, lambda op: [] if is_constraint(op) else [op])
     module = edits.rewrite_ops(module, lambda op: [op.with_attrs(**dict.fromkeys(NAMES[:2]))])

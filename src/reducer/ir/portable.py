@@ -1,5 +1,6 @@
 """StableHLO across releases and encodings: bytecode, portable artifacts and MHLO."""
 
+from reducer.errors import CannotJudge
 from reducer.ir.case import Case
 from reducer.ir.data import Data
 from reducer.ir.mlir import InvalidModule, fresh_bindings
@@ -8,7 +9,7 @@ from reducer.ir.reader import read
 BYTECODE_MAGIC = b"ML\xefR"
 
 
-class NotPortable(Exception):
+class NotPortable(CannotJudge):
     """The other release has no way to say this."""
 
 

@@ -15,12 +15,15 @@ from reducer.ir.types import Type, type_named
 #: Gives the data of `dense_resource<key>`, which MLIR's Python bindings cannot read.
 Resources = Callable[[str, Type], Data]
 
-_NEEDS_IREE = re.compile(r'!torch\.|\b(?:torch|util|flow|stream|hal|iree_linalg_ext)\.[a-z_.]+"?[ (<]+[^= ]')
+_IREE_DIALECTS = ("torch", "util", "flow", "stream", "hal", "iree_linalg_ext")
+_NEEDS_IREE = re.compile(rf'!torch\.|\b(?:{"|".join(_IREE_DIALECTS)})\.[a-z_.]+"?[ (<]+[^= ]')
 OPSET = "torch.onnx_meta.opset_version"
 _FUNCTIONS = ("func.func", "util.func")
 
 
 def needs_iree(text: str) -> bool:
+    if not any(f"{name}." in text for name in _IREE_DIALECTS):
+        return False
     return _NEEDS_IREE.search(re.sub(r"loc\(.*|//.*", "", text)) is not None
 
 

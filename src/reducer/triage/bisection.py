@@ -12,7 +12,6 @@ from reducer.backends.base import Settings
 from reducer.backends.workspace import Workspace
 from reducer.backends.xla import Xla
 from reducer.errors import BadInput, CannotJudge, ReducerError
-from reducer.ir.portable import NotPortable
 from reducer.jobs.listener import Listener
 from reducer.loading.source import load
 from reducer.options import Options
@@ -106,7 +105,7 @@ class _Trials:
             why = ""
             try:
                 self.tried[release] = self._on(releases.environment(release, self.workspace))
-            except (ReducerError, NotPortable) as error:
+            except ReducerError as error:
                 self.tried[release], why = "skipped", f" ({str(error).splitlines()[0][:200]})"
             self.listener.fact(f"{release.version}: {self.tried[release]}{why}")
         return self.tried[release]

@@ -108,8 +108,10 @@ class Engine:
         return None
 
     def artifact_to_text(self, source: str, target: str) -> None:
-        with make_ir_context() as context:
-            module = stablehlo.deserialize_portable_artifact(context, Path(source).read_bytes())
+        with make_ir_context():
+            # StableHLO's own function of this name crashes in jaxlib 0.4.23.
+            module = xla_mlir().deserialize_portable_artifact(Path(source).read_bytes())
+            module = ir.Module.parse(module) if isinstance(module, (str, bytes)) else module
             Path(target).write_text(module.operation.get_asm(), encoding="utf-8")
 
     def text_to_artifact(self, source: str, target: str, version: str) -> None:

@@ -74,11 +74,33 @@ class ReduceWindow(_Reduction):
             )
             count = partial(window_count, stride=stride, padding=sum(padding or ()), dilation=dilation, spread=spread)
             window = s.attribute("window_dimensions", axis) if "window_dimensions" in op.attrs else s.number(1)
-            s.derive(result, count, source, window)
+            # A cumulative sum or maximum has a window as long as its axis, and keeps it.
+            if _is_cumulative(op, axis) and 1 < source.size == sum(padding or ()) + 1:
+                s.equal(source, window, result)
+            else:
+                s.derive(result, count, source, window)
             s.along(source, result)
+
+    def refit(self, op: Op) -> Op:
+        pairs = (
+            tuple(min(amount, size - 1) for amount in pair) if _is_cumulative(op, axis) else pair
+            for axis, (pair, size) in enumerate(zip(op.get("padding", ()), op.result.shape))
+        )
+        return op.with_attrs(padding=tuple(pairs)) if op.get("padding") else op
 
     def terms(self, op: Op) -> int:
         return math.prod(op.get("window_dimensions", ()))
+
+
+def _is_cumulative(op: Op, axis: int) -> bool:
+    steps = (op[name][axis] for name in ("window_strides", "window_dilations", "base_dilations") if name in op.attrs)
+    return (
+        op.name == "stablehlo.reduce_window"
+        and op.operands[0].shape[axis] == op["window_dimensions"][axis] == op.result.shape[axis]
+        and "padding" in op.attrs
+        and min(op["padding"][axis]) == 0
+        and all(step == 1 for step in steps)
+    )
 
 
 @rule("stablehlo", "select_and_scatter")
