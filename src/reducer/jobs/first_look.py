@@ -18,7 +18,7 @@ from reducer.jobs.setup import Setup
 from reducer.loading import draws
 from reducer.oracle.flakiness import Rate
 from reducer.oracle.judge import Verdict
-from reducer.oracle.references import PATIENT_SECONDS, Answer
+from reducer.oracle.references import PATIENT_SECONDS, QUICK_SECONDS, Answer
 from reducer.oracle.signature import headline
 from reducer.oracle.suspects import is_worth_a_probe, probe
 from reducer.oracle.verdict import Failure, Opinion, Passed
@@ -44,20 +44,23 @@ class Finding:
 
 
 class FirstLook:
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: Setup, will_reduce: bool = False) -> None:
+        self.will_reduce = will_reduce
+        #: A reduction asks the second reference again at its end, when that is quick.
+        self.patience = QUICK_SECONDS if will_reduce else PATIENT_SECONDS
         self.setup, self.oracle, self.target = setup, setup.oracle, setup.target
         self.attempt = Attempt(setup.timeout, source=setup.source.own_bytes)
         self.unsized = False
         self._probing = Attempt(setup.timeout, compile_only=True)
 
-    def find(self, will_reduce: bool = False) -> Finding | Passed:
+    def find(self) -> Finding | Passed:
         self.setup.listener.doing("first look")
         excused, unjudged = None, None
         seen: list[tuple[str, Case, Outcome]] = []
         for draw, case in self._cases():
             start = time.monotonic()
             if not seen:
-                self._prepare(case, will_reduce)
+                self._prepare(case)
             outcome = self._outcome(case) if seen else self._first_outcome(case)
             if isinstance(outcome, Unjudged) and (runnable := self.target.runnable(case)) is not case:
                 self.attempt = replace(self.attempt, source=None)
@@ -111,12 +114,12 @@ class FirstLook:
     def _outcome(self, case: Case) -> Outcome:
         return self.target.execute(case, self.attempt)
 
-    def _prepare(self, case: Case, will_reduce: bool) -> None:
+    def _prepare(self, case: Case) -> None:
         if not isinstance(self.target, Test) and not self.target.why_it_cannot_run():
             self.setup.references.warm_up(case)
         self.setup.announce_target()
         can_run = self.target.caches_compiles and not self.target.why_it_cannot_run()
-        if will_reduce and can_run and self.setup.jobs > 1 and is_worth_a_probe(case.light.module.body.ops):
+        if self.will_reduce and can_run and self.setup.jobs > 1 and is_worth_a_probe(case.light.module.body.ops):
             threading.Thread(target=self._compile_probe, args=[case], daemon=True).start()
 
     def _first_outcome(self, case: Case) -> Outcome:
@@ -157,7 +160,7 @@ class FirstLook:
             self.target.execute(probe(case.light), self._probing)
 
     def _verdict(self, case: Case, outcome: Outcome) -> Verdict:
-        verdict = self.oracle.verdict_on(case, outcome, replace(self.attempt, source=None), PATIENT_SECONDS)
+        verdict = self.oracle.verdict_on(case, outcome, replace(self.attempt, source=None), self.patience)
         if isinstance(verdict, Failure) and verdict.opinion is Opinion.SIDES_WITH_TARGET:
             return Passed(reference_looks_wrong(verdict, self.target.name))
         return verdict

@@ -36,27 +36,18 @@ class Opening:
             self.setup.notice(f"the failure is flaky: it showed in {rate}, so each candidate is run repeatedly")
         self.held.rate = rate
 
-    def lightened(self, first: Step[Failure]) -> Step[Failure] | None:
+    def lightened(self, first: Step[Failure]) -> Step[Failure]:
         """A place to look for suspects. It need not fail itself: only a case that does fail is ever kept."""
-        if self.setup.options.keep_signature:
-            return None
         case = self.judge.sized(self.finding.case.light, self.attempt)
         if first.evidence.kind == "compile-error":
             # The diagnostics must name the lines of this text.
             again = self.setup.oracle.judge(case, self.attempt, self.held.signature)
             if isinstance(again, Failure) and self.held.signature.covers(again.signature):
                 return Step(case, again)
-        return Step(case, replace(first.evidence, diagnostics=""))
+        return Step(case, first.evidence)
 
-    def reprinted(self, first: Step[Failure]) -> Step[Failure]:
-        """A long search is wasted if our reprint of the user's file does not fail."""
-        if self.finding.source is None or self.held.signature.kind == "hang":
-            return first
-        if first.evidence.signature.phase == "compile" and not self.held.rate.is_flaky:
-            again = self.setup.oracle.judge(first.case, self.attempt, self.held.signature)
-            if isinstance(again, Failure) and self.held.signature.covers(again.signature):
-                return Step(first.case, again)
-        attempt = replace(self.attempt, fresh=True)
-        if any(self.held.recurs(first.case, first.evidence, attempt) for _ in range(self.held.rate.runs_to_show(8))):
-            return first
-        raise CannotJudge("the file fails as it is written, but our reprint of it does not")
+    def fails(self, step: Step[Failure]) -> bool:
+        """For another text of the same computation, so that only the target need be asked."""
+        attempt = replace(self.attempt, fresh=not self.is_steady)
+        runs = self.held.rate.runs_to_show(8) if self.held.rate.is_flaky else 1
+        return any(self.held.recurs(step.case, step.evidence, attempt) for _ in range(runs))

@@ -72,7 +72,7 @@ class _Reduction:
         self.saved_at = time.monotonic()
 
     def _first_look(self) -> Finding:
-        found = FirstLook(self.setup).find(will_reduce=True)
+        found = FirstLook(self.setup, will_reduce=True).find()
         if not isinstance(found, Finding):
             raise NothingToReduce(passes(found.excuse, self.setup))
         return found
@@ -83,10 +83,7 @@ class _Reduction:
         try:
             self._checkpoint()
             try:
-                if "suspects" in chosen and (light := opening.lightened(self.history[0])):
-                    self._search(light, {"suspects": chosen["suspects"]})
-                if len(self.history) == 1:
-                    self.history = [opening.reprinted(self.history[0])]
+                self._open(opening, chosen)
                 self._search(self.history[-1], chosen)
             except OutOfTime:
                 return self._finish("out-of-time")
@@ -99,6 +96,20 @@ class _Reduction:
             if self.bundle.is_saved:
                 error.add_note(f"The best result so far is in {self.bundle.given}; --resume goes on from it.")
             raise
+
+    def _open(self, opening: Opening, chosen: Mapping[str, Pass]) -> None:
+        """Compiles of the whole model cost most. A suspect that fails alone makes any more of them needless."""
+        first = self.history[0]
+        may_lighten = {"inline", "weights", "suspects"} <= chosen.keys() and not self.setup.options.keep_signature
+        light = opening.lightened(first) if may_lighten else None
+        if light:
+            self._search(light, {"suspects": chosen["suspects"]})
+        if len(self.history) > 1:
+            return
+        if light and light.case != first.case and opening.fails(light):
+            self._on_gain("inline", light)
+        elif self.finding.source and not opening.fails(first):
+            raise CannotJudge("the file fails as it is written, but our reprint of it does not")
 
     def _search(self, start: Step[Failure], passes: Mapping[str, Pass]) -> None:
         options = self.setup.options
@@ -117,6 +128,9 @@ class _Reduction:
 
     def _on_gain(self, name: str, step: Step[Failure]) -> None:
         self.setup.oracle.recorder.forget(self.history[-1].case)
+        # With the same ops, the time may be that of a cached compile.
+        if size(step.case).ops < size(self.history[-1].case).ops:
+            self.held.follow(step.evidence.seconds)
         self.history.append(step)
         self.listener.reached(str(size(step.case)), name)
         self._checkpoint()

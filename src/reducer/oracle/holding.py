@@ -11,7 +11,7 @@ from reducer.oracle.judge import Oracle
 from reducer.oracle.signature import Signature, signature_of
 from reducer.oracle.verdict import Failure, Opinion
 
-#: A candidate may take this many times what the original took, and never gets less than the minimum.
+#: A candidate may take this many times what the best case took, and never gets less than the minimum.
 _SLOWER = 10
 _MINIMUM_SECONDS = 15
 #: A smaller hang must outlast the time-out this many times, or it would shrink to the edge and not show elsewhere.
@@ -29,8 +29,13 @@ class Held:
         on_other_failure: Callable[[Case, Failure], None] = lambda case, failure: None,
     ) -> None:
         self.oracle, self.signature, self.rate, self.on_other_failure = oracle, signature, rate, on_other_failure
-        patient = min(timeout, max(_MINIMUM_SECONDS, _SLOWER * measured_seconds))
-        self.timeout = _HANG_MARGIN * timeout if signature.kind == "hang" else patient
+        self.timeout = _HANG_MARGIN * timeout if signature.kind == "hang" else timeout
+        self.follow(measured_seconds)
+
+    def follow(self, measured_seconds: float) -> None:
+        """Takes note of how long it took to judge the best case."""
+        if self.signature.kind != "hang":
+            self.timeout = min(self.timeout, max(_MINIMUM_SECONDS, _SLOWER * measured_seconds))
 
     def still_fails(self, case: Case, best: Failure, keeps_values: bool, cancellation: Cancellation) -> Failure | None:
         attempt = Attempt(self.timeout, cancellation)

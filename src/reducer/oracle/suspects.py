@@ -28,7 +28,7 @@ def suspects(oracle: Oracle, case: Case, failure: Failure, attempt: Attempt) -> 
     if failure.kind == "mismatch":
         return _first_wrong_ops(oracle, case, attempt)
     lines = re.findall(r"(?:repro|module)\.mlir:(\d+):\d+: (?:error|note: called from)", failure.diagnostics)
-    located = ops_on_lines(case.module, list(map(int, lines[:4]))) if lines else []
+    located = ops_on_lines(case.module, list(map(int, lines[:4]))) if lines and failure.kind == "compile-error" else []
     ops = [op for op in case.module.body.ops if not op.is_constant]
     words = set(re.findall(r"[a-z_]+", failure.signature.message.lower()))
     named = [op.id for op in ops if op.name.rpartition(".")[2].lower() in words]

@@ -27,6 +27,8 @@ class Failure:
     opinion: Opinion = Opinion.NONE
     #: What a candidate may keep but not newly acquire.
     traits: frozenset[str] = frozenset()
+    #: How long it took to judge a candidate.
+    seconds: float = 0
 
     @property
     def kind(self) -> str:

@@ -32,8 +32,8 @@ def suspects(s: Situation) -> Iterator[Edit]:
     # Of a large model a probe sees only every so many values, and the fault may lie anywhere in the gap.
     gap = count // PROBED_VALUES if s.compares else 0
     reaches = ((gap + 1, 0), (gap + 40, 3)) if gap else ((0, 0), (1, 0), (2, 2), (6, 3))
-    for suspect in s.suspects()[:2] if count > 2 else ():
-        for upstream, downstream in reaches:
+    for upstream, downstream in reaches if count > 2 else ():
+        for suspect in s.suspects()[: 2 if upstream else 6]:
             kept = _neighbourhood(s, suspect, upstream, downstream)
             if 2 * len(kept) <= count:
                 yield Edit(kept, partial(keeping, s, kept), keeps_values=True)

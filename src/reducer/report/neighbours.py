@@ -10,6 +10,7 @@ from reducer.dialects.resize import resized
 from reducer.dialects.retyping import with_elements_mapped
 from reducer.dialects.rule import without
 from reducer.dialects.solver import Solver
+from reducer.dialects.steering import steering_values
 from reducer.dialects.ties import Ties
 from reducer.ir import edits
 from reducer.ir.case import Case
@@ -49,7 +50,9 @@ class Neighbour:
 
 
 def of(s: Situation) -> Iterator[Neighbour]:
-    ops = [op for op in s.module.walk() if not op.is_constant]
+    # A change to what counts a loop's trips may make it endless.
+    steering = steering_values(s.module)
+    ops = [op for op in s.module.walk() if not op.is_constant and not any(v.id in steering for v in op.results)]
     if len(ops) <= _EXPLAINED_OPS:
         yield from _attributes(s.case, ops)
         yield from _sizes(s.case)

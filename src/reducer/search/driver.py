@@ -35,6 +35,8 @@ class _Try(NamedTuple):
     position: int
     name: str
     edit: Edit
+    #: Its place in the stream.
+    number: int
 
 
 @dataclass
@@ -103,13 +105,13 @@ class Search(Generic[Evidence]):
                 for edit in edits(situation):
                     if (name, edit.key) not in offered:
                         offered.add((name, edit.key))
-                        yield _Try(position, name, edit)
+                        yield _Try(position, name, edit, len(offered))
 
     def _attempt(self, item: _Try, best: Step[Evidence], gate: Gate, cancellation: Cancellation) -> _Tried[Evidence]:
         result: _Tried[Evidence] = _Tried()
         try:
             for candidate in self._admitted(item, gate):
-                if candidate.digest not in result.rejected:
+                if candidate.digest not in result.rejected and gate.claim(candidate, item.number):
                     cancellation.check()
                     result.gain = self.judge.still_fails(candidate, best, item.edit.keeps_values, cancellation)
                     if result.gain:

@@ -17,8 +17,13 @@ class Gate:
     def __init__(self, best: Case, rejected: set[str], keep_signature: bool) -> None:
         self.best, self.rejected, self.keep_signature = best, rejected, keep_signature
         self.order = order(best)
+        self._claims: dict[str, int] = {}
         # Real ONNX models have ops that shape inference frowns on. Those are not the candidate's fault.
         self.known_complaints = complaints(best.module).keys()
+
+    def claim(self, candidate: Case, number: int) -> bool:
+        """False where an earlier try has come to the same candidate: to wait for that would idle a worker."""
+        return self._claims.setdefault(candidate.digest, number) >= number
 
     def admit(self, candidate: Case) -> Case | None:
         if self.keep_signature:

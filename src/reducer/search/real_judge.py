@@ -1,6 +1,8 @@
 """Gives the search a real oracle, and the passes what that oracle has seen."""
 
 import math
+import time
+from dataclasses import replace
 from functools import cache, partial
 
 from reducer.backends.base import Attempt, Cancellation
@@ -81,5 +83,7 @@ class RealJudge:
         attempt = Attempt(self.held.timeout, cancellation)
         if keeps_values and self.records(best.case) and not case.module.helpers:
             self.oracle.recorder.inherit(case, self.oracle.recorder.values(best.case, self.attempt))
-        failure = self.held.still_fails(case, best.evidence, keeps_values, cancellation)
-        return Step(self.sized(case, attempt), failure) if failure else None
+        start = time.monotonic()
+        if (failure := self.held.still_fails(case, best.evidence, keeps_values, cancellation)) is None:
+            return None
+        return Step(self.sized(case, attempt), replace(failure, seconds=time.monotonic() - start))
