@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import median
 
 import click
+import numpy as np
 
 from benchmarks import harness
 
@@ -20,15 +21,23 @@ def script_status(bundle: Path, environment: Path) -> int:
         ).returncode
 
 
+def numbers_in(output: str) -> list[float]:
+    """The elements of the results, as iree-run-module, NumPy or jax print them."""
+    values = re.sub(r"EXEC .*|result\[\d+\].*|^\w+=|dtype=\w+", " ", output, flags=re.MULTILINE)
+    return list(map(float, re.findall(r"-?(?:nan|inf|\d[\d.]*(?:e[-+]?\d+)?)", values, re.IGNORECASE)))
+
+
 def pasted_commands_show_it(bundle: Path, result: dict, environment: Path) -> bool:
-    """A mismatch must run and print its results; any other failure must break."""
+    """A mismatch must print other numbers than the expected ones; any other failure must break."""
     blocks = dict(re.findall(r"^```(\w+)\n(.*?)^```", (bundle / "issue.md").read_text(), re.MULTILINE | re.DOTALL))
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "repro.mlir").write_text(blocks["mlir"])
         command = [*["timeout", "15"] * (result["kind"] == "hang"), "sh", "-e", "-c", blocks["sh"]]
         done = subprocess.run(command, cwd=folder, env=harness.with_only(environment), capture_output=True, text=True)
     if result["kind"] == "mismatch":
-        return done.returncode == 0 and bool(re.search(r"result\[0\]|Array", done.stdout))
+        expected = np.concatenate([array.ravel() for array in np.load(bundle / "expected.npz").values()])
+        printed = numbers_in(done.stdout)
+        return len(printed) == expected.size and not np.allclose(printed, expected, 1e-3, 1e-3, equal_nan=True)
     return done.returncode not in (0, 127) and "No such file" not in done.stderr
 
 

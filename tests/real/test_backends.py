@@ -11,7 +11,7 @@ from support.command_line import WITH_TOOLS, script
 from support.modules import THREE_OPS, case_of, stablehlo
 from support.onnx_models import imported, model
 
-from reducer.backends import registry
+from reducer.backends import process, registry
 from reducer.backends.base import Attempt, Broke, Ran, Settings, Unjudged
 from reducer.backends.pool import EngineFailed
 from reducer.errors import BadInput, CannotJudge
@@ -123,3 +123,10 @@ def test_the_ssh_runner_with_a_mock_ssh_that_runs_here(here, check):
     text = stablehlo("%x: <f32>, %y: <f32>", "%0 = @@power %x, %y : <f32> \n return %0 : <f32>")
     verdict = check(text, ["f32=-2", "f32=3"], runner=runner, env=env, flags=("--iree-hal-target-backends=llvm-cpu",))
     assert verdict.kind == "mismatch"
+
+
+def test_time_spent_waiting_for_a_core_does_not_count_toward_a_hang(warm, monkeypatch):
+    assert process.run(warm, ["sleep", 1], Attempt(0.4)).status is None
+    monkeypatch.setattr(process, "_seconds_kept_waiting", lambda pid: 60)
+    assert process.run(warm, ["sleep", 1], Attempt(0.9)).status == 0
+    assert process.run(warm, ["sleep", 60], Attempt(0.1)).status is None

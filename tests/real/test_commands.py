@@ -14,6 +14,8 @@ from reducer.jobs import checking, reducing
 from reducer.jobs.listener import Listener
 from reducer.jobs.setup import Request
 from reducer.options import Options
+from reducer.oracle.references import QUICK_SECONDS, Answer, References
+from reducer.oracle.verdict import Opinion
 
 FAULTY = f"{sys.executable} {ROOT}/tests/support/faulty_runner.py"
 ON_TANH = 'grep -q tanh "$1" || exit 0'
@@ -150,3 +152,19 @@ def test_names_and_diagnostics_stay_text(reduce, here):
     prose = "".join(issue.split("````")[::2]).replace("```mlir", "")
     assert "\x1b" not in issue
     assert not any(markup in prose for markup in ("<b>", "@someone", " `touch"))
+
+
+def test_the_result_goes_back_to_the_last_case_on_which_the_references_agree(reduce, monkeypatch):
+    real = References.second_answer
+
+    def second_answer(self, first, case, attempt, seconds):
+        """Too slow to be asked on the way, and on the target's side once one op is left."""
+        if seconds <= QUICK_SECONDS:
+            return None
+        answer = real(self, first, case, attempt, seconds)
+        return Answer(answer.by, self.target.execute(case, attempt).results) if len(names(case)) == 1 else answer
+
+    monkeypatch.setattr(References, "second_answer", second_answer)
+    report = reduce(runner=f"{FAULTY} one-percent tanh", passes=("ops",))
+    assert (len(names(report.case)) > 1, report.failure.opinion) == (True, Opinion.AGREES)
+    assert "the reference looks wrong" in report.notices[-1]

@@ -358,3 +358,11 @@ def test_keep_signature_leaves_the_arguments_as_they_are():
     case = case_of(CHAIN)
     result = shrunk(case, has("tanh"), keep_signature=True)
     assert (argument_types(result), result.inputs, names(result)) == (["4xf32", "4xf32"], case.inputs, ["tanh"])
+
+
+def test_inline_finds_a_callee_whose_name_needs_escapes():
+    name = r'@"a \22b\22\0A\\ é"'
+    text = spelled_out(f"""func.func @main(%x: <f32>) -> <f32> {{ %0 = call {name}(%x) : (<f32>) -> <f32>
+      return %0 : <f32> }}
+    func.func private {name}(%x: <f32>) -> <f32> {{ %0 = @@sine %x : <f32> \n return %0 : <f32> }}""")
+    assert names(shrunk(case_of(text), has("sine"), "inline")) == ["sine"]

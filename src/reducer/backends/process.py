@@ -14,6 +14,8 @@ from reducer.backends.workspace import Workspace, kill_group
 
 #: A compiler can dump a whole model into its diagnostics. Its start and end say what happened.
 _KEPT_BYTES = 1 << 18
+#: A time-out is extended by at most this many times its length.
+_MOST_GRANTED = 3
 _OUT_OF_RESOURCES = re.compile(
     r"out[ _]of[ _](\w+[ _])?memory|bad_alloc|MemoryError|Cannot allocate memory|No space left on device|Disk quota"
     r"|File too large|Too many open files",
@@ -52,24 +54,38 @@ def run(
             command, env or {}, stdout=file, stderr=subprocess.STDOUT, cwd=cwd or workspace.folder
         )
     stop = partial(kill_group, process.pid)
-    timed_out = threading.Event()
+    ended, timed_out = threading.Event(), threading.Event()
 
     def time_out() -> None:
-        timed_out.set()
-        stop()
+        granted, wait = 0.0, attempt.timeout
+        while not ended.wait(wait):
+            # On a busy machine, a compile that is merely slow must not pass for a hang.
+            wait = min(_seconds_kept_waiting(process.pid), _MOST_GRANTED * attempt.timeout) - granted
+            granted += wait
+            if wait < attempt.timeout / 50:
+                timed_out.set()
+                stop()
+                return
 
     # Popen.wait with a time-out polls, which would add milliseconds to every run.
-    timer = threading.Timer(attempt.timeout, time_out)
-    timer.daemon = True
-    timer.start()
+    threading.Thread(target=time_out, daemon=True).start()
     try:
         with attempt.cancellation.stopping(stop):
             status = process.wait()
         return Finished(None if timed_out.is_set() else status, read_log(log, 0, kept_bytes))
     finally:
-        timer.cancel()
+        ended.set()
         workspace.reap(process)
         log.unlink(missing_ok=True)
+
+
+def _seconds_kept_waiting(pid: int) -> float:
+    """For how long the process's busiest thread was ready but had no core. Only Linux tells."""
+    try:
+        threads = [tuple(map(int, path.read_text().split())) for path in Path(f"/proc/{pid}/task").glob("*/schedstat")]
+    except (OSError, ValueError):
+        return 0
+    return max(threads, default=(0, 0))[1] / 1e9
 
 
 def read_log(path: Path, start: int = 0, kept_bytes: int = _KEPT_BYTES) -> str:

@@ -102,6 +102,13 @@ def quoted(text: str) -> str:
     return f'"{"".join(escaped)}"'
 
 
+def unquoted(text: str) -> str:
+    """What a symbol's name, quoted or bare, stands for."""
+    escape = re.compile(rb"\\([0-9A-Fa-f]{2}|\\)")
+    raw = escape.sub(lambda m: m[1] if m[1] == b"\\" else bytes.fromhex(m[1].decode()), _utf8(text.strip('"')))
+    return raw.decode(errors="surrogateescape")
+
+
 def _utf8(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from reducer.ir.attributes import Raw
+from reducer.ir.attributes import Raw, unquoted
 from reducer.ir.data import Data
 from reducer.ir.graph import Attributes, Block, Function, Module, Op, Value
 from reducer.ir.types import Form, Type
@@ -128,7 +128,7 @@ def without_dead_ops(block: Block) -> Block:
 def symbols_in(attrs: Attributes) -> Iterator[str]:
     for value in attrs.values():
         if isinstance(value, Raw) and "@" in value.text:
-            yield from (quoted or bare for quoted, bare in re.findall(r'@(?:"([^"]*)"|([\w$.]+))', value.text))
+            yield from (unquoted(name) for name in re.findall(r'@("[^"]*"|[\w$.]+)', value.text))
 
 
 def _symbols_of(function: Function) -> Iterator[str]:
