@@ -54,6 +54,10 @@ def chosen_passes(names: tuple[str, ...]) -> Mapping[str, Pass]:
     return {name: PASSES[name] for name in names or PASSES}
 
 
+class _ReprintPasses(CannotJudge):
+    """What has been saved is then no reproducer."""
+
+
 class _Reduction:
     def __init__(self, setup: Setup, bundle: Bundle) -> None:
         self.setup, self.bundle, self.listener = setup, bundle, setup.listener
@@ -88,7 +92,7 @@ class _Reduction:
             except OutOfTime:
                 return self._finish("out-of-time")
             return self._finish("reduced")
-        except (NothingToReduce, CannotJudge):
+        except (NothingToReduce, _ReprintPasses):
             self.bundle.discard()
             raise
         except BaseException as error:
@@ -109,7 +113,7 @@ class _Reduction:
         if light and light.case != first.case and opening.fails(light):
             self._on_gain("inline", light)
         elif self.finding.source and not opening.fails(first):
-            raise CannotJudge("the file fails as it is written, but our reprint of it does not")
+            raise _ReprintPasses("the file fails as it is written, but our reprint of it does not")
 
     def _search(self, start: Step[Failure], passes: Mapping[str, Pass]) -> None:
         options = self.setup.options

@@ -4,7 +4,6 @@ import itertools
 import shutil
 import threading
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -119,5 +118,5 @@ def _remotely(task: Task, files: Files) -> tuple[Answer, Files]:
         _unpack(files, given := folder / "given")
         member = Member(given / task.member.module.name, tuple(given / path.name for path in task.member.inputs))
         bundle = folder / "bundle"
-        answer = perform(Task(member, replace(task.options, resume=False), task.bundle and bundle), warm)
+        answer = perform(Task(member, task.options, task.bundle and bundle), warm)
         return answer, {str(p.relative_to(bundle)): p.read_bytes() for p in bundle.rglob("*") if p.is_file()}

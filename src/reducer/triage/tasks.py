@@ -1,7 +1,7 @@
 """The two things that are done to a member of a suite, wherever they run. An answer is plain JSON."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +35,8 @@ def unjudged(why: str) -> Answer:
 
 def perform(task: Task, warm: Workspace) -> Answer:
     inputs = [f"@{path}" for path in task.member.inputs]
-    request = Request(task.member.module, task.options, inputs or None)
+    options = replace(task.options, resume=task.options.resume and bool(task.bundle and task.bundle.exists()))
+    request = Request(task.member.module, options, inputs or None)
     try:
         return _reduced(request, task.bundle, warm) if task.bundle else _judged(request, warm)
     except NothingToReduce:
