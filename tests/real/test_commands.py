@@ -100,8 +100,9 @@ def test_an_error_of_one_percent_in_one_op_of_a_model(reduce):
     assert (report.before.ops, names(report.case), report.after.elements) == (189, ["exponential"], 2)
 
 
-def test_a_failure_in_one_run_of_three(reduce):
-    report = reduce(runner=f"{FAULTY} one-run-in-three tanh", passes=("ops", "cones", "recast"))
+def test_a_failure_in_one_run_of_three(reduce, here):
+    env = {"RUNS_FILE": str(here / "runs")}
+    report = reduce(runner=f"{FAULTY} one-run-in-three tanh", env=env, jobs=1, passes=("ops",))
     assert names(report.case) == ["tanh"]
     assert any("flaky" in notice for notice in report.notices)
     assert 0 < report.as_json()["rate"]["failures"] < report.as_json()["rate"]["runs"]

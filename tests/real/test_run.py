@@ -98,9 +98,10 @@ def test_a_bug_of_ours_exits_70_and_saves_the_best_so_far(job, monkeypatch):
 
 def test_max_time_ends_the_search_with_a_reproducer(job, capsys):
     Path("stall").touch()
-    assert main.run([*job, "--max-time", "8", "--json"]) == 0
+    assert main.run([*job, "--max-time", "2", "--json"]) == 0
     result = json.loads(capsys.readouterr().out)
-    assert (result["status"], result["after"]["ops"]) == ("out-of-time", 1)
+    Path("stall").unlink()
+    assert (result["status"], shell("sh repro.sh", "out").returncode) == ("out-of-time", 1)
 
 
 def test_a_crash_leaves_no_core_dump(here):

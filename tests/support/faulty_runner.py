@@ -1,6 +1,6 @@
 """A `--runner` with INJECTED faults, on the interpreter that the stand-ins use. Usage: FAULT OP FILES..."""
 
-import random
+import os
 import runpy
 import sys
 from functools import partial
@@ -23,6 +23,10 @@ def scaled(factor, name, module):
 
 
 fault, name, *files = sys.argv[1:]
-factor = {"one-percent": 1.01, "one-run-in-three": random.choice([1, 1, 2])}[fault]
+factor = 1.01
+if fault == "one-run-in-three":
+    with open(os.environ["RUNS_FILE"], "a") as runs:
+        runs.write(".")
+        factor = 1 if runs.tell() % 3 else 2
 stand_ins["FAULTS"][fault] = partial(scaled, factor, name)
 stand_ins["main"](fault, *files)

@@ -89,6 +89,10 @@ class _Reduction:
             try:
                 self._open(opening, chosen)
                 self._search(self.history[-1], chosen)
+                if self.held.rate.is_flaky:
+                    # A candidate may have passed by luck.
+                    self.state.rejected.clear()
+                    self._search(self.history[-1], chosen)
             except OutOfTime:
                 return self._finish("out-of-time")
             return self._finish("reduced")

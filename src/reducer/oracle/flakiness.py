@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 #: A failure that shows in one run of three passes this many in a row once in 250 times; each later gain is
 #: confirmed by another run anyway.
-_STEADY_RUNS = 5
+_STEADY_RUNS = 6
 _MEASURED_RUNS = 30
 #: A flaky candidate gets as many runs as should show this many failures, and must show half of them.
 _EXPECTED_FAILURES = 8
