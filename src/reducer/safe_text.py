@@ -12,8 +12,14 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", "\N{REPLACEMENT CHARACTER}", text)
 
 
+def without_gpu_uuids(text: str) -> str:
+    """Replaces the identifiers of single cards."""
+    return re.sub(r"\b(GPU|MIG)-[0-9a-fA-F][0-9a-fA-F-]{15,}", r"\1-UUID", text)
+
+
 def anonymous(text: str) -> str:
-    """Without home folders and the user's name."""
+    """Without home folders, the user's name and the identifiers of cards."""
+    text = without_gpu_uuids(text)
     with suppress(RuntimeError):
         if len(home := str(Path.home())) > 1:
             text = re.sub(rf"{re.escape(home)}(?![\w-])", "~", text)

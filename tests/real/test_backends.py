@@ -81,7 +81,7 @@ def test_a_busy_device_is_no_verdict(warm, monkeypatch):
 
     backend = registry.backend(Settings("xla-cpu"), warm)
     monkeypatch.setattr(backend.pool, "execute", busy)
-    monkeypatch.setattr("reducer.backends.xla._BUSY_WAITS", (0, 0))
+    backend.retry_waits = (0, 0)
     assert isinstance(backend.execute(case_of(THREE_OPS), Attempt(60)), Unjudged)
 
 

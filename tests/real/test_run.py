@@ -143,7 +143,7 @@ def test_stdin_and_the_default_folder(here):
         ("model.mlir --target cpu --flag=--iree-opt-levl=O3", "did you mean --iree-opt-level?"),
         ("model.mlir --target cpu --toolchain .", "has no iree-compile"),
         ("model.mlir --target xla-cpu --toolchain .", "has no bin/python"),
-        ("model.mlir --target rocm --chip gfx0", "compiles nothing at all"),
+        ("model.mlir --target rocm --chip gfx0", "It works without --chip gfx0"),
         ("model.mlir --target cpu --reference cpu", "would be the target itself"),
         ("model.mlir --runner ./missing", "was not found"),
     ],

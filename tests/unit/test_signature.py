@@ -71,9 +71,65 @@ def test_a_mismatch_may_lose_a_symptom_but_not_gain_one():
     assert not mismatch("value").covers(mismatch("shape"))
 
 
+MAC_DUMP = """Stack dump without symbol names
+0  libIREECompiler.dylib    0x0000000111c314f4 llvm::sys::PrintStackTrace(llvm::raw_ostream&, int) + 56
+1  libsystem_platform.dylib 0x000000019ffcea24 _sigtramp + 56
+2  libIREECompiler.dylib    0x0000000113ed06c4 {} + {}
+3  libIREECompiler.dylib    0x0000000113ed16c4 mlir::Pass::run() + 12"""
+
+
+@pytest.mark.parametrize(
+    ("output", "message"),
+    [
+        (MAC_DUMP.format("mlir::link(mlir::ModuleOp)", 80), "mlir::link < mlir::Pass::run"),
+        (MAC_DUMP.format("ireeOptRunMain", 1 << 20), "ireeOptRunMain+0x100000 < mlir::Pass::run"),
+        (
+            "Memory access fault by GPU node-2 (Agent handle: 0x55d0) on address 0x7f10. Reason: Unknown.",
+            "Memory access fault by GPU",
+        ),
+        ("double free or corruption (out)\nAborted (core dumped)", "double free or corruption (out)"),
+        ("W0101 12:00:00.1 a.cc:1] slow\nFatal Python error: Segmentation fault\n  File x", ""),
+    ],
+)
+def test_a_crash_is_known_by_whatever_it_says(output, message):
+    assert signature_of(Broke("run", "crash", output, 6)).message == message
+
+
+ALLOCATOR_WARNING = "W0101 1:2:3 bfc_allocator.cc:310] Allocator (GPU_0_bfc) ran out of memory trying to allocate 2GiB."
+
+
 @pytest.mark.parametrize(
     "finished",
-    [Finished(-9, ""), Finished(-6, "what(): std::bad_alloc"), Finished(1, "error: No space left on device")],
+    [
+        Finished(-9, ""),
+        Finished(-6, "what(): std::bad_alloc"),
+        Finished(1, "error: No space left on device"),
+        Finished(1, "a.c:1: RESOURCE_EXHAUSTED; HIP driver error 'hipErrorOutOfMemory' (2)"),
+        Finished(1, "a.c:1: RESOURCE_EXHAUSTED; CUDA error 'CUDA_ERROR_OUT_OF_MEMORY' (2)"),
+        Finished(1, "a.c:1: RESOURCE_EXHAUSTED; [vkAllocateMemory] VK_ERROR_OUT_OF_DEVICE_MEMORY"),
+        Finished(1, "a.m:1: RESOURCE_EXHAUSTED; unable to allocate buffer"),
+        Finished(1, "JaxRuntimeError: RESOURCE_EXHAUSTED: Out of memory while trying to allocate 4GiB"),
+        Finished(1, "ValueError: RESOURCE_EXHAUSTED: Attempting to allocate 8.00M. That was not possible."),
+        Finished(1, "JaxRuntimeError: RESOURCE_EXHAUSTED: Ran out of memory in memory space hbm."),
+        Finished(-11, "E0101 1:2:3 a.cc:1] failed to allocate 4GiB: CUDA_ERROR_OUT_OF_MEMORY"),
+    ],
 )
 def test_running_out_of_memory_or_disk_is_no_bug_of_the_target(finished):
-    assert isinstance(finished.failure("compile"), Unjudged)
+    outcome = finished.failure("compile")
+    assert isinstance(outcome, Unjudged)
+    assert outcome.is_transient
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        f"{ALLOCATOR_WARNING}\nJaxRuntimeError: INTERNAL: bad layout",
+        "JaxRuntimeError: INTERNAL: bad layout\nE0101 1:2:3 a.cc:1] failed to allocate: CUDA_ERROR_OUT_OF_MEMORY",
+        "JaxRuntimeError: RESOURCE_EXHAUSTED: Shared memory size limit exceeded",
+        "JaxRuntimeError: RESOURCE_EXHAUSTED: Ran out of memory in memory space vmem.",
+        "a.c:1: RESOURCE_EXHAUSTED; CUDA error 'CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES' (701)",
+        "out_of_memory_test.mlir:1:1: error: failed to legalize",
+    ],
+)
+def test_a_compilers_own_error_is_no_shortage(output):
+    assert isinstance(Finished(1, output).failure("compile"), Broke)

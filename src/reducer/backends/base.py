@@ -60,6 +60,8 @@ class Attempt:
     fresh: bool = False
     #: The user's own file, to compile in the place of our reprint.
     source: Path | None = None
+    #: A control's compiles are not counted as the reduction's.
+    is_control: bool = False
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,8 @@ class Unjudged:
     """Something other than the target got in the way. Never evidence."""
 
     why: str
+    #: Whether the cause may pass, as a lack of memory does. Such an answer is retried, and never remembered.
+    is_transient: bool = False
 
 
 Outcome = Ran | Compiled | Broke | Unjudged
@@ -109,6 +113,10 @@ class Backend:
     max_jobs: int | None = None
     #: The relative error of an f32 matmul at default precision, where the platform lowers it.
     matmul_epsilon = 0.0
+    #: The kind of device that it runs on, unless that is the CPU. Two backends of one kind number devices alike.
+    accelerator: str | None = None
+    #: The pauses before each new try, after a transient problem.
+    retry_waits: tuple[float, ...] = (0.1, 0.5, 2.0)
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -119,7 +127,40 @@ class Backend:
         self.notices: list[str] = []
 
     def execute(self, case: Case, attempt: Attempt) -> Outcome:
+        """Compiles and runs the case, and tries again after a transient problem."""
+        outcome = self.execute_once(case, attempt)
+        for wait in self.retry_waits:
+            if not (isinstance(outcome, Unjudged) and outcome.is_transient):
+                break
+            time.sleep(wait)
+            outcome = self.execute_once(case, attempt)
+        return outcome
+
+    def execute_once(self, case: Case, attempt: Attempt) -> Outcome:
         raise NotImplementedError
+
+    def uses_device(self, phase: Phase) -> bool:
+        """Whether the phase depends on an accelerator's health."""
+        return self.accelerator is not None and phase == "run"
+
+    def reset(self) -> None:
+        """Gives up a process that a failure may have left in a bad state."""
+
+    def reconfigured(self, settings: Settings) -> "Backend | None":
+        """The same kind of backend with other settings. None for a command of the user's, which we cannot vary."""
+        return None
+
+    def wrong_chip(self, flags: tuple[str, ...]) -> str | None:
+        """Says so if the chip that the user named is known not to be the device's."""
+        return None
+
+    def interchangeable_devices(self) -> list[str]:
+        """The numbers of the accelerators here that separate jobs can have one each of."""
+        return []
+
+    def hardware(self) -> dict[str, str]:
+        """The accelerator and its driver, or what `host` stands for."""
+        return {}
 
     def describe(self) -> dict[str, str]:
         """Versions, and the chip and device."""

@@ -4,7 +4,6 @@ import os
 import shlex
 import shutil
 import signal
-import time
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +17,6 @@ from reducer.ir.case import Case
 from reducer.ir.data import storable
 
 _COULD_NOT_JUDGE = (125, 255)
-_RETRY_WAITS = (0.1, 0.5, 2.0)
 _SHELL_SYNTAX = ("|", "||", "&&", ";", "!", ">", "<", "2>&1")
 
 
@@ -54,23 +52,22 @@ class _Command(Backend):
 
     def _run(self, arguments: list[Path], case: Case, attempt: Attempt, **env: str) -> process.Finished:
         env["REDUCE_REPRO_FLAGS"] = shlex.join(case.flags)
-        self.compiles += 1
+        self.compiles += not attempt.is_control
         with self.working():
             command = [*self.words, *arguments]
             return process.run(self.workspace, command, attempt, {**self.settings.env, **env}, arguments[0].parent)
 
 
 class Runner(_Command):
-    def execute(self, case: Case, attempt: Attempt) -> Outcome:
-        for wait in (0, *_RETRY_WAITS):
-            time.sleep(wait)
-            with self.workspace.subfolder() as folder:
-                files = [folder / name for name in ("module.mlir", "inputs.npz", "outputs.npz")]
-                self._write(case, attempt, files[0])
-                done = self._run(files, case, attempt, REDUCE_REPRO_COMPILED=str(folder / "compiled"))
-                if done.status not in _COULD_NOT_JUDGE:
-                    return self._outcome(done, case, attempt, folder)
-        return Unjudged(f"the runner could not judge it (exit {done.status}): {done.output.strip()[-300:]}")
+    def execute_once(self, case: Case, attempt: Attempt) -> Outcome:
+        with self.workspace.subfolder() as folder:
+            files = [folder / name for name in ("module.mlir", "inputs.npz", "outputs.npz")]
+            self._write(case, attempt, files[0])
+            done = self._run(files, case, attempt, REDUCE_REPRO_COMPILED=str(folder / "compiled"))
+            if done.status not in _COULD_NOT_JUDGE:
+                return self._outcome(done, case, attempt, folder)
+        why = f"the runner could not judge it (exit {done.status}): {done.output.strip()[-300:]}"
+        return Unjudged(why, is_transient=True)
 
     def _outcome(self, done: process.Finished, case: Case, attempt: Attempt, folder: Path) -> Outcome:
         if done.status != 0:
@@ -99,7 +96,7 @@ class Test(_Command):
         # The module's own name means the candidate.
         return word != self.file_name and super()._is_users_path(word)
 
-    def execute(self, case: Case, attempt: Attempt) -> Outcome:
+    def execute_once(self, case: Case, attempt: Attempt) -> Outcome:
         with self.workspace.subfolder() as folder:
             self._write(case, attempt, folder / self.file_name)
             for index, data in enumerate(case.inputs):
@@ -107,5 +104,6 @@ class Test(_Command):
             done = self._run([folder / self.file_name], case, attempt)
         self.last_output = f"exit status {done.status}\n{done.output}".rstrip()
         if done.status is None or done.status < 0 or done.status in (125, 126, 127):
-            return Unjudged(f"the test did not come to an answer: {self.last_output[:300]}")
+            why = f"the test did not come to an answer: {self.last_output[:300]}"
+            return Unjudged(why, is_transient=done.status is not None)
         return Broke("run", "test", done.output) if (done.status == 0) != self.inverted else Compiled()

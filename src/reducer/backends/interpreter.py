@@ -30,7 +30,7 @@ class Interpreter(Backend):
         super().__init__(settings)
         self.pool = pool_of(workspace, "interpreter_engine.py")
 
-    def execute(self, case: Case, attempt: Attempt) -> Outcome:
+    def execute_once(self, case: Case, attempt: Attempt) -> Outcome:
         if case.module.is_torch:
             raise BadInput("the interpreter takes StableHLO, and this is a torch module")
         text = printed(_self_contained(case))

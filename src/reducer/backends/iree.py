@@ -14,8 +14,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from reducer.backends import iree_values, process
+from reducer.backends import iree_devices, iree_values, machine, process
 from reducer.backends.base import Attempt, Backend, Broke, Compiled, Outcome, Ran, Settings, Unjudged
+from reducer.backends.iree_devices import Device
 from reducer.backends.iree_toolchain import PLATFORMS, Toolchain
 from reducer.backends.workspace import Workspace
 from reducer.dialects import sharding
@@ -40,9 +41,11 @@ _TYPE_FLAGS = {
     "iree-input-promote-bf16-to-f32": (False, {"bf16": "f32"}),
 }
 #: What the tool says when it, or the machine, is at fault and not the compiled code.
-_NOT_THE_MODULE = re.compile(
-    r"parsing function inputs|processing function outputs|creating (device|driver)|no (default )?devices? (found|avail)"
-)
+_NOT_THE_MODULE = re.compile(r"parsing function inputs|processing function outputs")
+_NO_DEVICE = re.compile(r"creating (device|driver)|no (default )?devices? (found|avail)")
+#: malloc refuses only absurd sizes. Below this many bytes of values, the compiled code has miscomputed one.
+_HOST_ALLOCATOR_FAILED = "allocator failed the request"
+_MODEST_BYTES = 1 << 30
 
 
 @dataclass
@@ -61,50 +64,133 @@ class Iree(Backend):
         self.toolchain = Toolchain(settings.toolchain, workspace, settings.env)
         self._binaries: dict[str, _Binary] = {}
         self._lock = threading.Lock()
-        self._device_turn: AbstractContextManager[object] = threading.Lock() if self.platform.is_gpu else nullcontext()
+        self.accelerator = settings.name if self.platform.is_gpu else None
+        self._device_turn: AbstractContextManager[object] = (
+            workspace.warm.shared(("device", self.name), threading.Lock) if self.accelerator else nullcontext()
+        )
         if settings.chip and not self.platform.chip_flags:
             raise BadInput(f"the target {self.name} takes no --chip")
         if (rival := self.toolchain.rival_on_path()) and not is_reference:
             self.notices.append(f"PATH holds another iree-compile, {rival}; --toolchain chooses that one")
 
+    @property
+    def _devices(self) -> list[Device]:
+        flags = iree_devices.driver_flags(self.settings.run_flags)
+        return self.toolchain.devices(self.platform.driver, flags) if self.accelerator else []
+
+    @property
+    def _asked_device(self) -> str:
+        """A number, a URI or a driver's name."""
+        by_flags = filter(None, map(iree_devices.device_chosen_by, self.settings.run_flags))
+        return next(by_flags, None) or self.settings.device or self.platform.driver
+
     @cached_property
+    def gpu(self) -> Device | None:
+        """The GPU that runs the module, if it is here."""
+        path = self._asked_device.rpartition("://")[2]
+        if path in (self.platform.driver, ""):
+            return next(iter(self._devices), None)
+        found = (device for device in self._devices if path in (str(device.number), device.uri.partition("://")[2]))
+        return next(found, None)
+
+    @property
     def device(self) -> str:
-        chosen = self.settings.device
-        if chosen is None:
-            return self.platform.driver
-        if not chosen.isdigit():
-            return chosen
-        listed = self.toolchain.devices(self.platform.driver)
-        return listed[int(chosen)] if int(chosen) < len(listed) else f"{self.platform.driver}://{chosen}"
+        """What `--device` is given on this machine."""
+        asked = self._asked_device
+        if not asked.isdigit():
+            return asked
+        return self.gpu.uri if self.gpu else f"{self.platform.driver}://{asked}"
+
+    @property
+    def portable_device(self) -> str:
+        """What `--device` is given on any machine."""
+        return self.platform.driver if self.accelerator else self.device
 
     @cached_property
     def chip(self) -> str | None:
-        if self.settings.chip or not self.platform.is_gpu:
+        if self.settings.chip or not self.accelerator:
             return self.settings.chip or self.platform.default_chip
-        found = None if self.why_it_cannot_run() else self.toolchain.chip_of(self.platform, self.device)
-        if found is None and self.platform.default_chip:
-            self.notices.append(f"no device names a chip, so compiling for {self.platform.default_chip}; see --chip")
-        return found or self.platform.default_chip
+        gpu, default = self.gpu, self.platform.default_chip
+        if gpu is None or gpu.chip is None:
+            if default:
+                self.notices.append(f"no device names a chip, so compiling for {default}; see --chip")
+            return default
+        if default and not gpu.older_chips:
+            return gpu.chip
+        known = next(filter(self._knows, (gpu.chip, *gpu.older_chips)), None)
+        if known is None and default:
+            # The control then quotes the compiler's reason.
+            return gpu.chip
+        if known != gpu.chip:
+            other = f"{known}, which the device also runs" if known else "its default"
+            self.notices.append(f"iree-compile does not know the device's chip, {gpu.chip}, so compiling for {other}")
+        return known
+
+    def _knows(self, chip: str) -> bool:
+        return self._compile_trivial(chip, "executable-targets").status == 0
+
+    def _compile_trivial(self, chip: str, phase: str) -> process.Finished:
+        with self.workspace.subfolder() as folder:
+            self.write(portable.trivial_case().module, folder / "trivial.mlir")
+            flags = [f"--iree-hal-target-backends={self.platform.backend}", self._chip_flag(chip)]
+            command = [self.toolchain.compiler, folder / "trivial.mlir", *flags, f"--compile-to={phase}"]
+            return process.run(self.workspace, command, Attempt(120), self.settings.env, Path.cwd())
+
+    def _chip_flag(self, chip: str) -> str:
+        spellings = self.platform.chip_flags
+        known = spellings if len(spellings) == 1 else [name for name in spellings if name in self.toolchain.flags]
+        return f"--{(known or spellings)[0]}={chip}"
+
+    def wrong_chip(self, flags: tuple[str, ...]) -> str | None:
+        by_flag = [flag.partition("=")[2] for flag in flags if _flag_name(flag) in self.platform.chip_flags]
+        chip = by_flag[-1] if by_flag else self.settings.chip
+        if chip and self.gpu and self.gpu.rejects(chip):
+            return f"the chip {chip} is not the card's: {self.gpu.name} is {self.gpu.chip}"
+        return None
+
+    def reconfigured(self, settings: Settings) -> "Iree":
+        return Iree(settings, self.workspace)
+
+    def interchangeable_devices(self) -> list[str]:
+        if self.gpu is None or self._asked_device != self.platform.driver:
+            return []
+        return [str(device.number) for device in self._devices if device.name == self.gpu.name]
 
     def why_it_cannot_run(self) -> str | None:
         if self.toolchain.runner is None:
             return "the toolchain has no iree-run-module"
-        if not self.platform.is_gpu:
+        if not self.accelerator or self.gpu:
             return None
-        listed = self.toolchain.devices(self.platform.driver)
-        if not listed:
+        if not self._devices:
             return f"there is no {self.platform.driver} device here; it needs {self.platform.needs}"
-        if (self.settings.device or "").isdigit() and self.device not in listed:
-            return f"there is no device {self.settings.device}; there are {', '.join(listed)}"
+        # Another driver, or a URI with options, is the tool's to resolve.
+        if re.fullmatch(rf"\d+|{self.platform.driver}://[\w-]+", self._asked_device):
+            listed = ", ".join(f"{device.number} ({device.name})" for device in self._devices)
+            return f"there is no device {self._asked_device}; there are {listed}"
         return None
 
     def describe(self) -> dict[str, str]:
-        found = {
-            "iree": self.toolchain.version,
-            "chip": self.chip,
-            "device": not self.why_it_cannot_run() and self.device,
-        }
-        return {name: value for name, value in found.items() if isinstance(value, str)}
+        found = {"iree": self.toolchain.version, "chip": self.chip}
+        if not self.why_it_cannot_run():
+            is_numbered = self.gpu and self._asked_device != self.platform.driver
+            found["device"] = (
+                f"{self.gpu.driver}://{self.gpu.number}" if self.gpu and is_numbered else self.portable_device
+            )
+        return {name: value for name, value in found.items() if value}
+
+    def hardware(self) -> dict[str, str]:
+        return self._hardware
+
+    @cached_property
+    def _hardware(self) -> dict[str, str]:
+        if self.gpu:
+            drivers = filter(None, (self.gpu.driver_version, machine.kernel_driver(self.name)))
+            return {"accelerator": self.gpu.name, "driver": ", ".join(drivers) or "unknown"}
+        if self.chip == "host" and (
+            match := re.search(r'cpu = "(.+?)"', self._compile_trivial("host", "stream").output)
+        ):
+            return {"host": match[1]}
+        return {}
 
     def location(self) -> str:
         return str(self.toolchain.compiler)
@@ -131,22 +217,25 @@ class Iree(Backend):
         if not given & {"iree-hal-target-backends", "iree-hal-target-device"}:
             ours.append(f"--iree-hal-target-backends={self.platform.backend}")
         if self.chip and not given.intersection(self.platform.chip_flags):
-            spellings = self.platform.chip_flags
-            known = spellings if len(spellings) == 1 else [name for name in spellings if name in self.toolchain.flags]
-            ours.append(f"--{(known or spellings)[0]}={self.chip}")
+            ours.append(self._chip_flag(self.chip))
         if self.name == "metal" and sys.platform != "darwin" and "iree-metal-compile-to-metallib" not in given:
             ours.append("--iree-metal-compile-to-metallib=false")
         return [*ours, *flags]
 
     def run_flags(self, module: Module) -> list[str]:
         chosen = any(flag.startswith("--device=") for flag in self.settings.run_flags)
-        return [
-            *([] if chosen else [f"--device={self.device}"]),
-            f"--function={module.entry.name}",
-            *self.settings.run_flags,
-        ]
+        device = [] if chosen else [f"--device={self.device}"]
+        return [*device, f"--function={module.entry.name}", *self.settings.run_flags]
 
-    def execute(self, case: Case, attempt: Attempt) -> Outcome:
+    def portable_run_flags(self, module: Module) -> list[str]:
+        """The flags that hold on any machine: without the device, and without the paths of libraries."""
+        flags = [flag for flag in self.settings.run_flags if not iree_devices.library_path(flag)]
+        devices = [flag for flag in flags if iree_devices.device_chosen_by(flag)]
+        # The first is `portable_device`. A module for several devices needs the others too.
+        others = [re.sub(r"://GPU-[\w-]+", "", flag) for flag in devices[1:]]
+        return [*others, f"--function={module.entry.name}", *(flag for flag in flags if flag not in devices)]
+
+    def execute_once(self, case: Case, attempt: Attempt) -> Outcome:
         if self.is_reference:
             case = replace(case, module=sharding.unpartitioned(case.module))
         binary = self._binary(f"{attempt.source or printed(case.module).digest} {case.flags}")
@@ -183,7 +272,7 @@ class Iree(Backend):
             source = attempt.source or folder / "repro.mlir"
             command = [self.toolchain.compiler, source, *self.compile_flags(case.flags), *extra, "-o", output]
             attempt.cancellation.check()
-            self.compiles += not extra
+            self.compiles += not extra and not attempt.is_control
             with self.working():
                 done = process.run(self.workspace, command, attempt, self.settings.env, Path.cwd())
             done = replace(done, output=done.output.replace(f"{folder}/", ""))
@@ -197,17 +286,6 @@ class Iree(Backend):
         output = self.workspace.path()
         # The shortest pipeline that it will run, which leaves little but the parser to fail.
         parsed = self._compile(case, attempt, output, "--compile-from=input", "--compile-to=abi")
-        trivial = replace(portable.trivial_case(), flags=tuple(f for f in case.flags if "iree-input-type" not in f))
-        # Our own flags are known to work, so only a chip or a flag of the user's calls for the second compile.
-        if (
-            isinstance(parsed, Broke)
-            or case.flags
-            or self.settings.chip not in (None, "generic", self.platform.default_chip)
-        ):
-            outcome = self._compile(trivial, replace(attempt, source=None), output)
-            if isinstance(outcome, Broke) and outcome.how == "error":
-                flags = " ".join(self.compile_flags(case.flags))
-                raise BadInput(f"iree-compile compiles nothing at all with {flags}: {_headline(outcome)}")
         if isinstance(parsed, Broke) and parsed.how == "error" and _headline(parsed) == _headline(first):
             raise BadInput(f"iree-compile {self.toolchain.version} cannot parse this module: {_headline(parsed)}")
 
@@ -272,9 +350,18 @@ class Iree(Backend):
                 return Ran(tuple(map(Data, arrays)))
         if match := re.search(r"flag '([^']*)' not recognized", done.output):
             raise BadInput(f"iree-run-module has no flag --{match[1]}")
-        if done.status and done.status > 0 and _NOT_THE_MODULE.search(done.output):
-            return Unjudged(f"iree-run-module could not run it: {done.output.strip()[:300]}")
-        return replace(done, output=done.output.replace(f"EXEC @{case.module.entry.name}\n", "")).failure("run")
+        outcome = replace(done, output=done.output.replace(f"EXEC @{case.module.entry.name}\n", "")).failure("run")
+        if isinstance(outcome, Broke) and outcome.how == "error":
+            why = f"iree-run-module could not run it: {done.output.strip()[:300]}"
+            if _NO_DEVICE.search(done.output) or (_HOST_ALLOCATOR_FAILED in done.output and _is_huge(case.module)):
+                return Unjudged(why, is_transient=True)
+            if _NOT_THE_MODULE.search(done.output):
+                return Unjudged(why)
+        return outcome
+
+
+def _is_huge(module: Module) -> bool:
+    return sum(v.type.size * v.type.dtype.itemsize for v in module.values() if v.type.is_tensor) > _MODEST_BYTES
 
 
 def as_element(data: Data, element: str) -> Data:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from reducer.backends import process
 from reducer.backends.base import Attempt
+from reducer.backends.iree_devices import Device, parse_dump
 from reducer.backends.workspace import Workspace
 from reducer.errors import BadInput
 
@@ -75,7 +76,9 @@ class Toolchain:
         return next((place / tool for place in places if os.access(place / tool, os.X_OK)), None)
 
     def _ask(self, tool: Path, *arguments: str) -> str:
-        return process.run(self.workspace, [tool, *arguments], Attempt(60), self.env, kept_bytes=1 << 24).output
+        return process.run(
+            self.workspace, [tool, *arguments], Attempt(60), self.env, Path.cwd(), kept_bytes=1 << 24
+        ).output
 
     @cached_property
     def version(self) -> str:
@@ -92,17 +95,6 @@ class Toolchain:
         home = (self.folder or Path(sys.prefix)).resolve()
         return found if found and not Path(found).resolve().is_relative_to(home) else None
 
-    def devices(self, driver: str) -> list[str]:
-        listed = self.ask(self.runner, f"--list_devices={driver}") if self.runner else ""
-        return re.findall(rf"^{driver}://\S*", listed, re.MULTILINE)
-
-    def chip_of(self, platform: Platform, device: str) -> str | None:
-        """What the device says that it is."""
-        if self.runner is None or platform.driver not in ("hip", "cuda"):
-            return None
-        sections = self.ask(self.runner, f"--dump_devices={platform.driver}").split("# --device=")[1:]
-        number = device.rpartition("://")[2]
-        chosen = sections[int(number) :] if number.isdigit() else [s for s in sections if s.startswith(device)]
-        if match := re.search(r"\b(gfx[0-9a-f]+)|compute.capability:? *(\d+)\.(\d+)", "".join(chosen[:1]), re.I):
-            return match[1] or f"sm_{match[2]}{match[3]}"
-        return None
+    def devices(self, driver: str, driver_flags: tuple[str, ...]) -> list[Device]:
+        # The tool acts on each flag as it parses it, so those that locate the driver come first.
+        return parse_dump(self.ask(self.runner, *driver_flags, f"--dump_devices={driver}")) if self.runner else []

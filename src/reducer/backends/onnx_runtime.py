@@ -19,7 +19,7 @@ class OnnxRuntime(Backend):
         if self.name == "onnxruntime":
             self.pool.start()
 
-    def execute(self, case: Case, attempt: Attempt) -> Outcome:
+    def execute_once(self, case: Case, attempt: Attempt) -> Outcome:
         from reducer.dialects.onnx import export
 
         if not case.module.is_torch and not is_onnx(case.module):

@@ -85,25 +85,33 @@ class Worker:
         self.log.unlink(missing_ok=True)
 
 
+class Accelerator:
+    """A device that belongs to one process at a time. The pools that use it take turns."""
+
+    def __init__(self) -> None:
+        self.turn = threading.RLock()
+        self.holder: Pool | None = None
+
+
 class Pool:
-    """With `exclusive`, there is never more than one worker: an accelerator belongs to one process."""
+    """With an `accelerator`, there is never more than one worker, and none outlives a failure."""
 
     def __init__(
         self,
         workspace: Workspace,
         engine: str,
-        python: Path | None = None,
-        env: Mapping[str, str] | None = None,
-        exclusive: bool = False,
+        python: Path | None,
+        env: Mapping[str, str],
+        accelerator: Accelerator | None,
     ) -> None:
-        self.workspace, self.exclusive = workspace, exclusive
+        self.workspace, self.accelerator, self.exclusive = workspace, accelerator, accelerator is not None
         self._command = [python or sys.executable, WORKERS / "serve.py", WORKERS / engine]
-        self._env = {"PYTHONWARNINGS": "ignore", "OPENBLAS_NUM_THREADS": "1", **(env or {})}
+        self._env = {"PYTHONWARNINGS": "ignore", "OPENBLAS_NUM_THREADS": "1", **env}
         self._log = workspace.path(".log")
         self._requests: socket.socket | None = None
         self._idle: list[Worker] = []
         self._lock = threading.Lock()
-        self._turn = threading.RLock() if exclusive else contextlib.nullcontext()
+        self._turn = accelerator.turn if accelerator else contextlib.nullcontext()
 
     def start(self) -> socket.socket:
         """Returns at once; the engine's imports go on in the background."""
@@ -127,9 +135,10 @@ class Pool:
 
     def release(self) -> None:
         """Lets go of an accelerator, so that another process can have it."""
-        with self._turn, self._lock:
-            while self.exclusive and self._idle:
-                self._idle.pop().close()
+        with self._turn:
+            holder = self.accelerator.holder if self.accelerator else None
+            while holder and holder._idle:
+                holder._idle.pop().close()
 
     def _spawn(self, setup: Message) -> Worker:
         ours, theirs = socket.socketpair()
@@ -150,6 +159,10 @@ class Pool:
     @contextlib.contextmanager
     def _worker(self, setup: Message, program: str = "", fresh: bool = False) -> Iterator[Worker]:
         with self._turn:
+            if self.accelerator:
+                if self.accelerator.holder not in (None, self):
+                    self.release()
+                self.accelerator.holder = self
             with self._lock:
                 fitting = [worker for worker in self._idle if worker.setup == setup and not fresh]
                 found = max(fitting, key=lambda worker: program in worker.programs, default=None)
@@ -190,14 +203,21 @@ class Pool:
                 worker.programs = [*worker.programs[-11:], key] if is_new else worker.programs
                 worker.send({**job, "output": "" if attempt.compile_only else str(folder / "results")})
                 if "compiled" not in (reply := worker.receive(attempt.timeout)):
-                    return _failure(worker, reply, "compile"), True
+                    return self._failure(worker, reply, "compile"), True
                 if attempt.compile_only:
                     return Compiled(), is_new
                 if "results" not in (reply := worker.receive(attempt.timeout)):
-                    # An error on a device can leave it unusable.
-                    worker.alive = worker.alive and not self.exclusive
-                    return _failure(worker, reply, "run"), is_new
+                    return self._failure(worker, reply, "run"), is_new
             return Ran(_load(folder / "results", reply["results"])), is_new
+
+    def _failure(self, worker: Worker, reply: Message, phase: Phase) -> Outcome:
+        # An error can leave a device's context unusable, also in a compile: XLA's autotuner runs kernels.
+        if self.exclusive:
+            worker.alive = False
+        if "error" in reply:
+            return Finished(1, f"{reply['error']}\n{worker.output()}").failure(phase)
+        failure = Finished(reply["died"], worker.output()).failure(phase)
+        return Broke(phase, "error", worker.output()) if reply["died"] == 0 else failure
 
     def _describe(self, inputs: Sequence[Data], shared: Path) -> list[Message]:
         entries = []
@@ -217,18 +237,13 @@ def pool_of(
     engine: str,
     python: Path | None = None,
     env: Mapping[str, str] | None = None,
-    exclusive: bool = False,
+    accelerator: str | None = None,
 ) -> Pool:
     """One for all who ask alike."""
-    key = (engine, python, tuple((env or {}).items()), exclusive)
-    return workspace.warm.shared(key, lambda: Pool(workspace.warm, engine, python, env, exclusive))
-
-
-def _failure(worker: Worker, reply: Message, phase: Phase) -> Outcome:
-    if "error" in reply:
-        return Finished(1, f"{reply['error']}\n{worker.output()}").failure(phase)
-    failure = Finished(reply["died"], worker.output()).failure(phase)
-    return Broke(phase, "error", worker.output()) if reply["died"] == 0 else failure
+    warm = workspace.warm
+    device = warm.shared(("accelerator", accelerator), Accelerator) if accelerator else None
+    key = (engine, python, tuple((env or {}).items()), accelerator)
+    return warm.shared(key, lambda: Pool(warm, engine, python, env or {}, device))
 
 
 def _load(path: Path, entries: list[Message]) -> tuple[Data, ...]:

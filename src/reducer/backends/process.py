@@ -1,6 +1,5 @@
 """Runs one command to its end, its time-out or its cancellation."""
 
-import re
 import signal
 import subprocess
 import threading
@@ -10,17 +9,13 @@ from functools import partial
 from pathlib import Path
 
 from reducer.backends.base import Attempt, Broke, Phase, Unjudged
+from reducer.backends.shortage import shortage_in
 from reducer.backends.workspace import Workspace, kill_group
 
 #: A compiler can dump a whole model into its diagnostics. Its start and end say what happened.
 _KEPT_BYTES = 1 << 18
 #: A time-out is extended by at most this many times its length.
 _MOST_GRANTED = 3
-_OUT_OF_RESOURCES = re.compile(
-    r"out[ _]of[ _](\w+[ _])?memory|bad_alloc|MemoryError|Cannot allocate memory|No space left on device|Disk quota"
-    r"|File too large|Too many open files",
-    re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True)
@@ -33,9 +28,9 @@ class Finished:
         if self.status is None:
             return Broke(phase, "hang", self.output)
         if self.status == -signal.SIGKILL:
-            return Unjudged("the process was killed, probably for lack of memory")
-        if self.status == -signal.SIGXFSZ or _OUT_OF_RESOURCES.search(self.output):
-            return Unjudged("the machine ran short of memory or disk")
+            return Unjudged("the process was killed, probably for lack of memory", is_transient=True)
+        if line := "the file size limit" if self.status == -signal.SIGXFSZ else shortage_in(self.output):
+            return Unjudged(f"it ran short of memory or disk: {line[:300]}", is_transient=True)
         return Broke(phase, "crash" if self.status < 0 else "error", self.output, max(-self.status, 0))
 
 

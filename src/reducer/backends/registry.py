@@ -26,6 +26,25 @@ def canonical(name: str, is_reference: bool = False) -> str:
     raise BadInput(f"unknown {'reference' if is_reference else 'target'} {name}; {hint}")
 
 
+def accelerator_of(name: str) -> str | None:
+    """The kind of device that a backend runs on, unless that is the CPU."""
+    kind = _ALIASES.get(name, name).removeprefix("xla-")
+    return None if kind in ("cpu", "vmvx", *REFERENCES) else kind
+
+
+def beside(target: "Settings", name: str) -> "Settings":
+    """Settings for another backend, with what the user has said of this machine's devices."""
+    from reducer.backends.iree_devices import driver_flags
+
+    is_same = name == _ALIASES.get(target.name, target.name)
+    chip, device = (target.chip, target.device) if is_same else (None, None)
+    if accelerator_of(name) is None:
+        return type(target)(name, chip, device)
+    if accelerator_of(name) == accelerator_of(target.name) and (target.device or "").isdigit():
+        device = target.device
+    return type(target)(name, chip, device, None, driver_flags(target.run_flags), target.env)
+
+
 def backend(settings: "Settings", workspace: "Workspace", is_reference: bool = False) -> "Backend":
     # Imported here, so that checking a name stays fast.
     from reducer.backends import interpreter, iree, onnx_runtime, xla

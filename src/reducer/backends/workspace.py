@@ -29,7 +29,7 @@ class Workspace:
         self._shared: dict[Hashable, Any] = {}
         self.folder = Path(tempfile.mkdtemp(prefix="reduce-repro-"))
         self._names = itertools.count()
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._stored: dict[str, Path] = {}
         self._closing = contextlib.ExitStack()
         self._janitor = subprocess.Popen(

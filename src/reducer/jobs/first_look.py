@@ -16,10 +16,11 @@ from reducer.ir.case import Case
 from reducer.ir.data import Data
 from reducer.jobs.setup import Setup
 from reducer.loading import draws
+from reducer.oracle.control import Control
 from reducer.oracle.flakiness import Rate
 from reducer.oracle.judge import Verdict
 from reducer.oracle.references import PATIENT_SECONDS, QUICK_SECONDS, Answer
-from reducer.oracle.signature import headline
+from reducer.oracle.signature import Signature, headline, signature_of
 from reducer.oracle.suspects import is_worth_a_probe, probe
 from reducer.oracle.verdict import Failure, Opinion, Passed
 from reducer.passes.base import Situation
@@ -81,6 +82,8 @@ class FirstLook:
             seen.append((draw, case, outcome))
             if isinstance(outcome, Compiled) and not isinstance(self.target, Test):
                 break
+            if isinstance(outcome, Unjudged) and outcome.is_transient:
+                raise CannotJudge(outcome.why)
         if excused is None:
             raise CannotJudge(unjudged.why if unjudged else "there is nothing to run")
         return self._repeated(seen) or excused
@@ -130,6 +133,8 @@ class FirstLook:
             try:
                 self.target.rule_out_usage_error(case, self.attempt, outcome)
             except BadInput:
+                # A bad flag fails as early as a parser does.
+                self._control(case, signature_of(outcome))
                 if self.attempt.source is None:
                     raise
                 # Our reprint avoids some spellings that older parsers reject.
@@ -200,6 +205,7 @@ class FirstLook:
 
     def _finding(self, case: Case, failure: Failure, rate: Rate, seconds: float, draw: str) -> Finding:
         match = self.setup.options.match
+        self._control(case, failure.signature)
         if match is not None and failure.signature.message != f"/{match}/":
             seen = headline(failure.diagnostics)[:200] or str(failure.signature)
             raise BadInput(f"the module fails ({failure.kind}: {seen}), but --match finds nothing in its diagnostics")
@@ -210,6 +216,15 @@ class FirstLook:
         if isinstance(self.target, Test):
             self._refuse_a_test_that_accepts_anything(case)
         return Finding(case, failure, rate, seconds, draw, self.attempt.source)
+
+    def _control(self, case: Case, signature: Signature) -> None:
+        control = Control(self.target, case, signature, self.setup.timeout)
+        if self.setup.options.target:
+            control.require()
+        elif control.fails_alike(self.setup.options.match):
+            self.setup.notice(
+                f"the {self.target.name} fails in the same way on a trivial module; check that the set-up is sound"
+            )
 
     def _refuse_a_test_that_accepts_anything(self, case: Case) -> None:
         empty = case.edited(edits.returning(case.module, ()))

@@ -17,6 +17,7 @@ from reducer.jobs.listener import Listener
 from reducer.jobs.opening import Opening
 from reducer.jobs.setup import Request, Setup
 from reducer.oracle import flakiness
+from reducer.oracle.control import Control, SetupBroke
 from reducer.oracle.holding import Held
 from reducer.oracle.references import PATIENT_SECONDS
 from reducer.oracle.verdict import Failure, Opinion
@@ -65,8 +66,19 @@ class _Reduction:
         found = self.state.resumed() if setup.options.resume else None
         self.finding = found or self._first_look()
         signature = self.state.signature or self.finding.failure.signature
+        self.control = (
+            Control(setup.target, self.finding.case, signature, setup.timeout) if setup.options.target else None
+        )
+        if self.control and found:
+            self.control.require()
         self.held = Held(
-            setup.oracle, signature, setup.timeout, self.finding.seconds, self.finding.rate, self._on_other_failure
+            setup.oracle,
+            signature,
+            setup.timeout,
+            self.finding.seconds,
+            self.finding.rate,
+            self._on_other_failure,
+            self.control,
         )
         self.judge = RealJudge(self.held)
         self.other_failures: dict[str, tuple[Case, Failure]] = {}
@@ -100,6 +112,8 @@ class _Reduction:
             self.bundle.discard()
             raise
         except BaseException as error:
+            if isinstance(error, SetupBroke):
+                self.state.retract_since(error.last_worked)
             self.bundle.try_to_save(self._report(self.history[-1], "interrupted"), self.state.header)
             if self.bundle.is_saved:
                 error.add_note(f"The best result so far is in {self.bundle.given}; --resume goes on from it.")
@@ -178,6 +192,8 @@ class _Reduction:
 
     def _finish(self, status: str) -> Report:
         self.listener.doing("confirming")
+        if count := len(self.judge.unanswered):
+            self.setup.notice(f"{count} candidates could not be judged, and --resume tries them again")
         report = self._confirmed(status)
         if self.setup.options.explain and status == "reduced":
             self.listener.doing("explaining")
@@ -201,6 +217,8 @@ class _Reduction:
             report = self._report(step, status)
             self.bundle.save(replace(report, status="interrupted"), self.state.header)
             rate = self._script_rate(report)
+            if self.control:
+                self.control.repeat_if_due(after_failure=True)
             if rate.failures if self.held.rate.is_flaky else not rate.is_flaky:
                 if disputed:
                     self.setup.notice(

@@ -7,8 +7,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from reducer.backends.base import Attempt
-from reducer.errors import BadInput
+from reducer.backends.base import Attempt, Unjudged
+from reducer.errors import BadInput, CannotJudge
 from reducer.ir.case import Case
 from reducer.jobs.first_look import Finding
 from reducer.jobs.setup import Setup
@@ -29,13 +29,19 @@ class State:
         self.setup, self.bundle = setup, bundle
         self.header = {"format": FORMAT, "asked": _asked(setup)}
         self.rejected: set[str] = set()
+        self._rejected_at: dict[str, float] = {}
         #: From the run that is resumed: its result.json, and what that says.
         self.earlier: dict[str, Any] = {}
         self.before: Size | None = None
         self.signature: Signature | None = None
 
     def note_rejected(self, digest: str) -> None:
+        self._rejected_at[digest] = time.monotonic()
         self.bundle.append_to_journal({"rejected": digest})
+
+    def retract_since(self, moment: float) -> None:
+        """Takes back the verdicts of a target that may have been broken by then."""
+        self.bundle.append_to_journal({"retracted": [key for key, at in self._rejected_at.items() if at >= moment]})
 
     def resumed(self) -> Finding | None:
         """The best case of the earlier run. None where there was no such run."""
@@ -45,7 +51,10 @@ class State:
             return None
         header, *entries = whole_lines(journal) or [{}]
         refuse_if_changed(header, _asked(self.setup), journal)
-        self.rejected = {entry["rejected"] for entry in entries if "rejected" in entry}
+        for entry in entries:
+            self.rejected.difference_update(entry.get("retracted", ()))
+            if "rejected" in entry:
+                self.rejected.add(entry["rejected"])
         self.earlier = self.bundle.result()
         self.before = Size(**self.earlier["before"])
         held = self.earlier["held"]
@@ -67,6 +76,11 @@ class State:
         for _ in range(rate.runs_to_show(8) if rate.is_flaky else 1):
             start = time.monotonic()
             verdict = setup.oracle.judge(case, Attempt(setup.timeout, fresh=rate.is_flaky), signature)
+            if isinstance(verdict, Unjudged):
+                raise CannotJudge(verdict.why)
+            if isinstance(verdict, Failure) and signature.signal:
+                # The release that wrote the bundle may have read less out of a crash's output.
+                self.signature = signature = replace(signature, message=verdict.signature.message)
             if isinstance(verdict, Failure) and signature.covers(verdict.signature):
                 return Finding(case, verdict, rate, time.monotonic() - start)
         raise BadInput(

@@ -31,6 +31,8 @@ class Request:
     module: Path | bytes
     options: Options
     inputs: Given | None = None
+    #: The GPU that a batch has set aside for this job. Unlike `--device`, it may differ when the job is resumed.
+    leased_device: str | None = None
 
     @property
     def name(self) -> str:
@@ -46,7 +48,7 @@ class Setup:
         self.started = time.monotonic()
         self.request, self.options, self.workspace, self.listener = request, request.options, workspace, listener
         self.notices: list[str] = []
-        options = self.options
+        options = replace(self.options, device=self.options.device or request.leased_device)
         validate(options)
         self.target = make_target(options, workspace, request.name)
         self.references = References(self.target, workspace, _chosen_reference(options), options.reference_flags)
@@ -56,6 +58,9 @@ class Setup:
         listener.counts_compiles_with(lambda: self.target.compiles)
         listener.doing("reading")
         self.source = self._load()
+        if request.leased_device and self.source.module.partitions > 1:
+            # It needs several GPUs, counting from the first.
+            self.target.settings = replace(self.target.settings, device=None)
         arguments = self.source.module.body.arguments
         #: Those that take inputs. The rest were parameters.
         self.arguments = arguments[: len(arguments) - len(self.source.parameters)]
@@ -115,8 +120,8 @@ def _chosen_reference(options: Options) -> Settings | None:
         raise BadInput(
             "the reference would be the target itself; give it a --reference-flag or a --reference-toolchain"
         )
-    chip, device = (options.chip, options.device) if is_target else (None, None)
-    return Settings(name, chip, device, options.reference_toolchain)
+    target = Settings(options.target or "", options.chip, options.device, None, options.run_flags, options.env)
+    return replace(registry.beside(target, name), toolchain=options.reference_toolchain)
 
 
 def validate(options: Options) -> None:

@@ -11,14 +11,15 @@ from reducer.backends.workspace import Workspace
 from reducer.errors import BadInput, ReducerError
 from reducer.ir.portable import trivial_case
 from reducer.options import available_cores
-from reducer.oracle.signature import headline
+from reducer.oracle.control import Control
+from reducer.oracle.signature import Signature, headline
 
 _PLUG_INS = {
     "xla-cuda": "an NVIDIA GPU, and pip install 'jax[cuda13]'",
-    "xla-rocm": "an AMD GPU, and JAX's ROCm plug-in",
+    "xla-rocm": "an AMD GPU with ROCm 7, and pip install 'jax[rocm7-local]'",
     "xla-tpu": "a TPU, and pip install 'jax[tpu]'",
-    "xla-metal": "macOS, and pip install jax-metal",
-    "xla-neuron": "a Neuron device, and pip install jax-neuronx",
+    "xla-metal": "macOS, and a --toolchain with pip install jax==0.5.0 jaxlib==0.5.0 jax-metal (it fails on later jax)",
+    "xla-neuron": "a Neuron device, and a --toolchain with 'jax-neuronx[stable]' from the package index of AWS Neuron",
 }
 
 
@@ -49,6 +50,8 @@ def _tried(toolchain: Path | None, workspace: Workspace, name: str) -> Availabil
         return Availability(name, False, False, None, f"needs {_PLUG_INS[name]}" if name in _PLUG_INS else str(error))
     version = f"IREE {facts['iree']}" if "iree" in facts else f"jaxlib {facts['jaxlib']}"
     if isinstance(outcome, Ran):
+        if problem := Control(backend, trivial_case(), Signature("mismatch", "run"), 120).problem():
+            return Availability(name, True, False, version, problem)
         return Availability(
             name, True, True, version, ", ".join(f"{k} {facts[k]}" for k in ("device", "chip") if k in facts)
         )

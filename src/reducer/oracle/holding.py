@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from reducer.backends.base import Attempt, Broke, Cancellation, Ran
+from reducer.backends.base import Attempt, Broke, Cancellation, Ran, Unjudged
 from reducer.ir.case import Case
 from reducer.oracle.comparison import Comparison
+from reducer.oracle.control import Control
 from reducer.oracle.flakiness import Rate
 from reducer.oracle.judge import Oracle
 from reducer.oracle.signature import Signature, signature_of
-from reducer.oracle.verdict import Failure, Opinion
+from reducer.oracle.verdict import Failure, NoAnswer, Opinion, Passed
 
 #: A candidate may take this many times what the best case took, and never gets less than the minimum.
 _SLOWER = 10
@@ -27,7 +28,9 @@ class Held:
         measured_seconds: float,
         rate: Rate,
         on_other_failure: Callable[[Case, Failure], None] = lambda case, failure: None,
+        control: Control | None = None,
     ) -> None:
+        self.control = control
         self.oracle, self.signature, self.rate, self.on_other_failure = oracle, signature, rate, on_other_failure
         self.timeout = _HANG_MARGIN * timeout if signature.kind == "hang" else timeout
         self.follow(measured_seconds)
@@ -56,6 +59,10 @@ class Held:
 
     def _once(self, case: Case, best: Failure, keeps_values: bool, attempt: Attempt) -> Failure | None:
         verdict = self.oracle.judge(case, attempt, self.signature)
+        if self.control:
+            self.control.repeat_if_due(after_failure=not isinstance(verdict, Passed))
+        if isinstance(verdict, Unjudged) and verdict.is_transient:
+            raise NoAnswer(verdict.why)
         if not isinstance(verdict, Failure):
             return None
         if not self.signature.covers(verdict.signature):
@@ -73,8 +80,11 @@ class Held:
         outcome = self.oracle.target.execute(case, attempt)
         if isinstance(outcome, Broke):
             return self.signature.covers(signature_of(outcome, self.oracle.match))
+        if isinstance(outcome, Unjudged) and outcome.is_transient:
+            raise NoAnswer(outcome.why)
         if not isinstance(outcome, Ran):
             return False
+        self.oracle.target.reset()
         again = [Comparison(c.expected, actual, c.allowed) for c, actual in zip(failure.comparisons, outcome.results)]
         return any(c.is_plain_to_see if _is_plain_to_see(failure) else c.is_wrong for c in again)
 

@@ -59,7 +59,7 @@ class Oracle:
         if isinstance(outcome, Ran):
             found = answer or self._answer(case, attempt)
             if isinstance(found, Unjudged):
-                return Unjudged(f"it runs on {self.target.name}, but no reference can run it ({found.why})")
+                return replace(found, why=f"it runs on {self.target.name}, but no reference can run it ({found.why})")
             return self._compared(case, outcome.results, found, attempt, patience)
         return outcome
 
@@ -87,7 +87,9 @@ class Oracle:
             answer = self._answer(case, attempt)
             if isinstance(answer, Unjudged) and self.references.exist_for(case):
                 if broke.how != "crash":
-                    return Unjudged(f"it fails on {self.target.name}, but also on the reference ({answer.why})")
+                    return replace(
+                        answer, why=f"it fails on {self.target.name}, but also on the reference ({answer.why})"
+                    )
                 traits.add("no reference can run it")
         return replace(failure, traits=frozenset(traits))
 
@@ -98,6 +100,8 @@ class Oracle:
         if not any_wrong(comparisons):
             rounds = any(not c.has_wrong_shape and distance(c.actual, c.expected).any() for c in comparisons)
             return Passed("it differs only by rounding, within the tolerance" if rounds else "")
+        # Wrong values may come with stray writes.
+        self.target.reset()
         flat = case.flat
         found = hazards.find(flat, self.recorder, attempt)
         causes = []

@@ -102,15 +102,17 @@ class References:
 
     def answer(self, case: Case, attempt: Attempt) -> Answer | Unjudged:
         """From the first reference that can run the case."""
-        causes = []
+        causes, is_transient = [], False
         for backend in [self.chosen] if self.chosen else self._within(case, attempt.timeout):
             if isinstance(found := self.run_on(backend, case, attempt), Answer):
                 return found
             causes.append(found.why)
+            is_transient |= found.is_transient
             if found.why.endswith("took too long") and backend.name != "interpreter":
                 break
         return Unjudged(
-            "; ".join(causes) or "there is no reference for torch ops; name another target with --reference"
+            "; ".join(causes) or "there is no reference for torch ops; name another target with --reference",
+            is_transient,
         )
 
     def _within(self, case: Case, seconds: float) -> Iterator[Backend]:

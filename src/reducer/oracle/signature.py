@@ -4,7 +4,8 @@ import re
 import signal as signals
 from dataclasses import dataclass
 
-from reducer.backends.base import Broke
+from reducer.backends.base import Broke, Phase
+from reducer.backends.shortage import log_severity
 
 BLANK = "…"
 _FRAMES = 2
@@ -32,7 +33,14 @@ _CHECKS = re.compile(
     r"|^F\d{4} [^\]]*\] (.*)|^\S+ \S+: F \S+\] (.*)",
     re.MULTILINE,
 )
-_LLVM_FRAME = re.compile(r"^ *#?\d+ +(?:\S+\.so\S* +)?0x[0-9a-f]+ (.+)$", re.MULTILINE)
+#: With a symboliser: `#3 0x... name`. Without one, as on macOS: `3 library 0x... name + offset`.
+_LLVM_FRAME = re.compile(r"^ *#?\d+ +(?:(\S+) +)?0x[0-9a-f]+ (.+)$", re.MULTILINE)
+_SYSTEM_LIBRARY = re.compile(r"libc\.so|libsystem_\w+\.dylib")
+#: Further than this from a symbol, an address lies in some other function, which has no name.
+_LARGEST_FUNCTION_BYTES = 1 << 16
+#: AMD's runtime goes on with the node, the address and a reason that depends on the address.
+_GPU_FAULT = "Memory access fault by GPU"
+_SHELLS_WORDS = re.compile(r"core dumped|(Segmentation fault|Abort(ed| trap)|Bus error|Illegal instruction)(: \d+)?$")
 _NOT_THE_CULPRIT = re.compile(
     r"llvm::sys::|SignalHandler|libc\.so|libpthread|^(raise|abort|__)|report_fatal|unreachable"
 )
@@ -42,7 +50,7 @@ _TELLING = re.compile(r"error|fail|fatal|assert|invalid|abort|exception|[A-Z_]{7
 @dataclass(frozen=True)
 class Signature:
     kind: str
-    phase: str
+    phase: Phase
     signal: int = 0
     message: str = ""
     #: For a mismatch, how the results are wrong: "shape", "non-finite", "value".
@@ -94,7 +102,7 @@ def headline(diagnostics: str) -> str:
     if "Traceback (most recent call last):" in lines:
         raised = [line for line in lines if re.match(r"[\w.]+(Error|Exception)\b", line)]
         return (raised or lines)[-1]
-    telling = (line for line in lines if _TELLING.search(line) and not re.match(r"(?i)warning|[IW]\d{4} ", line))
+    telling = (line for line in lines if _TELLING.search(line) and log_severity(line) not in ("I", "W"))
     return next(telling, lines[-1] if lines else "")
 
 
@@ -124,18 +132,28 @@ def _without_parameters(message: str) -> str:
 def _crash_message(diagnostics: str) -> str:
     if match := _CHECKS.search(diagnostics):
         return normalised(next(group for group in match.groups() if group))
+    if _GPU_FAULT in diagnostics:
+        return _GPU_FAULT
     if frames := _LLVM_FRAME.findall(diagnostics):
+        in_system = [bool(_SYSTEM_LIBRARY.search(" ".join(frame))) for frame in frames]
         # Everything down to the C library is the signal handler.
-        handler = next((index for index, frame in enumerate(frames[:8]) if "libc.so" in frame), -1)
-        culprits = [frame for frame in frames[handler + 1 :] if not _NOT_THE_CULPRIT.search(frame)]
-        return " < ".join(map(_function_name, culprits[:_FRAMES]))
+        start = in_system.index(True) if any(in_system[:8]) else 0
+        culprits = [
+            symbol
+            for (_, symbol), is_system in zip(frames[start:], in_system[start:])
+            if not is_system and not _NOT_THE_CULPRIT.search(symbol)
+        ]
+        if culprits:
+            return " < ".join(map(_function_name, culprits[:_FRAMES]))
     # Python's fault handler prints our own frames, which say nothing.
-    own_words = diagnostics.partition("Fatal Python error")[0].partition("Please report issues")[0]
-    lines = [line for line in own_words.splitlines() if _TELLING.search(line) and "core dumped" not in line]
-    return normalised(headline("\n".join(line for line in lines if not re.match(r"(?i)warning|[IW]\d{4} ", line))))
+    own_words = re.split("Fatal Python error|Please report issues|PLEASE submit|Stack dump", diagnostics)[0]
+    lines = [line for line in own_words.splitlines() if log_severity(line) not in ("I", "W")]
+    return normalised(headline("\n".join(line for line in lines if not _SHELLS_WORDS.search(line))))
 
 
 def _function_name(frame: str) -> str:
     if match := re.fullmatch(r"\((?:.*/)?(\S+\+0x\w+)\)", frame):
         return match[1]
-    return re.split(r"[(<]", frame.replace("(anonymous namespace)::", ""))[0].split(" ")[-1] or frame.split()[0]
+    frame, _, offset = frame.partition(" + ")
+    name = re.split(r"[(<]", frame.replace("(anonymous namespace)::", ""))[0].split(" ")[-1] or frame.split()[0]
+    return f"{name}+{int(offset):#x}" if offset.isdigit() and int(offset) > _LARGEST_FUNCTION_BYTES else name

@@ -60,6 +60,7 @@ def _first_wrong_ops(oracle: Oracle, case: Case, attempt: Attempt) -> list[int]:
     recorded, probed = oracle.recorder.values(case, attempt), probe(case)
     if not probed.module.body.returns or not isinstance(outcome := oracle.target.execute(probed, attempt), Ran):
         return []
+    oracle.target.reset()
     actual = {value.id: data for value, data in zip(probed.module.body.returns, outcome.results)}
     return list(dict.fromkeys(op.id for op, _ in _jumps(case.module.body.ops, recorded, actual)))
 
@@ -77,6 +78,7 @@ def suspects_inside(oracle: Oracle, case: Case, loop: Op, attempt: Attempt) -> l
     answer = oracle.references.answer(oracle.references.as_computed(probed), attempt)
     if not isinstance(answer, Answer) or not isinstance(outcome := oracle.target.execute(probed, attempt), Ran):
         return []
+    oracle.target.reset()
     expected, actual = ({v.id: data for v, data in zip(values, side)} for side in (answer.results, outcome.results))
     # What an earlier iteration got wrong comes back through the carries, and is no fault of those who read it.
     tainted = {

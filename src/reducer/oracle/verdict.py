@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from enum import Enum
 
+from reducer.errors import CannotJudge
 from reducer.oracle.comparison import Comparison
 from reducer.oracle.signature import Signature
 
@@ -47,3 +48,7 @@ class Passed:
     open_ops: frozenset[int] = frozenset()
     #: Whether the excuse is wide enough for a real fault to hide behind it.
     hides_much: bool = False
+
+
+class NoAnswer(CannotJudge):
+    """A case could not be judged just now. That says nothing about it."""

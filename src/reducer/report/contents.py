@@ -21,7 +21,7 @@ from reducer.ir.types import bit_width
 from reducer.oracle.verdict import Failure
 from reducer.report import issue, script, xla_script
 from reducer.report.report import Report
-from reducer.safe_text import anonymous, printable
+from reducer.safe_text import anonymous, printable, without_gpu_uuids
 
 #: Everything that `write` may make. Any other file in a bundle is the user's, and is left alone.
 NAMES = frozenset(
@@ -65,7 +65,7 @@ def write(report: Report, folder: Path) -> None:
         target.write(passing.module, folder / "passing.mlir")
         npz.save(folder / "passing-inputs.npz", "arg", passing.inputs)
     (folder / "issue.md").write_text(issue.text(report, folder), "utf-8")
-    (folder / "result.json").write_text(json.dumps(report.as_json(), indent=2) + "\n", "utf-8")
+    (folder / "result.json").write_text(without_gpu_uuids(json.dumps(report.as_json(), indent=2)) + "\n", "utf-8")
     write_zip(folder)
     for other, failure in report.other_failures:
         _write_other_failure(other, failure, target, folder / OTHER_FAILURES)

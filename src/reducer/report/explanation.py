@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Literal
 
 from reducer.backends import registry
-from reducer.backends.base import Attempt, Backend, Settings
+from reducer.backends.base import Attempt, Backend
 from reducer.backends.iree import Iree
 from reducer.backends.workspace import Workspace
 from reducer.backends.xla import Xla
@@ -16,6 +16,7 @@ from reducer.dialects.validity import complaints
 from reducer.errors import ReducerError
 from reducer.ir.case import Case
 from reducer.ir.graph import Module
+from reducer.oracle.control import Control
 from reducer.oracle.holding import Held
 from reducer.oracle.judge import Oracle
 from reducer.oracle.references import References
@@ -48,12 +49,10 @@ def explain(report: Report, held: Held, workspace: Workspace, jobs: int, origina
 
     def on_other(other: Backend) -> Result | None:
         references = References(other, workspace)
-        return _result(
-            Oracle(other, references, held.oracle.tolerance, held.oracle.match),
-            held,
-            replace(report.case, flags=()),
-            attempt,
-        )
+        case = replace(report.case, flags=())
+        result = _result(Oracle(other, references, held.oracle.tolerance, held.oracle.match), held, case, attempt)
+        is_broken = result not in (None, "passes") and Control(other, case, held.signature, report.timeout).problem()
+        return None if is_broken else result
 
     with ThreadPoolExecutor(jobs) as executor:
         try:
@@ -61,6 +60,8 @@ def explain(report: Report, held: Held, workspace: Workspace, jobs: int, origina
             results, elsewhere = map(list, pending)
         finally:
             attempt.cancellation.request()
+    if held.control:
+        held.control.repeat_if_due(after_failure=True)
     trials = [Trial(n.group, n.change, n.need, result) for n, result in zip(near, results) if result]
     trials += [Trial("target", other.name, "", result) for other, result in zip(others, elsewhere) if result]
     passing = (
@@ -109,8 +110,11 @@ def _other_targets(report: Report, workspace: Workspace) -> Iterator[Backend]:
         is_xla = name.startswith("xla-")
         if name not in (target.name, report.failure.reference) and not (is_xla and module.is_torch):
             toolchain = target.settings.toolchain if is_xla == isinstance(target, Xla) else None
-            other = registry.backend(Settings(name, toolchain=toolchain), workspace)
-            if only_compiles or not other.why_it_cannot_run():
+            settings = replace(registry.beside(target.settings, name), toolchain=toolchain)
+            other = registry.backend(settings, workspace)
+            # A GPU that the user has not chosen may be somebody else's.
+            is_off_limits = other.accelerator and target.accelerator and target.settings.device and not settings.device
+            if only_compiles or not (is_off_limits or other.why_it_cannot_run()):
                 yield other
 
 

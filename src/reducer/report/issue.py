@@ -6,6 +6,7 @@ from pathlib import Path, PurePath
 
 import numpy as np
 
+from reducer.backends import machine
 from reducer.backends.iree import Iree
 from reducer.backends.xla import Xla
 from reducer.dialects.order import constants, value_cost
@@ -88,10 +89,13 @@ def commands(report: Report) -> str:
         return xla_script.pasteable(report, target)
     if not isinstance(target, Iree):
         return "sh repro.sh"
-    lines = [f"export {shlex.quote(f'{name}={value}')}" for name, value in target.settings.env.items()]
+    lines = [
+        f"export {shlex.quote(f'{name}={value}')}" for name, value in machine.portable(target.settings.env).items()
+    ]
     lines.append(f"iree-compile repro.mlir {shlex.join(target.compile_flags(report.case.flags))} -o repro.vmfb")
     if report.failure.signature.phase == "run":
-        run = f"iree-run-module --module=repro.vmfb {shlex.join(target.run_flags(report.case.module))}"
+        flags = [f"--device={target.portable_device}", *target.portable_run_flags(report.case.module)]
+        run = f"iree-run-module --module=repro.vmfb {shlex.join(flags)}"
         lines.append(" \\\n  ".join([run, *map(shlex.quote, script.iree_inputs(report, target)[0])]))
     return "\n".join(lines)
 
@@ -125,6 +129,7 @@ def _facts(report: Report) -> str:
     described = report.target.describe()
     facts = {
         **report.versions(),
+        **report.machine(),
         "target": report.target.name,
         **{name: text for name, text in described.items() if name in ("chip", "device")},
         "flags": " ".join((*report.case.flags, *report.target.settings.run_flags)) or "none",

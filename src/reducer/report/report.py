@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from typing import Any, Literal
 
+from reducer.backends import machine
 from reducer.backends.base import Backend
 from reducer.dialects.order import size
 from reducer.ir.case import Case
@@ -87,6 +88,9 @@ class Report:
             found |= {f"{backend.name} reference: {name}": text for name, text in _releases(backend).items()}
         return {**_releases(self.target), **found}
 
+    def machine(self) -> dict[str, str]:
+        return {"os": platform.platform(), "cpu": machine.cpu_model(), **self.target.hardware()}
+
     def waiting_seconds(self) -> float:
         """For how long at least one compiler or reference was at work."""
         total, reached = 0.0, 0.0
@@ -116,6 +120,7 @@ class Report:
             "flags": list(self.case.flags),
             "run_flags": list(self.target.settings.run_flags),
             "env": dict(self.target.settings.env),
+            "machine": self.machine(),
             "versions": self.versions(),
             "reference": self.failure.reference or None,
             "second_reference": {"name": self.failure.second_reference, "opinion": self.failure.opinion.value}

@@ -5,12 +5,12 @@ import shlex
 import sys
 from pathlib import Path
 
-from reducer.backends import iree_values, process
+from reducer.backends import iree_devices, iree_values, machine, process
 from reducer.backends.base import Attempt, Backend
 from reducer.backends.command import Runner, Test
 from reducer.backends.iree import Iree, as_element
 from reducer.backends.workspace import Workspace
-from reducer.backends.xla import Xla
+from reducer.backends.xla import FLAG_VARIABLES, Xla
 from reducer.ir.data import Data
 from reducer.report.report import Report
 from reducer.safe_text import printable
@@ -33,6 +33,17 @@ said() {{ grep -qF -e "$1" "$work/log"; }}
 """
 #: The launchers that pip installs turn death by signal N into the exit status 256 - N.
 _DIED_OF = 'died_of() { [ "$status" -eq $((128 + $1)) ] || [ "$status" -eq $((256 - $1)) ]; }'
+#: It stops the whole process group, because pip's launchers start the real tool as a child.
+_TIMEOUT = """\
+# macOS has perl, but no timeout.
+command -v timeout >/dev/null || need perl
+command -v timeout >/dev/null || timeout() {
+  perl -MTime::HiRes=alarm -e '
+    $seconds = shift; $child = fork or do { setpgrp; exec @ARGV; exit 127 };
+    $SIG{ALRM} = sub { kill -9, $child; exit 124 }; $SIG{INT} = sub { kill -9, $child; exit 130 };
+    alarm $seconds; wait; exit($? & 127 ? 128 + ($? & 127) : $? >> 8)' "$@"
+}\
+"""
 _PYTHON = """\
 python="${{REPRO_PYTHON:-$(dirname "$(command -v {tool})")/python3}}"
 [ -x "$python" ] || python=python3
@@ -44,8 +55,10 @@ def text(report: Report) -> str:
     target, signature = report.target, report.failure.signature
     summary = " ".join(printable(f"{signature.kind} on {target.name}: {signature}").split())
     lines = [_HEADER.format(summary=summary).rstrip("\n"), *[_DIED_OF] * bool(signature.signal), ""]
-    lines += (f"export {shlex.quote(f'{name}={value}')}" for name, value in target.settings.env.items())
-    lines += ["need timeout"] * (signature.kind == "hang")
+    lines += (
+        f"export {shlex.quote(f'{name}={value}')}" for name, value in machine.portable(target.settings.env).items()
+    )
+    lines += [_TIMEOUT] * (signature.kind == "hang")
     if isinstance(target, Iree):
         lines += _for_iree(report, target)
     elif isinstance(target, Xla):
@@ -119,10 +132,14 @@ def _for_iree(report: Report, target: Iree) -> list[str]:
     outputs = [
         f'"$work/{i}{iree_values.output_suffix(t.element)}"' for i, t in enumerate(target.io_types(report.case)[1])
     ]
-    arguments = map(shlex.quote, (*target.run_flags(report.case.module), *iree_inputs(report, target)[0]))
-    run = " \\\n  ".join(
-        ['iree-run-module --module="$work/repro.vmfb"', *arguments, *(f"--output=@{path}" for path in outputs)]
-    )
+    lines += ["# REPRO_DEVICE chooses another device.", f"device={shlex.quote(target.portable_device)}", "set --"]
+    for flag in target.settings.run_flags:
+        if path := iree_devices.library_path(flag):
+            absolute = os.path.abspath(path)
+            lines.append(f'[ -e {shlex.quote(absolute)} ] && set -- "$@" {shlex.quote(flag.replace(path, absolute))}')
+    arguments = map(shlex.quote, (*target.portable_run_flags(report.case.module), *iree_inputs(report, target)[0]))
+    start = 'iree-run-module --module="$work/repro.vmfb" --device="${REPRO_DEVICE:-$device}" "$@"'
+    run = " \\\n  ".join([start, *arguments, *(f"--output=@{path}" for path in outputs)])
     lines += ["need iree-run-module", *[_PYTHON.format(tool="iree-compile")] * (failure.kind == "mismatch")]
     lines += [f"step {compile}", '[ "$status" -eq 0 ] || unknown "it does not compile"', _step(report, run)]
     return lines + (_comparing(" ".join(outputs)) if failure.kind == "mismatch" else _ending(report))
@@ -177,15 +194,18 @@ def _for_test(report: Report, target: Test) -> list[str]:
 def run(folder: Path, target: Backend, workspace: Workspace, timeout: float) -> int | None:
     """The script's exit status, with the target's own tools first on PATH."""
     tools: list[Path | None] = [Path(sys.executable)]
+    here = machine.device_selection(target.settings.env)
     if isinstance(target, Iree):
         tools = [target.toolchain.compiler, target.toolchain.runner, *tools]
+        here["REPRO_DEVICE"] = target.device if target.accelerator else ""
     elif isinstance(target, Xla):
         tools = [target.python]
+        here |= {"REPRO_DEVICE": target.settings.device or "0", **dict.fromkeys(FLAG_VARIABLES, "")}
         target.pool.release()
     folders = [str(tool.parent) for tool in tools if tool]
     # The user's own command must find the programs that it found during the search.
     inherited = os.environ.get("PATH", "")
     path = [inherited, *folders] if isinstance(target, Runner | Test) else [*folders, inherited]
-    env = {"PATH": os.pathsep.join(path), "REPRO_PYTHON": sys.executable}
+    env = {"PATH": os.pathsep.join(path), "REPRO_PYTHON": sys.executable, **here}
     with target.working():
         return process.run(workspace, ["sh", folder / "repro.sh"], Attempt(timeout), env).status

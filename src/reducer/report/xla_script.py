@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from reducer.backends import machine
 from reducer.backends.workspace import WORKERS
 from reducer.backends.xla import Xla
 from reducer.ir.data import Data, storable
@@ -12,14 +13,14 @@ from reducer.ir.types import Array
 from reducer.report.report import Report
 
 COMPARE = Path(__file__).parent / "templates/compare.py"
-_ONLY_FOR_THE_REDUCER = ("describe", "parse_error", "artifact_to_text", "text_to_artifact", "read_results")
+_ONLY_FOR_THE_REDUCER = ("describe", "hardware", "parse_error", "artifact_to_text", "text_to_artifact", "read_results")
 _INLINE_ELEMENTS = 256
 
 
-def environment(report: Report) -> dict[str, str]:
-    env = dict(report.target.settings.env)
-    if report.case.flags:
-        env["XLA_FLAGS"] = " ".join(filter(None, (env.get("XLA_FLAGS"), *report.case.flags)))
+def environment(target: Xla, flags: tuple[str, ...]) -> dict[str, str]:
+    env = machine.portable(target.settings.env)
+    for name, words in target.flag_variables(flags).items():
+        env[name] = f"{env.get(name, '')} {words}".strip()
     return env
 
 
@@ -42,7 +43,7 @@ from __future__ import annotations
 import os
 import sys
 
-os.environ.update({environment(report)!r})
+os.environ.update({environment(target, report.case.flags)!r})
 
 {chr(10).join(dict.fromkeys(line for lines in imports for line in lines))}
 
@@ -54,7 +55,7 @@ if __name__ == "__main__":
     folder = Path(__file__).parent
     stored = np.load(folder / "inputs.npz")
     inputs = [stored[f"arg{{i}}"].view(np.dtype(name)) for i, name in enumerate({dtypes!r})]
-    engine = Engine({target.platform!r}, {int(target.settings.device or 0)}, {report.case.module.partitions})
+    engine = Engine({target.platform!r}, int(os.environ.get("REPRO_DEVICE", 0)), {report.case.module.partitions})
     print("Compiling.", flush=True)
     program = engine.compile(str(folder / "repro.mlir"), inputs)
     print("Compiled.", flush=True)
@@ -90,11 +91,18 @@ def pasteable(report: Report, target: Xla) -> str:
         for i, array in enumerate(arrays)
     )
     module, runs = report.case.module, report.failure.signature.phase == "run"
-    lines = ["import os", *([f"os.environ.update({environment(report)!r})"] if environment(report) else [])]
+    lines = [
+        "import os",
+        *(
+            [f"os.environ.update({environment(target, report.case.flags)!r})"]
+            if environment(target, report.case.flags)
+            else []
+        ),
+    ]
     inputs = f"inputs = [{', '.join(values)}]"
     if module.partitions > 1 or module.declarations or any(value.type.dynamic for value in module.values()):
         imports, definitions = _parts(WORKERS / "xla_engine.py")
-        engine = f"Engine({target.platform!r}, {int(target.settings.device or 0)}, {module.partitions})"
+        engine = f"Engine({target.platform!r}, 0, {module.partitions})"
         lines += [
             *imports,
             *definitions,
@@ -108,12 +116,14 @@ def pasteable(report: Report, target: Xla) -> str:
             "import jax, numpy as np",
             "from jax._src.lib import xla_client as xc",
             "jax.config.update('jax_enable_x64', True)",
-            f"device = jax.devices({target.platform.replace('metal', 'METAL')!r})[{int(target.settings.device or 0)}]",
+            f"device = jax.devices({target.platform.replace('metal', 'METAL')!r})[0]",
+            "options = xc.CompileOptions()",
+            "options.device_assignment = xc.DeviceAssignment.create(np.array([[device.id]]))",
             "client, text = device.client, open('repro.mlir').read()",
             "if hasattr(client, 'compile_and_load'):",
-            "    program = client.compile_and_load(text, xc.DeviceList((device,)), xc.CompileOptions())",
+            "    program = client.compile_and_load(text, xc.DeviceList((device,)), options)",
             "else:",
-            "    program = client.compile(text)",
+            "    program = client.compile(text, options)",
             *[inputs, "print(program.execute([jax.device_put(a, device) for a in inputs]))"] * runs,
         ]
     return "\n".join(["python3 - <<'EOF'", *lines, "EOF"])

@@ -8,6 +8,7 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 from reducer.backends.base import Cancellation, Cancelled
 from reducer.dialects.order import order
 from reducer.ir.case import Case
+from reducer.oracle.verdict import NoAnswer
 from reducer.passes.base import Edit, Pass, Situation
 from reducer.search.gate import Gate
 from reducer.search.race import in_order
@@ -113,7 +114,10 @@ class Search(Generic[Evidence]):
             for candidate in self._admitted(item, gate):
                 if candidate.digest not in result.rejected and gate.claim(candidate, item.number):
                     cancellation.check()
-                    result.gain = self.judge.still_fails(candidate, best, item.edit.keeps_values, cancellation)
+                    try:
+                        result.gain = self.judge.still_fails(candidate, best, item.edit.keeps_values, cancellation)
+                    except NoAnswer:
+                        continue
                     if result.gain:
                         break
                     result.rejected.append(candidate.digest)

@@ -9,9 +9,10 @@ from reducer.backends.base import Attempt, Cancellation
 from reducer.dialects.validity import is_onnx
 from reducer.ir.case import Case
 from reducer.ir.graph import Block, Op, Value
+from reducer.oracle.control import SetupBroke
 from reducer.oracle.holding import Held
 from reducer.oracle.suspects import suspects, suspects_inside
-from reducer.oracle.verdict import Failure
+from reducer.oracle.verdict import Failure, NoAnswer
 from reducer.passes.base import Situation
 from reducer.search.driver import Step
 
@@ -23,6 +24,8 @@ class RealJudge:
     def __init__(self, held: Held) -> None:
         self.held, self.oracle = held, held.oracle
         self.attempt = Attempt(held.timeout)
+        #: The digests of the candidates that could not be judged.
+        self.unanswered: set[str] = set()
         #: By the id of a loop, and under None for the top level.
         self._ops_at_last_probe: dict[int | None, int] = {}
 
@@ -84,6 +87,20 @@ class RealJudge:
         if keeps_values and self.records(best.case) and not case.module.helpers:
             self.oracle.recorder.inherit(case, self.oracle.recorder.values(best.case, self.attempt))
         start = time.monotonic()
-        if (failure := self.held.still_fails(case, best.evidence, keeps_values, cancellation)) is None:
+        try:
+            failure = self.held.still_fails(case, best.evidence, keeps_values, cancellation)
+        except NoAnswer:
+            self.unanswered.add(case.digest)
+            self._require_an_answer_for(best, attempt)
+            raise
+        self.unanswered.discard(case.digest)
+        if failure is None:
             return None
         return Step(self.sized(case, attempt), replace(failure, seconds=time.monotonic() - start))
+
+    def _require_an_answer_for(self, best: Step[Failure], attempt: Attempt) -> None:
+        """Ends the search if the target cannot judge even the case that it has judged before."""
+        try:
+            self.held.recurs(best.case, best.evidence, replace(attempt, fresh=True, is_control=True))
+        except NoAnswer as error:
+            raise SetupBroke(str(error), time.monotonic()) from None

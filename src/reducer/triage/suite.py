@@ -8,13 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from reducer.backends import registry
-from reducer.backends.base import Attempt
 from reducer.backends.workspace import Workspace
 from reducer.ir.portable import trivial_case
 from reducer.jobs.listener import Listener
 from reducer.jobs.reducing import chosen_passes
 from reducer.jobs.setup import make_target, validate
 from reducer.options import Options
+from reducer.oracle.control import Control
+from reducer.oracle.signature import Signature
 from reducer.triage import discovery, summary
 from reducer.triage.cluster import Cluster
 from reducer.triage.discovery import Member
@@ -49,13 +50,17 @@ def triage(
 
 
 def _processes(options: Options, on_gpu: bool) -> int:
-    """One, if a device is to be shared. A wrong flag shows here, once, instead of in every module."""
+    """One for each device. A wrong flag shows here, once, instead of in every module."""
     with Workspace() as workspace:
         target = make_target(options, workspace, "module.mlir")
         if options.target:
             target.describe()
-            target.execute(replace(trivial_case(), flags=options.flags), Attempt(300, compile_only=True))
-        return 1 if on_gpu and not target.why_it_cannot_run() else options.jobs
+            # The modules' dialects are not known yet.
+            flags = tuple(flag for flag in options.flags if "input-type" not in flag)
+            Control(target, replace(trivial_case(), flags=flags), Signature("compile-error", "compile"), 300).require()
+        if not on_gpu or target.why_it_cannot_run():
+            return options.jobs
+        return 1 if options.device else min(max(len(target.interchangeable_devices()), 1), options.jobs)
 
 
 class _Triage:

@@ -5,17 +5,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from reducer.backends import registry
 from reducer.backends.workspace import Workspace
 from reducer.dialects.builders import CHEAP_OPS
 from reducer.errors import NothingToReduce, ReducerError
 from reducer.ir.case import Case
 from reducer.jobs import checking, reducing
 from reducer.jobs.listener import Listener
-from reducer.jobs.setup import Request
+from reducer.jobs.setup import Request, make_target
 from reducer.options import Options
 from reducer.report.neighbours import features
 from reducer.report.wording import title
 from reducer.triage.discovery import Member
+from reducer.triage.leases import leased
 
 #: Its "outcome" is "passed", "failed" or "unjudged".
 Answer = dict[str, Any]
@@ -36,15 +38,23 @@ def unjudged(why: str) -> Answer:
 def perform(task: Task, warm: Workspace) -> Answer:
     inputs = [f"@{path}" for path in task.member.inputs]
     options = replace(task.options, resume=task.options.resume and bool(task.bundle and task.bundle.exists()))
-    request = Request(task.member.module, options, inputs or None)
     try:
-        return _reduced(request, task.bundle, warm) if task.bundle else _judged(request, warm)
+        with leased(_devices(options, warm), options.env) as device:
+            request = Request(task.member.module, options, inputs or None, device)
+            return _reduced(request, task.bundle, warm) if task.bundle else _judged(request, warm)
     except NothingToReduce:
         return {"outcome": "passed"}
     except ReducerError as error:
         return unjudged(str(error))
     except Exception as error:
         return unjudged(f"reduce-repro itself failed on it: {type(error).__name__}: {error}")
+
+
+def _devices(options: Options, warm: Workspace) -> list[str]:
+    if options.device or not options.target or not registry.accelerator_of(options.target):
+        return []
+    target = make_target(options, warm, "")
+    return warm.shared(("devices", repr(target.settings)), target.interchangeable_devices)
 
 
 def _judged(request: Request, warm: Workspace) -> Answer:

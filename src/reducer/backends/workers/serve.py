@@ -53,7 +53,9 @@ def work(channel: Any, engine_class: Any) -> None:
     os.dup2(log, 1)
     os.dup2(log, 2)
     faulthandler.enable()
-    os.environ.update(setup["env"])
+    # Appended, since importing the engine may have added flags of its own to the variable.
+    for name, flags in setup["env"].items():
+        os.environ[name] = f"{os.environ.get(name, '')} {flags}".strip()
     try:
         engine = engine_class(**setup["options"])
     except Exception as error:

@@ -48,15 +48,24 @@ def with_static_shapes(text: str, inputs: list[Any]) -> str:
 
 
 class Engine:
-    def __init__(self, platform: str, device: int = 0, partitions: int = 1) -> None:
+    def __init__(self, platform: str, device: int | None = 0, partitions: int = 1) -> None:
+        """Claims `partitions` devices, counting from `device`. With no `device`, it sees them all."""
+        first = device or 0
         if platform == "cpu":
-            count = f"--xla_force_host_platform_device_count={device + partitions}"
-            os.environ["XLA_FLAGS"] = f"{count} {os.environ.get('XLA_FLAGS', '')}"
+            count = f"--xla_force_host_platform_device_count={first + partitions}"
+            os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} {count}"
+        # JAX opens every GPU that it can see, and other people may be using those.
+        hides_others = device is not None and platform in ("cuda", "rocm", "gpu")
+        if hides_others:
+            for vendor in ("cuda", "rocm"):
+                jax.config.update(f"jax_{vendor}_visible_devices", ",".join(map(str, range(first, first + partitions))))
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
         platform = {"metal": "METAL"}.get(platform, platform)
         jax.config.update("jax_platforms", platform)
         jax.config.update("jax_enable_x64", True)
-        self.devices = jax.devices(platform)[device : device + partitions]
+        self.visible = jax.devices(platform)
+        is_filtered = hides_others and len(self.visible) <= partitions
+        self.devices = self.visible if is_filtered else self.visible[first : first + partitions]
         if len(self.devices) < partitions:
             raise RuntimeError(f"the module needs {partitions} devices, and there are {len(self.devices)}")
 
@@ -98,6 +107,9 @@ class Engine:
             "stablehlo": stablehlo.get_current_version(),
             "device": self.devices[0].device_kind,
         }
+
+    def hardware(self) -> dict[str, Any]:
+        return {"kinds": [d.device_kind for d in self.visible], "driver": self.devices[0].client.platform_version}
 
     def parse_error(self, path: str) -> str | None:
         try:

@@ -1,0 +1,140 @@
+"""The control: a trivial module that goes the same way as the user's, so that a broken set-up is never blamed on it."""
+
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from reducer.backends.base import Attempt, Backend, Broke, Compiled, Outcome, Ran, Unjudged
+from reducer.errors import BadInput, CannotJudge, ReducerError
+from reducer.ir.case import Case
+from reducer.ir.portable import trivial_case
+from reducer.oracle.signature import Signature, headline, signature_of
+
+#: The control is repeated this often during a search.
+_INTERVAL_SECONDS = 60
+#: Far more than a trivial module needs, even on a cold machine.
+_AMPLE_SECONDS = 120
+#: A GPU's driver resets it after a fault, so a control that fails there gets a second try after this pause.
+_RESET_SECONDS = 2
+
+
+class SetupBroke(CannotJudge):
+    """The target has stopped working in the middle of a search."""
+
+    def __init__(self, reason: str, last_worked: float) -> None:
+        super().__init__(f"the target has stopped working: {reason}")
+        #: By `time.monotonic`. No verdict since then can be trusted.
+        self.last_worked = last_worked
+
+
+class Control:
+    """Takes a trivial module through a target, as far as the phase of one failure."""
+
+    def __init__(self, target: Backend, case: Case, signature: Signature, timeout: float) -> None:
+        self.target, self.signature = target, signature
+        self.case = replace(trivial_case(case.module), flags=case.flags)
+        # A hang is only believed if the time-out leaves room for a trivial module.
+        self.timeout = timeout if signature.kind == "hang" else max(timeout, _AMPLE_SECONDS)
+        self.last_worked = time.monotonic()
+        self._lock = threading.Lock()
+
+    def problem(self) -> str | None:
+        """Runs the control, and says what is wrong with its outcome."""
+        return self._problem(self.target, self.case, self.timeout)
+
+    def require(self) -> None:
+        """Raises `BadInput` if an option makes the control fail, and `CannotJudge` if anything else does."""
+        if (problem := self._lasting_problem(self.timeout)) is None:
+            return
+        finding = f"a trivial module fails on {self.target.name} too, so the module is not to blame: {problem}"
+        if self.signature.phase == "run" and (wrong_chip := self.target.wrong_chip(self.case.flags)):
+            raise BadInput(f"{wrong_chip}; {finding}")
+        for change, target, case, timeout in self._without_each_option():
+            if self._works(target, case, timeout):
+                raise BadInput(f"{finding}\nIt works {change}.")
+        raise CannotJudge(finding)
+
+    def repeat_if_due(self, after_failure: bool) -> None:
+        """Repeats the control now and then, and after every failure on a device. Raises `SetupBroke`."""
+        is_suspect = after_failure and self.target.uses_device(self.signature.phase)
+        with self._lock:
+            is_due = is_suspect or time.monotonic() - self.last_worked > _INTERVAL_SECONDS
+            if is_due and (problem := self._lasting_problem(_AMPLE_SECONDS)):
+                raise SetupBroke(f"a trivial module now fails too: {problem}", self.last_worked)
+
+    def _lasting_problem(self, timeout: float) -> str | None:
+        problem = self._problem(self.target, self.case, timeout)
+        if problem and self.target.uses_device(self.signature.phase):
+            time.sleep(_RESET_SECONDS)
+            problem = self._problem(self.target, self.case, timeout)
+        if problem is None:
+            self.last_worked = time.monotonic()
+        return problem
+
+    def fails_alike(self, match: str | None) -> bool:
+        """Says whether the trivial module shows the very same failure. This is all that a user's command is asked."""
+        outcome = self._outcome(self.target, self.case, self.timeout)
+        if isinstance(outcome, Broke):
+            return self.signature.covers(signature_of(outcome, match))
+        return isinstance(outcome, Ran) and self._wrong_values(outcome) is not None
+
+    def _without_each_option(self) -> Iterator[tuple[str, Backend | None, Case, float]]:
+        target, case, settings = self.target, self.case, self.target.settings
+        if self.timeout < _AMPLE_SECONDS:
+            yield f"with a longer --timeout than {self.timeout:g}", target, case, _AMPLE_SECONDS
+        if case.flags:
+            yield f"without {' '.join(case.flags)}", target, replace(case, flags=()), self.timeout
+        if settings.chip:
+            yield (
+                f"without --chip {settings.chip}",
+                target.reconfigured(replace(settings, chip=None)),
+                case,
+                self.timeout,
+            )
+        for names, plainer in (
+            (" ".join(settings.run_flags), replace(settings, run_flags=())),
+            (", ".join(settings.env), replace(settings, env={})),
+        ):
+            if names and (other := target.reconfigured(plainer)) and self._has_the_same_device(other):
+                yield f"without {names}", other, case, self.timeout
+
+    def _has_the_same_device(self, other: Backend) -> bool:
+        """A flag or a variable that only locates the driver is not the cause of what the device then does."""
+        try:
+            return other.describe().get("chip") == self.target.describe().get("chip")
+        except ReducerError:
+            return False
+
+    def _works(self, target: Backend | None, case: Case, timeout: float) -> bool:
+        try:
+            return target is not None and self._problem(target, case, timeout) is None
+        except ReducerError:
+            return False
+
+    def _outcome(self, target: Backend, case: Case, timeout: float) -> Outcome:
+        # A cached compile would prove nothing.
+        only_compiles = self.signature.phase == "compile"
+        return target.execute(case, Attempt(timeout, compile_only=only_compiles, fresh=only_compiles, is_control=True))
+
+    def _problem(self, target: Backend, case: Case, timeout: float) -> str | None:
+        match outcome := self._outcome(target, case, timeout):
+            case Broke(how="hang"):
+                return f"its {outcome.phase} takes over {timeout:g} s"
+            case Broke():
+                return headline(outcome.diagnostics)[:400] or str(signature_of(outcome))
+            case Unjudged():
+                return outcome.why
+            case Compiled():
+                return None if self.signature.phase == "compile" else target.why_it_cannot_run()
+            case Ran():
+                return self._wrong_values(outcome)
+
+    def _wrong_values(self, outcome: Ran) -> str | None:
+        left, right = (data.array for data in self.case.inputs)
+        actual = outcome.results[0].array.astype(np.float32)
+        if self.signature.kind != "mismatch" or np.array_equal(actual, left * right):
+            return None
+        return f"{left[:4].tolist()} times {right[:4].tolist()} gives {actual.reshape(-1)[:4].tolist()}"
