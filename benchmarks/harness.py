@@ -12,9 +12,9 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
-from reducer.backends.workspace import Workspace
-from reducer.report import markdown
-from reducer.triage import releases
+from reducer.bundle import markdown
+from reducer.runtime.environments import cached_environment
+from reducer.runtime.workspace import Workspace
 
 HERE = Path(__file__).parent
 RESULTS = HERE / "results"
@@ -33,7 +33,7 @@ def toolchain(pins: list[str]) -> Path:
 
 def bare_environment(pins: list[str]) -> Path:
     with Workspace() as workspace:
-        return releases.cached_environment("+".join(pins), tuple(pins), workspace)
+        return cached_environment("+".join(pins), tuple(pins), workspace)
 
 
 @dataclass(frozen=True)

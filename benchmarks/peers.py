@@ -20,11 +20,11 @@ import onnx
 
 from benchmarks import harness, peer_test
 from benchmarks.harness import CorpusCase
-from reducer.dialects.order import size
 from reducer.ir.case import Case
 from reducer.ir.data import Data
 from reducer.ir.mlir import bindings
-from reducer.ir.reader import read
+from reducer.languages.registry import read
+from reducer.reduction.order import size
 
 POLYGRAPHY = ["polygraphy==0.53.6", "onnx-graphsurgeon==0.6.1", "onnx==1.24.0", "onnxruntime==1.32.0", "colored"]
 SHRINK_RAY = "shrinkray==26.9.13.0"

@@ -15,7 +15,7 @@ from benchmarks import harness
 from reducer.ir.case import Case
 from reducer.ir.data import Data
 from reducer.ir.printer import printed
-from reducer.ir.reader import read
+from reducer.languages.registry import read
 
 TARGET = ["--target", "cpu", "--chip", "generic", "--no-explain"]
 _OPS_PER_LAYER = 73
@@ -46,7 +46,7 @@ def transformer(layers: int, width: int, folder: Path, embedded: bool = False) -
     inputs = [random.standard_normal((8, width), "f4"), np.float32(3)]
     text, flat = jax.jit(model).lower(*inputs, weights).as_text(), [w for layer in weights for w in layer]
     if embedded:
-        from reducer.passes.arguments import as_constants
+        from reducer.reduction.passes.arguments import as_constants
 
         case = Case(read(text), tuple(map(Data, (*inputs, *flat))))
         printed(as_constants(case, case.module.body.arguments[2:]).module).write(folder / "module.mlir")

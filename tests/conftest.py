@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from reducer.backends.workspace import Workspace
+from reducer.runtime.workspace import Workspace
 from reducer.strictness import VARIABLE
 
 # For a user, an invalid candidate or a slip in a rule costs one try. Here it fails the test.

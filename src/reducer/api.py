@@ -3,17 +3,16 @@
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any
 
 from reducer.errors import BadInput
-from reducer.options import Options
-from reducer.results import Check, Result
+from reducer.options import SPELLINGS, Options
+from reducer.results import Check, Result, Size
 
 if TYPE_CHECKING:
-    from reducer.jobs.listener import Listener
-    from reducer.jobs.setup import Request
+    from reducer.events import Events
+    from reducer.workflows.session import Request
 
 PathLike = str | os.PathLike[str]
 #: A file, or the text or the bytes of one.
@@ -22,45 +21,12 @@ ModuleLike = PathLike | bytes
 InputsLike = PathLike | Sequence[Any] | Mapping[str, Any]
 
 
-class Choices(TypedDict, total=False):
-    """As the command line's options of the same names."""
-
-    target: str
-    chip: str | None
-    device: str | None
-    flags: Sequence[str]
-    run_flags: Sequence[str]
-    env: Mapping[str, str]
-    toolchain: PathLike | None
-    runner: str
-    test: str
-    invert_test: bool
-    reference: str
-    reference_flags: Sequence[str]
-    reference_toolchain: PathLike | None
-    rtol: float | None
-    atol: float | None
-    match: str | None
-    timeout: float | None
-    function: str | None
-    opset_version: int | None
-    seed: int
-    keep_signature: bool
-    passes: Sequence[str]
-    explain: bool
-    max_time: float | None
-    jobs: int
-    resume: bool
-
-
-def check(
-    module: ModuleLike, *, inputs: InputsLike | None = None, progress: bool = False, **choices: Unpack[Choices]
-) -> Check:
+def check(module: ModuleLike, *, inputs: InputsLike | None = None, progress: bool = False, **options: Any) -> Check:
     """Judges a module once. Raises `BadInput` or `CannotJudge`."""
-    from reducer.jobs import checking
+    from reducer.workflows import check as workflow
 
-    with _listener(progress) as listener:
-        return checking.check(_request(module, inputs, choices), listener)
+    with _events(progress, options) as events:
+        return workflow.check(_request(module, inputs, options), events)
 
 
 def reduce(
@@ -69,31 +35,30 @@ def reduce(
     inputs: InputsLike | None = None,
     output: PathLike | None = None,
     progress: bool = False,
-    **choices: Unpack[Choices],
+    **options: Any,
 ) -> Result:
     """Reduces a failing module into the bundle `output`, by default MODULE-STEM.reduced.
 
     Raises `NothingToReduce` if the module passes, and `BadInput` or `CannotJudge`.
     """
-    from reducer.jobs import reducing
-    from reducer.report.bundle import read_result
-    from reducer.report.wording import account
+    from reducer.workflows import reduce as workflow
 
-    request = _request(module, inputs, choices)
+    request = _request(module, inputs, options)
     folder = Path(output) if output else request.default_output
-    with _listener(progress) as listener:
-        report = reducing.reduce(request, folder, listener)
+    with _events(progress, options) as events:
+        reduction = workflow.reduce(request, folder, events)
+    record = reduction.record
     return Result(
         bundle=folder,
-        status=report.status,
-        kind=report.failure.kind,
-        signature=str(report.failure.signature),
-        summary=account(report.failure, report.target.name, report.rate),
-        before=report.before,
-        after=report.after,
+        status=record["status"],
+        kind=record["kind"],
+        signature=record["signature"],
+        summary=record["report"]["summary"],
+        before=Size(**record["before"]),
+        after=Size(**record["after"]),
         module=(folder / "repro.mlir").read_text("utf-8"),
-        inputs=tuple(data.array.copy() for data in report.case.inputs),
-        details=read_result(folder) or {},
+        inputs=tuple(data.array.copy() for data in reduction.case.inputs),
+        details=record,
     )
 
 
@@ -103,25 +68,26 @@ def reduce_jax(
     *arguments: Any,
     output: PathLike | None = None,
     progress: bool = False,
-    **choices: Unpack[Choices],
+    **options: Any,
 ) -> Result:
     """Lowers a JAX function, jitted or not, and reduces it with these very arguments, which may be pytrees."""
-    from reducer.loading.jax_function import lowered
+    from reducer.languages.stablehlo.jax_function import lowered
 
     text, inputs = lowered(function_to_lower, arguments)
     name = re.sub(r"\W", "", getattr(function_to_lower, "__name__", "")) or "module"
-    return reduce(text.encode(), inputs=inputs, output=output or f"{name}.reduced", progress=progress, **choices)
+    return reduce(text.encode(), inputs=inputs, output=output or f"{name}.reduced", progress=progress, **options)
 
 
-def _listener(progress: bool) -> "Listener":
-    from reducer.cli.progress import Progress
-    from reducer.jobs.listener import Listener
+def _events(progress: bool, options: Mapping[str, Any]) -> "Events":
+    from reducer.events import Events
+    from reducer.progress import Progress
 
-    return Progress() if progress else Listener()
+    verbose = bool(options.get("verbose"))
+    return Progress(verbose) if progress or verbose else Events()
 
 
-def _request(module: ModuleLike, inputs: InputsLike | None, choices: Choices) -> "Request":
-    from reducer.jobs.setup import Request
+def _request(module: ModuleLike, inputs: InputsLike | None, options: Mapping[str, Any]) -> "Request":
+    from reducer.workflows.session import Request
 
     if isinstance(module, str) and re.search(r"\n|\{.*\}", module) and not os.path.exists(module):
         module = module.encode()
@@ -130,17 +96,16 @@ def _request(module: ModuleLike, inputs: InputsLike | None, choices: Choices) ->
     if isinstance(inputs, Mapping):
         inputs = [inputs[name] for name in sorted(inputs, key=lambda name: int(re.sub(r"\D", "", name) or 0))]
     given = Path(inputs) if isinstance(inputs, str | os.PathLike) else inputs
-    return Request(module if isinstance(module, bytes) else Path(module), _options(choices), given)
+    return Request(module if isinstance(module, bytes) else Path(module), _options(options), given)
 
 
-def _options(choices: Choices) -> Options:
-    values: dict[str, Any] = {name: value for name, value in choices.items() if value is not None}
-    defaults = {option.name: option.default for option in fields(Options)}
+def _options(given: Mapping[str, Any]) -> Options:
+    values = {name: value for name, value in given.items() if value is not None}
     for name, value in values.items():
-        if name not in defaults:
+        if name not in SPELLINGS:
             raise TypeError(f"there is no option {name!r}")
-        if name.endswith("toolchain"):
+        if SPELLINGS[name].form == "path":
             values[name] = Path(value)
-        elif defaults[name] == ():
+        elif SPELLINGS[name].form in ("list", "names"):
             values[name] = (value,) if isinstance(value, str) else tuple(value)
     return Options(**values)

@@ -13,7 +13,7 @@ class Size(NamedTuple):
     elements: int
 
     def __str__(self) -> str:
-        return f"{self.ops:,} op{'s' * (self.ops != 1)}, {self.elements:,} element{'s' * (self.elements != 1)}"
+        return ", ".join(f"{n:,} {noun}" if n == 1 else f"{n:,} {noun}s" for n, noun in zip(self, ("op", "element")))
 
 
 @dataclass(frozen=True)

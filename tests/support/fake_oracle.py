@@ -1,32 +1,39 @@
-"""A search whose oracle is a predicate on the case. It needs no compiler."""
+"""A search whose interestingness test is a predicate on the case. It needs no compiler."""
 
 from dataclasses import dataclass, field
 
-from reducer.passes import PASSES
-from reducer.passes.base import Situation
-from reducer.search.driver import Search, Step
+from reducer.languages.registry import all_passes
+from reducer.reduction.driver import Search
+from reducer.reduction.interestingness import Finding, Uninteresting
+from reducer.reduction.passes import check_names, selected
+from reducer.reduction.passes.base import PassContext
 from support.modules import names
 
 
 @dataclass
-class FakeJudge:
+class FakeTest:
     fails: object
     facts: dict = field(default_factory=dict)
     asked: list = field(default_factory=list)
+    rejected: set = field(default_factory=set)
 
-    def situation(self, best):
-        return Situation(best.case, **self.facts)
+    def context(self, best):
+        return PassContext(best.case, **self.facts)
 
-    def still_fails(self, case, best, keeps_values, cancellation):
+    def remember(self, digest):
+        self.rejected.add(digest)
+
+    def test(self, case, best, keeps_values, cancellation):
         self.asked.append(case)
-        return Step(case, None) if self.fails(case) else None
+        return Finding(case, None) if self.fails(case) else Uninteresting("the predicate is false")
 
 
 def shrunk(case, fails, passes="", jobs=1, keep_signature=False, **facts):
-    """`facts` are those of the `Situation`."""
+    """`facts` are those of the `PassContext`."""
     assert fails(case)
-    chosen = {name: PASSES[name] for name in passes.split() or PASSES}
-    return Search(Step(case, None), FakeJudge(fails, facts), chosen, jobs, keep_signature=keep_signature).run().case
+    check_names(all_passes(), passes.split())
+    chosen = selected(all_passes(), passes.split())
+    return Search(Finding(case, None), FakeTest(fails, facts), chosen, jobs, keep_signature=keep_signature).run().case
 
 
 def has(*wanted):

@@ -5,11 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from reducer.dialects.validity import normalised
 from reducer.ir.case import Case
 from reducer.ir.data import Data, cast
 from reducer.ir.printer import printed
-from reducer.ir.reader import read
+from reducer.languages.registry import read
 from reducer.loading.draws import draws
 
 
@@ -33,7 +32,8 @@ def combining(op, element="f32"):
 
 def case_of(text, *arrays, flags=()):
     """Without arrays, the inputs are the first seeded draw."""
-    module = normalised(read(text))
+    module = read(text)
+    module = module.language.normalised(module)
     arguments = module.body.arguments
     if arrays:
         inputs = [Data(cast(array, value.type.element)) for array, value in zip(arrays, arguments, strict=True)]

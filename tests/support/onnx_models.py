@@ -5,7 +5,6 @@ import onnx.parser
 from iree.compiler.extras import onnx_importer
 from iree.compiler.ir import Context
 
-from reducer.backends.base import Backend, Settings
 from reducer.loading.source import load
 from reducer.options import Options
 
@@ -26,4 +25,4 @@ def imported(proto):
 
 def loaded(text, warm):
     (path := warm.path(".mlir")).write_text(text)
-    return load(path, path.name, Options(), Backend(Settings("none")), warm).module
+    return load(path, path.name, Options(), warm).module

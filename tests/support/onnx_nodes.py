@@ -12,9 +12,9 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from reducer.backends.workspace import Workspace
-from reducer.dialects.onnx import export
 from reducer.ir.printer import printed
+from reducer.languages.onnx import export
+from reducer.runtime.workspace import Workspace
 from support.onnx_models import imported, loaded
 
 

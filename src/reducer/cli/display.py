@@ -7,19 +7,19 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from reducer.jobs.survey import Availability
-from reducer.report import values_table
-from reducer.report.report import Explanation, Report
-from reducer.report.wording import account
+from reducer.bundle.record import ExplanationRecord, Record, WrongResult, comparisons, needs
+from reducer.bundle.storage import OTHER_FAILURES
+from reducer.results import Size
 from reducer.safe_text import printable
-from reducer.triage.summary import Findings
+from reducer.workflows.survey import Availability
+from reducer.workflows.triage.summary import Findings
 
 _SHOWN_LINES = 60
 _SHOWN_COLUMNS = 1000
 _STYLES = {
     r"%[\w#]+": "cyan",
     r"tensor<[^ ]*>|!torch\.\w+(<[^ ]*>)?": "green",
-    r'(?<![#!\w.])"?(stablehlo|chlo|sdy|onnx)\.\w+"?': "bold magenta",
+    r'(?<== )"?\w+\.[\w.]+"?( "[\w.]+")?': "bold magenta",
 }
 
 
@@ -28,69 +28,63 @@ def _text(text: str, style: str = "") -> Text:
     return Text(printable(text), style)
 
 
-def show_report(report: Report, folder: Path) -> None:
-    console = Console(highlight=False)
-    with (folder / "repro.mlir").open(encoding="utf-8") as file:
-        lines = file.read(1 << 20).rstrip().splitlines()
-    module = _text(
-        "\n".join(line[:_SHOWN_COLUMNS] for line in lines[:_SHOWN_LINES]) + "\n..." * (len(lines) > _SHOWN_LINES)
-    )
-    for pattern, style in _STYLES.items():
-        module.highlight_regex(pattern, style)
-    console.print(
-        module,
-        "",
-        _text(account(report.failure, report.target.name, report.rate), "bold red"),
-        sep="\n",
-        soft_wrap=True,
-    )
-    _show_values(console, report)
-    if report.explanation:
-        _show_explanation(console, report.explanation)
-    ended = " when time ran out" * (report.status == "out-of-time")
-    summary = f"{report.before} -> {report.after}{ended}, in {report.compiles} compiles and {report.seconds:.0f} s"
-    others = len(report.other_failures)
+def show_record(record: Record, folder: Path) -> None:
+    """Shows a finished reduction, whose bundle lies in `folder`."""
+    console, report = Console(highlight=False), record["report"]
+    console.print(_module(folder / "repro.mlir"), "", _text(report["summary"], "bold red"), sep="\n", soft_wrap=True)
+    for result in report["results"][:2]:
+        _show_values(console, result)
+    if record["explanation"]:
+        _show_explanation(console, record["explanation"])
+    sizes = f"{Size(**record['before'])} -> {Size(**record['after'])}"
+    ended = " when time ran out" if record["status"] == "out-of-time" else ""
+    summary = f"{sizes}{ended}, in {record['target_compiles']} compiles and {record['seconds']:.0f} s"
     console.print("", _text(summary, "bold"), sep="\n", soft_wrap=True)
     console.print(_text(f"Paste {folder}/issue.md and attach {folder}/repro.zip."), soft_wrap=True)
-    if others:
+    if others := {Path(name).parent for name in record["files"] if name.startswith(f"{OTHER_FAILURES}/")}:
         console.print(
-            _text(f"Other failures met on the way ({others}) are in {folder}/other-failures/."), soft_wrap=True
+            _text(f"Other failures met on the way ({len(others)}) are in {folder}/{OTHER_FAILURES}/."), soft_wrap=True
         )
 
 
-def _show_values(console: Console, report: Report) -> None:
-    for position in list(report.failure.wrong)[:2]:
-        comparison = report.failure.comparisons[position]
-        table = Table(f"result {position}", "expected", "actual", "", box=None, header_style="dim")
-        for row in values_table.rows(comparison):
-            table.add_row(
-                _text(row.index_text),
-                _text(row.expected),
-                _text(row.actual, "red" * row.is_wrong),
-                "wrong" * row.is_wrong,
-            )
-        console.print("", table, sep="")
-        for line in values_table.wrong_map(comparison):
-            text = _text(f" {line}", "dim")
-            text.highlight_regex("#+", "not dim red")
-            console.print(text)
+def _module(path: Path) -> Text:
+    with path.open(encoding="utf-8") as file:
+        lines = file.read(1 << 20).rstrip().splitlines()
+    shown = [line[:_SHOWN_COLUMNS] for line in lines[:_SHOWN_LINES]]
+    text = _text("\n".join(shown if len(lines) <= _SHOWN_LINES else [*shown, "..."]))
+    for pattern, style in _STYLES.items():
+        text.highlight_regex(pattern, style)
+    return text
 
 
-def _show_explanation(console: Console, explanation: Explanation) -> None:
+def _show_values(console: Console, result: WrongResult) -> None:
+    table = Table(f"result {result['position']}", "expected", "actual", "", box=None, header_style="dim")
+    for row in result["rows"]:
+        style, mark = ("red", "wrong") if row["is_wrong"] else ("", "")
+        table.add_row(_text(row["index"]), _text(row["expected"]), _text(row["actual"], style), mark)
+    console.print("", table, sep="")
+    for line in result["map"]:
+        text = _text(f" {line}", "dim")
+        text.highlight_regex("#+", "not dim red")
+        console.print(text)
+
+
+def _show_explanation(console: Console, explanation: ExplanationRecord) -> None:
     table = Table(box=None, show_header=False)
     table.add_column(style="dim", no_wrap=True)
     table.add_column(overflow="fold")
-    for index, trial in enumerate(explanation.needs):
-        table.add_row("needs" * (index == 0), _text(trial.need) + _text(f" ({trial.change}: {trial.outcome})", "dim"))
-    if explanation.does_not_need:
-        table.add_row("does not need", _text("; ".join(explanation.does_not_need)))
-    for group, heading in (("sibling", "similar ops"), ("target", "other targets")):
-        if trials := [trial for trial in explanation.trials if trial.group == group]:
-            table.add_row(heading, _text("; ".join(f"{trial.change} {trial.outcome}" for trial in trials)))
+    for index, trial in enumerate(needs(explanation)):
+        measured = _text(f" ({trial['change']}: {trial['outcome']})", "dim")
+        table.add_row("" if index else "needs", _text(trial["need"]) + measured)
+    if explanation["does_not_need"]:
+        table.add_row("does not need", _text("; ".join(explanation["does_not_need"])))
+    for heading, text in comparisons(explanation).items():
+        table.add_row(heading, _text(text))
     console.print("", table, sep="")
 
 
 def show_findings(findings: Findings, folder: Path) -> None:
+    """Shows what a triage has found."""
     console = Console(highlight=False)
     table = Table("modules", "bug", "reproducer", box=None, header_style="bold")
     for bug in findings.bugs:
@@ -101,6 +95,7 @@ def show_findings(findings: Findings, folder: Path) -> None:
 
 
 def show_targets(targets: Sequence[Availability]) -> None:
+    """Shows what compiles and runs here."""
     table = Table("target", "compiles", "runs", "version", "notes", box=None, header_style="bold")
     for target in targets:
         answers = (_text("yes", "green") if able else _text("no", "red") for able in (target.compiles, target.runs))

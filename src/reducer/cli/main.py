@@ -16,7 +16,7 @@ from reducer.errors import ReducerError
 from reducer.safe_text import printable
 
 if TYPE_CHECKING:
-    from reducer.jobs.setup import Request
+    from reducer.workflows.session import Request
 
 _MODULE = click.argument("module", type=click.Path(path_type=Path, exists=True, dir_okay=False, allow_dash=True))
 
@@ -54,7 +54,7 @@ def _request(module: Path, inputs_file: Path | None, input_values: tuple[str, ..
     if inputs_file and input_values:
         raise click.UsageError("--inputs and --input cannot be used together")
     chosen = options.collected(given)
-    from reducer.jobs.setup import Request
+    from reducer.workflows.session import Request
 
     return Request(
         sys.stdin.buffer.read() if str(module) == "-" else module, chosen, inputs_file or input_values or None
@@ -63,10 +63,10 @@ def _request(module: Path, inputs_file: Path | None, input_values: tuple[str, ..
 
 def _list_passes(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
     if wanted:
-        from reducer.passes import PASSES
+        from reducer.languages import registry
 
-        for name, function in PASSES.items():
-            click.echo(f"{name:16}{function.__doc__}")
+        for step in registry.all_passes():
+            click.echo(f"{step.name:19}{step.edits.__doc__}")
         ctx.exit()
 
 
@@ -90,16 +90,17 @@ def reduce(
 ) -> int:
     """Reduce a failing module (the default command)."""
     request = _request(module, inputs_file, input_values, given)
-    from reducer.cli import display, progress
-    from reducer.jobs import reducing
+    from reducer import progress
+    from reducer.cli import display
+    from reducer.workflows import reduce as workflow
 
     output = output or request.default_output
-    with progress.Progress() as listener:
-        report = reducing.reduce(request, output, listener)
+    with progress.Progress(request.options.verbose) as events:
+        reduction = workflow.reduce(request, output, events)
     if as_json:
         click.echo((output / "result.json").read_text("utf-8"), nl=False)
     else:
-        display.show_report(report, output)
+        display.show_record(reduction.record, output)
     return 0
 
 
@@ -111,11 +112,11 @@ def reduce(
 def check(module: Path, inputs_file: Path | None, input_values: tuple[str, ...], as_json: bool, **given: Any) -> int:
     """Judge a module once. Exit 0: it passes; 1: it fails."""
     request = _request(module, inputs_file, input_values, given)
-    from reducer.cli import progress
-    from reducer.jobs import checking
+    from reducer import progress
+    from reducer.workflows import check as workflow
 
-    with progress.Progress() as listener:
-        verdict = checking.check(request, listener)
+    with progress.Progress(request.options.verbose) as events:
+        verdict = workflow.check(request, events)
     click.echo(json.dumps({"format": 1, **asdict(verdict)}, indent=2) if as_json else printable(verdict.summary))
     return int(verdict.failed)
 
@@ -137,12 +138,13 @@ def triage(
 ) -> int:
     """Judge many modules, and reduce each distinct bug once."""
     chosen = options.collected(given)
-    from reducer.cli import display, progress
-    from reducer.triage import suite
+    from reducer import progress
+    from reducer.cli import display
+    from reducer.workflows.triage import suite
 
-    with progress.Progress() as listener:
+    with progress.Progress() as events:
         junit_file = None if junit is None else Path(junit or output / "junit.xml")
-        findings = suite.triage(paths, chosen, output, listener, junit_file, scheduler)
+        findings = suite.triage(paths, chosen, output, events, junit_file, scheduler)
     if as_json:
         click.echo((output / "triage.json").read_text("utf-8"), nl=False)
     else:
@@ -156,11 +158,11 @@ def triage(
 @options.as_json
 def bisect(bundle: Path, releases: str | None, as_json: bool) -> int:
     """Find the release that broke a bundle's module, or fixed it."""
-    from reducer.cli import progress
-    from reducer.triage import bisection
+    from reducer import progress
+    from reducer.workflows import bisect as workflow
 
-    with progress.Progress() as listener:
-        found = bisection.bisect(bundle, listener, releases.split(",") if releases else None)
+    with progress.Progress() as events:
+        found = workflow.bisect(bundle, events, releases.split(",") if releases else None)
     click.echo(json.dumps(found.as_json(), indent=2) if as_json else "\n".join(found.sentences()))
     return 0
 
@@ -173,7 +175,7 @@ def bisect(bundle: Path, releases: str | None, as_json: bool) -> int:
 def targets(toolchain: Path | None, as_json: bool) -> int:
     """Show what compiles and what runs here."""
     from reducer.cli import display
-    from reducer.jobs import survey
+    from reducer.workflows import survey
 
     found = survey.survey(toolchain)
     if as_json:
@@ -202,6 +204,7 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def run(arguments: list[str] | None = None) -> int:
+    """Runs a command, and gives its exit status."""
     try:
         return int(commands.main(arguments, "reduce-repro", standalone_mode=False) or 0)
     except click.ClickException as error:
@@ -226,6 +229,7 @@ def run(arguments: list[str] | None = None) -> int:
 
 
 def main() -> None:
+    """Runs the program."""
     for name in _STOP_SIGNALS:
         # Under nohup, a hang-up stays ignored.
         if name != signal.SIGHUP or signal.getsignal(name) is not signal.SIG_IGN:

@@ -17,12 +17,15 @@ _HEAVY_BYTES = 4 << 20
 
 @dataclass(frozen=True, eq=False)
 class Case:
+    """A module with its inputs and flags. Cases are equal if their digests are."""
+
     module: Module
     inputs: tuple[Data, ...]
     flags: tuple[str, ...] = ()
 
     @cached_property
     def digest(self) -> str:
+        """Identifies the case. Resume journals store it."""
         parts = [printed(self.module).digest, *(data.digest for data in self.inputs), *self.flags]
         return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:24]
 
@@ -43,8 +46,8 @@ class Case:
         return {**{op.result.id: op.data for op in self.module.walk() if op.data is not None}, **self.bound}
 
     @property
-    def flat(self) -> "Case":
-        """With its calls inlined, so that every op has recorded values."""
+    def inlined(self) -> "Case":
+        """The case with its calls inlined, so that every op has recorded values."""
         return self._inlined if self.module.helpers else self
 
     @cached_property
@@ -63,7 +66,9 @@ class Case:
         data = {**self.bound, **{value.id: array for value, array in (new_arguments or {}).items()}}
         module = edits.map_bodies(module, edits.without_dead_ops)
         body = module.body
-        used = {value.id for op in body.ops for value in op.uses} | {value.id for value in body.returns}
+        used = {value.id for op in body.ops for value in op.operands_and_captures} | {
+            value.id for value in body.returns
+        }
         arguments = tuple(value for value in (*body.arguments, *(new_arguments or ())) if value.id in used)
         module = edits.without_dead_symbols(module.with_body(replace(body, arguments=arguments)))
         if types := dict(_types_that_data_dictates(module)):
@@ -71,6 +76,7 @@ class Case:
         return Case(module, tuple(data[value.id] for value in arguments), self.flags)
 
     def with_constants_as_arguments(self, ops: Iterable[Op]) -> "Case":
+        """Turns constants into arguments that hold their data."""
         results = {op.id: op.result for op in ops}
         module = edits.rewrite_ops(self.module, lambda op: [] if op.id in results else [op])
         return self.edited(module, {value: self.known[value.id] for value in results.values()})
@@ -82,9 +88,9 @@ class Case:
         return list(large) if sum(d.array.nbytes for d in large.values() if not d.is_splat) > _HEAVY_BYTES else []
 
     @property
-    def light(self) -> "Case":
-        """Flat, and with its weights as arguments."""
-        return self.flat._without_weights if self.flat.heavy_constants else self.flat
+    def with_weights_promoted(self) -> "Case":
+        """The case with its calls inlined, and its weights as arguments."""
+        return self.inlined._without_weights if self.inlined.heavy_constants else self.inlined
 
     @cached_property
     def _without_weights(self) -> "Case":

@@ -27,10 +27,12 @@ class Data:
 
     @property
     def shape(self) -> Shape:
+        """The array's shape."""
         return tuple(self.array.shape)
 
     @property
     def element(self) -> str:
+        """The element type, as MLIR spells it."""
         return ELEMENTS[self.array.dtype]
 
     def chunks(self) -> Iterator[bytes]:
@@ -54,10 +56,12 @@ class Data:
 
     @cached_property
     def first(self) -> bytes:
+        """The bytes of the first element."""
         return self.array.flat[:1].tobytes()
 
     @cached_property
     def is_splat(self) -> bool:
+        """Whether all elements have the same bits."""
         if not any(self.array.strides):
             return self.array.size > 0
         width = self.array.itemsize
@@ -67,6 +71,7 @@ class Data:
 
     @cached_property
     def digest(self) -> str:
+        """Identifies the shape, the type and the bits."""
         hashed = hashlib.sha256(f"{self.shape}{self.element}".encode())
         for chunk in [self.first] if self.is_splat else self.chunks():
             hashed.update(chunk)
@@ -98,6 +103,11 @@ def cast(array: Any, element: str) -> Array:
         array = array.real
     with np.errstate(all="ignore"):
         return np.asarray(wide(array).astype(DTYPES[element]))
+
+
+def as_element(data: Data, element: str) -> Data:
+    """Converts data to an element type, unless it has that type."""
+    return data if data.element == element else Data(cast(data.array, element))
 
 
 def storable(array: Array) -> Array:

@@ -8,14 +8,16 @@ from typing import Any
 import numpy as np
 
 from reducer.ir.data import Data, cast
-from reducer.ir.types import Array, Type, is_complex, is_float, signed, type_named
+from reducer.ir.types import Array, Type, is_complex, is_float, type_named
 
 
 def type_of(attribute: Any) -> Type:
+    """Gives the type of a dense attribute."""
     return type_named(re.sub(r"(?<=[<x])si(?=\d)", "i", str(attribute.type)))
 
 
 def from_attribute(attribute: Any) -> Data:
+    """Reads a dense attribute."""
     type = type_of(attribute)
     if type.dtype.kind in "fiub" and type.dtype.type.__module__ == "numpy":
         try:
@@ -51,10 +53,6 @@ def from_bytes(raw: Array, type: Type) -> Data:
         raw = np.unpackbits(raw, count=type.size, bitorder="little") if packed else raw & 1
     flat = raw.view(type.dtype)
     return Data(np.broadcast_to(flat.reshape(()), type.shape) if flat.size == 1 else flat.reshape(type.shape))
-
-
-def tensor_type(data: Data, *, torch: bool) -> str:
-    return f"tensor<{'x'.join([*map(str, data.shape), signed(data.element) if torch else data.element])}>"
 
 
 def literal_pieces(data: Data) -> Iterator[str]:

@@ -1,20 +1,14 @@
 """Edits that need to know nothing of what an op means."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from reducer.ir.attributes import Raw, unquoted
-from reducer.ir.data import Data
 from reducer.ir.graph import Attributes, Block, Function, Module, Op, Value
-from reducer.ir.types import Form, Type
+from reducer.ir.types import Type
 
 ValueMap = Callable[[Value], Value]
-
-
-def constant(id: int, value: Value, data: Data) -> Op:
-    name = "stablehlo.constant" if value.type.form is Form.TENSOR else "onnx.Constant"
-    return Op(id, name, (), (value,), {"value": data})
 
 
 def map_block(block: Block, use: ValueMap, define: ValueMap = lambda value: value) -> Block:
@@ -30,7 +24,7 @@ def _map_op(op: Op, use: ValueMap, define: ValueMap) -> Op:
     results = tuple(map(define, op.results))
     if not regions and operands == op.operands and results == op.results:
         return op
-    return Op(op.id, op.name, operands, results, op.attrs, regions, op.location, op.opset)
+    return Op(op.id, op.name, operands, results, op.attrs, regions, op.location, op.opset, op.is_constant)
 
 
 def reading(op: Op, replacements: Mapping[int, Value]) -> Op:
@@ -39,6 +33,7 @@ def reading(op: Op, replacements: Mapping[int, Value]) -> Op:
 
 
 def map_bodies(module: Module, edit: Callable[[Block], Block]) -> Module:
+    """Edits the body of every function."""
     entry, *helpers = (replace(function, body=edit(function.body)) for function in module.functions)
     return replace(module, entry=entry, helpers=tuple(helpers))
 
@@ -58,6 +53,8 @@ def substitute(module: Module, replacements: Mapping[int, Value]) -> Module:
 
 
 def retype(module: Module, types: Mapping[int, Type]) -> Module:
+    """Gives other types to some values, by id."""
+
     def typed(value: Value) -> Value:
         return Value(value.id, types[value.id]) if value.id in types else value
 
@@ -65,6 +62,7 @@ def retype(module: Module, types: Mapping[int, Type]) -> Module:
 
 
 def rewrite_block(block: Block, rewrite: Callable[[Op], Iterable[Op]]) -> Block:
+    """Puts what `rewrite` gives in the place of each op of a block, inner ops first."""
     ops: list[Op] = []
     for op in block.ops:
         regions = tuple(rewrite_block(region, rewrite) for region in op.regions)
@@ -78,21 +76,12 @@ def rewrite_ops(module: Module, rewrite: Callable[[Op], Iterable[Op]]) -> Module
 
 
 def replace_op(module: Module, old: Op, *new: Op) -> Module:
+    """Puts other ops in the place of one."""
     return rewrite_ops(module, lambda op: new if op.id == old.id else [op])
 
 
-def with_more_carries(loop: Op, values: Sequence[Value], ids: Iterator[int]) -> Op:
-    """A `stablehlo.while` that also hands out these values of its body. Each needs a new last operand."""
-    starts, in_condition, in_body, results = (tuple(Value(next(ids), v.type) for v in values) for _ in range(4))
-    condition, body = loop.regions
-    regions = (
-        replace(condition, arguments=condition.arguments + in_condition),
-        replace(body, arguments=body.arguments + in_body, returns=(*body.returns, *values)),
-    )
-    return replace(loop, operands=loop.operands + starts, results=loop.results + results, regions=regions)
-
-
 def returning(module: Module, values: Iterable[Value]) -> Module:
+    """Makes the entry function return these values."""
     return module.with_body(replace(module.body, returns=tuple(values)))
 
 
@@ -114,18 +103,20 @@ def in_program_order(module: Module) -> Module:
 
 
 def without_dead_ops(block: Block) -> Block:
+    """Removes the ops whose results nothing uses."""
     live = {value.id for value in block.returns}
     ops = []
     for op in reversed(block.ops):
         if not op.results or any(result.id in live for result in op.results):
             if op.regions:
                 op = replace(op, regions=tuple(map(without_dead_ops, op.regions)))
-            live.update(value.id for value in op.uses)
+            live.update(value.id for value in op.operands_and_captures)
             ops.append(op)
     return replace(block, ops=tuple(reversed(ops)))
 
 
 def symbols_in(attrs: Attributes) -> Iterator[str]:
+    """Yields the symbols that attributes refer to."""
     for value in attrs.values():
         if isinstance(value, Raw) and "@" in value.text:
             yield from (unquoted(name) for name in re.findall(r'@("[^"]*"|[\w$.]+)', value.text))
@@ -141,6 +132,7 @@ def _symbols_of(function: Function) -> Iterator[str]:
 
 
 def without_dead_symbols(module: Module) -> Module:
+    """Removes the functions and declarations that the entry function does not reach."""
     if not module.helpers and not module.declarations:
         return module
     helpers = {function.name: function for function in module.helpers}
@@ -170,7 +162,7 @@ def with_entry_named_main(module: Module) -> Module:
 
 def callee(module: Module, op: Op) -> Function | None:
     """The function that a call or a composite stands for."""
-    attribute = {"func.call": "callee", "stablehlo.composite": "decomposition"}.get(op.name)
+    attribute = module.model(op).callee_attribute
     if attribute is None:
         return None
     name = next(symbols_in({attribute: op[attribute]}))

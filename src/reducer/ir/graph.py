@@ -7,26 +7,32 @@ import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from reducer.ir.data import Data
 from reducer.ir.types import Form, Type
 
-Attributes = Mapping[str, Any]
+if TYPE_CHECKING:
+    from reducer.languages.base import Language
+    from reducer.languages.op_model import OpModel
 
-CONSTANTS = frozenset({"stablehlo.constant", "onnx.Constant", "torch.vtensor.literal"})
+Attributes = Mapping[str, Any]
 
 
 class Value(NamedTuple):
+    """An SSA value: an argument or a result."""
+
     id: int
     type: Type
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """Its sizes at run time."""
         return self.type.shape
 
     @property
     def rank(self) -> int:
+        """Its number of axes."""
         return len(self.type.shape)
 
 
@@ -42,6 +48,8 @@ def inline_operand(attribute: str) -> Value:
 
 @dataclass(frozen=True, eq=False)
 class Op:
+    """An operation. Indexing it reads an attribute."""
+
     id: int
     name: str
     operands: tuple[Value, ...]
@@ -52,11 +60,13 @@ class Op:
     location: str = ""
     #: For ONNX, the version of the operator set that says what the op means.
     opset: int = 0
+    is_constant: bool = False
 
     def __getitem__(self, name: str) -> Any:
         return self.attrs[name]
 
     def get(self, name: str, default: Any = None) -> Any:
+        """Reads an attribute that may be absent."""
         return self.attrs.get(name, default)
 
     def with_attrs(self, **changes: Any) -> "Op":
@@ -65,11 +75,8 @@ class Op:
 
     @property
     def result(self) -> Value:
+        """The first result."""
         return self.results[0]
-
-    @property
-    def is_constant(self) -> bool:
-        return self.name in CONSTANTS
 
     @property
     def data(self) -> Data | None:
@@ -78,7 +85,7 @@ class Op:
         return value if isinstance(value, Data) else None
 
     @cached_property
-    def uses(self) -> tuple[Value, ...]:
+    def operands_and_captures(self) -> tuple[Value, ...]:
         """The operands, and what the regions capture from outside."""
         captured = (value for region in self.regions for value in region.captured)
         return tuple(value for value in (*self.operands, *captured) if value.id >= 0)
@@ -86,10 +93,13 @@ class Op:
 
 @dataclass(frozen=True, eq=False)
 class Block:
+    """The one block of a region, with the values that its terminator returns."""
+
     arguments: tuple[Value, ...]
     ops: tuple[Op, ...]
     returns: tuple[Value, ...]
-    terminator: str = "func.return"
+    #: The name of the last op. It is empty in a function's body, and None in a region that has no block.
+    terminator: str | None = ""
 
     def walk(self) -> Iterator[Op]:
         """Every op, nested ones too."""
@@ -99,6 +109,7 @@ class Block:
                 yield from region.walk()
 
     def blocks(self) -> Iterator["Block"]:
+        """Yields this block and every nested one."""
         yield self
         for op in self.walk():
             yield from op.regions
@@ -111,13 +122,16 @@ class Block:
 
     @cached_property
     def captured(self) -> tuple[Value, ...]:
+        """The values that it uses and does not define."""
         own = {value.id for value in self.defined()}
-        used = itertools.chain((value for op in self.ops for value in op.uses), self.returns)
+        used = itertools.chain((value for op in self.ops for value in op.operands_and_captures), self.returns)
         return tuple(dict.fromkeys(value for value in used if value.id not in own and value.id >= 0))
 
 
 @dataclass(frozen=True, eq=False)
 class Function:
+    """A function with a body."""
+
     name: str
     body: Block
     attrs: Attributes = field(default_factory=dict)
@@ -128,35 +142,49 @@ class Function:
 
 @dataclass(frozen=True, eq=False)
 class Module:
+    """An entry function, with the functions and declarations beside it."""
+
     entry: Function
     helpers: tuple[Function, ...] = ()
     #: Top-level ops other than functions with a body: meshes, globals, external functions.
     declarations: tuple[Op, ...] = ()
     attrs: Attributes = field(default_factory=dict)
+    language: "Language" = field(kw_only=True)
+
+    def model(self, op: Op) -> "OpModel":
+        """Gives what the module's language knows of an op."""
+        return self.language.model(op)
 
     @property
     def body(self) -> Block:
+        """The entry function's body."""
         return self.entry.body
 
     @property
     def functions(self) -> tuple[Function, ...]:
+        """All functions, the entry first."""
         return (self.entry, *self.helpers)
 
     @property
     def partitions(self) -> int:
-        return int(self.attrs.get("mhlo.num_partitions", 1))
+        """The number of devices that it runs on."""
+        return self.language.partitions(self)
 
     def with_body(self, body: Block) -> "Module":
+        """Replaces the entry function's body."""
         return replace(self, entry=replace(self.entry, body=body))
 
     def with_arguments(self, arguments: tuple[Value, ...]) -> "Module":
+        """Replaces the entry function's arguments."""
         return self.with_body(replace(self.body, arguments=arguments))
 
     def walk(self) -> Iterator[Op]:
+        """Yields every op of every function."""
         for function in self.functions:
             yield from function.body.walk()
 
     def values(self) -> Iterator[Value]:
+        """Yields every value of every function."""
         for function in self.functions:
             for block in function.body.blocks():
                 yield from block.defined()
@@ -172,8 +200,5 @@ class Module:
 
     @cached_property
     def producers(self) -> Mapping[int, Op]:
+        """The op that defines each result, by the result's id."""
         return {result.id: op for op in self.walk() for result in op.results}
-
-    @cached_property
-    def is_torch(self) -> bool:
-        return any(value.type.form in (Form.TORCH, Form.UNRANKED) for value in self.values())

@@ -11,6 +11,7 @@ PROBED_VALUES = 600
 
 
 def check_tensor_bytes(count: int, name: str) -> None:
+    """Raises `BadInput` for a tensor that is too large."""
     if count > TENSOR_BYTES:
         raise BadInput(
             f"{name} would take {count / 2**30:,.0f} GiB; the limit for one tensor is {TENSOR_BYTES >> 30} GiB"

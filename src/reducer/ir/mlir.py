@@ -3,10 +3,13 @@
 import threading
 from typing import Any, NamedTuple
 
+BYTECODE_MAGIC = b"ML\xefR"
 _per_thread = threading.local()
 
 
 class Bindings(NamedTuple):
+    """One package's `ir` module, and a context of it."""
+
     ir: Any
     context: Any
 
@@ -20,6 +23,8 @@ class Bindings(NamedTuple):
 
 
 class InvalidModule(Exception):
+    """MLIR does not parse or verify the text."""
+
     def __init__(self, message: str, location: str = "") -> None:
         super().__init__(message)
         self.location = location
@@ -37,6 +42,11 @@ def bindings(*, iree: bool) -> Bindings:
 def fresh_bindings(*, iree: bool) -> Bindings:
     """A used context renames the resources that it has seen before, and never frees a constant."""
     return _of_iree() if iree else _of_jaxlib()
+
+
+def text_of_bytecode(bytecode: bytes, *, iree: bool) -> str:
+    """Prints bytecode as text, with its locations. Raises `InvalidModule`."""
+    return str(fresh_bindings(iree=iree).parse(bytecode).operation.get_asm(enable_debug_info=True))
 
 
 def _of_iree() -> Bindings:

@@ -75,6 +75,7 @@ def from_storable(array: Array, type: Type) -> Array:
 
 
 def load_results(path: Path, types: Sequence[Type]) -> tuple[Data, ...]:
+    """Reads one array for each result."""
     arrays = [from_storable(array, type) for array, type in zip(load(path), [*types, *types[-1:]])]
     if len(arrays) != len(types) or any(array.dtype not in ELEMENTS for array in arrays):
         raise BadInput(f"{path.name} does not hold one array of numbers for each of the {len(types)} results")

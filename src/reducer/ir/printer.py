@@ -7,17 +7,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from reducer.ir import attributes, dense
 from reducer.ir.data import Data
 from reducer.ir.graph import OMITTED, Attributes, Block, Function, Module, Op, Value
-from reducer.ir.mlir import bindings
-from reducer.ir.reader import needs_iree
-from reducer.ir.types import Form, Type
+from reducer.ir.types import Type
+
+if TYPE_CHECKING:
+    from reducer.languages.base import Language
 
 #: Up to here MLIR prints elements as numbers. Larger constants bypass MLIR and are spliced into the final text.
 _INLINE_ELEMENTS = 100
 _HELD = re.compile(r"dense_resource<held_([0-9a-f]+)[_\d]*>")
+#: In the place of an op's id, for a line that the syntax adds.
+NO_OWNER = -1
 
 
 @dataclass(frozen=True)
@@ -26,25 +30,32 @@ class Printed:
 
     generic: str
     held: dict[str, Data]
+    language: "Language"
+    #: For each op written at the top of the entry function, the id of our op that it belongs to.
+    owners: tuple[int, ...]
 
     @cached_property
     def digest(self) -> str:
+        """Identifies the module. Resume journals store what is made from it."""
         return hashlib.sha256(self.generic.encode()).hexdigest()[:24]
 
     @cached_property
-    def outline(self) -> str:
+    def elided_assembly(self) -> str:
         """The custom form, without the large constants' data. Raises `InvalidModule`."""
-        return str(bindings(iree=needs_iree(self.generic)).parse(self.generic).operation.get_asm())
+        return str(self.language.parse(self.generic).operation.get_asm())
 
     def pieces(self) -> Iterator[str]:
-        for index, piece in enumerate(_HELD.split(self.outline)):
+        """Yields the custom form with all its data, a piece at a time."""
+        for index, piece in enumerate(_HELD.split(self.elided_assembly)):
             yield from dense.literal_pieces(self.held[piece]) if index % 2 else [piece]
 
     @property
     def text(self) -> str:
+        """The custom form with all its data."""
         return "".join(self.pieces())
 
     def write(self, path: Path) -> None:
+        """Writes the custom form, without ever holding it whole."""
         with path.open("w", encoding="utf-8") as file:
             file.writelines(self.pieces())
 
@@ -53,43 +64,48 @@ _printed: weakref.WeakKeyDictionary[Module, Printed] = weakref.WeakKeyDictionary
 
 
 def printed(module: Module) -> Printed:
+    """Prints a module, once."""
     if module not in _printed:
-        printer = _Printer(module)
-        _printed[module] = Printed("\n".join(printer.lines), printer.held)
+        _printed[module] = module.language.printer().module(module)
     return _printed[module]
 
 
 def ops_on_lines(module: Module, lines: list[int]) -> list[int]:
-    """The ids of the entry function's top-level ops that span these lines of the custom form."""
-    outline = printed(module).outline
-    mlir = bindings(iree=needs_iree(outline))
-    parsed = mlir.parse(outline)
+    """Finds the ids of the entry function's top-level ops that span these lines of the custom form."""
+    parsed = module.language.parse(printed(module).elided_assembly)
     entry = parsed.body.operations[len(module.declarations)]
     starts = [int(re.findall(r":(\d+):", str(op.location))[0]) for op in entry.regions[0].blocks[0].operations]
-    owners = _Printer(module).entry_owners
-    spans = list(zip(owners, starts, starts[1:]))
-    return [owner for line in lines for owner, start, end in spans if start <= line < end and owner >= 0]
+    spans = list(zip(printed(module).owners, starts, starts[1:]))
+    return [owner for line in lines for owner, start, end in spans if start <= line < end and owner != NO_OWNER]
 
 
-class _Printer:
-    def __init__(self, module: Module) -> None:
-        self.torch = module.is_torch
+class Printer:
+    """Writes one module. A language names its function ops, and may write ops its own way."""
+
+    function_op: str
+    return_op: str
+
+    def __init__(self) -> None:
         self.names: dict[int, str] = {OMITTED.id: "%none"}
         self.held: dict[str, Data] = {}
-        self.inlined = 0
-        self.depth = 0
-        #: For each op written at the top of the entry function, the id of our op that it belongs to.
-        self.owners: list[int] = []
-        self.lines = ['"builtin.module"() ({']
+        self.lines: list[str] = []
+        self._owners: list[int] = []
+        self._depth = 0
+
+    def module(self, module: Module) -> Printed:
+        """Writes the module, with its entry function first."""
+        self.lines.append('"builtin.module"() ({')
         for declaration in module.declarations:
             self.op(declaration)
         self.function(module.entry)
-        self.entry_owners = list(self.owners)
+        owners = tuple(self._owners)
         for helper in module.helpers:
             self.function(helper)
         self.lines.append(f"}}) {self.dictionary(module.attrs)} : () -> ()")
+        return Printed("\n".join(self.lines), self.held, module.language, owners)
 
     def function(self, function: Function) -> None:
+        """Writes a function."""
         body = function.body
         attrs = {
             **function.attrs,
@@ -102,67 +118,75 @@ class _Printer:
         ):
             if any(table.get(value.id) for value in values):
                 attrs[name] = attributes.Raw(f"[{', '.join(self.dictionary(table.get(v.id, {})) for v in values)}]")
-        self.lines.append('"func.func"() ({')
-        self.block(body, needs_none=any(OMITTED in op.operands for op in body.walk()))
+        self.lines.append(f'"{self.function_op}"() ({{')
+        self.block(body)
         self.lines.append(f"}}) {self.dictionary(attrs)} : () -> ()")
 
-    def block(self, block: Block, needs_none: bool = False) -> None:
-        if not block.terminator:
+    def block(self, block: Block) -> None:
+        """Writes the contents of a region."""
+        if block.terminator is None:
             return
-        self.depth += 1
-        self.lines.append(f"^bb0({', '.join(f'{self.define(value)}: {value.type}' for value in block.arguments)}):")
-        if needs_none:
-            self.start('%none = "torch.constant.none"() : () -> !torch.none', -1)
+        self._depth += 1
+        self.lines.append(f"^bb0({', '.join(f'{self._define(value)}: {value.type}' for value in block.arguments)}):")
+        if self._depth == 1:
+            self.prologue(block)
         for op in block.ops:
             self.op(op)
         returns = ", ".join(self.names[value.id] for value in block.returns)
-        self.lines.append(f'"{block.terminator}"({returns}) : {_signature(block.returns, ())}')
-        self.depth -= 1
+        self.lines.append(f'"{block.terminator or self.return_op}"({returns}) : {_signature(block.returns, ())}')
+        self._depth -= 1
+
+    def prologue(self, body: Block) -> None:
+        """Writes what the syntax needs at the start of a function."""
 
     def op(self, op: Op) -> None:
-        attrs, name = dict(op.attrs), op.name
-        operands = [self.operand(op, value, attrs) for value in op.operands]
-        if name.startswith("onnx."):
-            entries = [f"name = {attributes.quoted(name)}", *attributes.encode_onnx(attrs, self.dense)]
-            name, dictionary = "torch.operator", f"{{{', '.join(entries)}}}"
-        else:
-            dictionary = self.dictionary(attrs)
-        results = f"{', '.join(map(self.define, op.results))} = " if op.results else ""
-        self.start(f'{results}"{name}"({", ".join(text for text, _ in operands)})', op.id)
+        """Writes an op."""
+        operands = self.operands(op)
+        name, dictionary = self.name_and_dictionary(op)
+        results = f"{', '.join(map(self._define, op.results))} = " if op.results else ""
+        self.start_op(f'{results}"{name}"({", ".join(text for text, _ in operands)})', op.id)
         for index, region in enumerate(op.regions):
             self.lines.append("}, {" if index else "({")
             self.block(region)
         types = f"({', '.join(str(type) for _, type in operands)}) -> ({', '.join(str(r.type) for r in op.results)})"
         self.lines.append(f"{'})' if op.regions else ''} {dictionary} : {types}")
 
-    def operand(self, op: Op, value: Value, attrs: dict[str, Data]) -> tuple[str, Type]:
-        if value.type.form is not Form.INLINE:
-            return self.names[value.id], value.type
-        data = attrs.pop(value.type.element)
-        self.inlined += 1
-        name, type = f"%k{self.inlined}", Type(data.shape, data.element, Form.TORCH)
-        dictionary = f'{{name = "onnx.Constant", torch.onnx.value = {self.dense(data)}}}'
-        self.start(f'{name} = "torch.operator"() {dictionary} : () -> {type}', op.id)
-        return name, type
+    def operands(self, op: Op) -> list[tuple[str, Type]]:
+        """Gives the name and the type of each operand, after writing any that the op holds inline."""
+        return [(self.names[value.id], value.type) for value in op.operands]
 
-    def start(self, line: str, owner: int) -> None:
+    def name_and_dictionary(self, op: Op) -> tuple[str, str]:
+        """Gives what MLIR calls the op, and its attributes."""
+        return op.name, self.dictionary(op.attrs)
+
+    def start_op(self, line: str, owner: int) -> None:
+        """Writes the first line of an op that belongs to our op `owner`."""
         self.lines.append(line)
-        if self.depth == 1:
-            self.owners.append(owner)
+        if self._depth == 1:
+            self._owners.append(owner)
 
-    def define(self, value: Value) -> str:
+    def _define(self, value: Value) -> str:
         self.names[value.id] = name = f"%v{len(self.names)}"
         return name
 
     def dictionary(self, attrs: Attributes) -> str:
-        return f"{{{', '.join(attributes.encode(attrs, self.dense))}}}"
+        """Spells a dictionary of attributes."""
+        entries = (f"{attributes.quoted(name)} = {self.attribute(attrs[name])}" for name in sorted(attrs))
+        return f"{{{', '.join(entries)}}}"
 
-    def dense(self, data: Data) -> str:
-        type = dense.tensor_type(data, torch=self.torch)
-        if data.array.size <= _INLINE_ELEMENTS or data.is_splat:
-            return f"{''.join(dense.literal_pieces(data))} : {type}"
-        self.held[data.digest] = data
-        return f"dense_resource<held_{data.digest}> : {type}"
+    def attribute(self, value: Any) -> str:
+        """Spells one attribute."""
+        if not isinstance(value, Data):
+            return attributes.encode(value)
+        type = f"tensor<{'x'.join([*map(str, value.shape), self.element(value.element)])}>"
+        if value.array.size <= _INLINE_ELEMENTS or value.is_splat:
+            return f"{''.join(dense.literal_pieces(value))} : {type}"
+        self.held[value.digest] = value
+        return f"dense_resource<held_{value.digest}> : {type}"
+
+    def element(self, element: str) -> str:
+        """Spells the element type of a constant."""
+        return element
 
 
 def _signature(inputs: tuple[Value, ...], outputs: tuple[Value, ...]) -> str:

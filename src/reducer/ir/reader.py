@@ -2,67 +2,55 @@
 
 import itertools
 import re
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING, Any
 
 from reducer.errors import BadInput
 from reducer.ir import attributes, dense
 from reducer.ir.data import Data
-from reducer.ir.graph import CONSTANTS, OMITTED, Attributes, Block, Function, Module, Op, Value
-from reducer.ir.mlir import fresh_bindings
+from reducer.ir.graph import Attributes, Block, Function, Module, Op, Value
 from reducer.ir.types import Type, type_named
+
+if TYPE_CHECKING:
+    from reducer.languages.base import Language
 
 #: Gives the data of `dense_resource<key>`, which MLIR's Python bindings cannot read.
 Resources = Callable[[str, Type], Data]
 
-_IREE_DIALECTS = ("torch", "util", "flow", "stream", "hal", "iree_linalg_ext")
-_NEEDS_IREE = re.compile(rf'!torch\.|\b(?:{"|".join(_IREE_DIALECTS)})\.[a-z_.]+"?[ (<]+[^= ]')
-OPSET = "torch.onnx_meta.opset_version"
-_FUNCTIONS = ("func.func", "util.func")
 
-
-def needs_iree(text: str) -> bool:
-    if not any(f"{name}." in text for name in _IREE_DIALECTS):
-        return False
-    return _NEEDS_IREE.search(re.sub(r"loc\(.*|//.*", "", text)) is not None
-
-
-def _no_resources(key: str, type: Type) -> Data:
+def no_resources(key: str, type: Type) -> Data:
+    """Refuses every resource."""
     raise BadInput(f"the module names the resource {key} but does not hold its data")
 
 
-def read(text: str, function: str | None = None, resources: Resources = _no_resources) -> Module:
-    """Raises `InvalidModule` for text that does not parse or verify."""
-    mlir = fresh_bindings(iree=needs_iree(text))
-    parsed = mlir.parse(text)
-    with mlir.context:
-        return _Reader(mlir.ir, resources).module(parsed.operation, function)
+class Reader:
+    """Walks one parsed module. A language says which ops are functions and constants, and may read ops its own way."""
 
+    function_ops: Collection[str] = ()
+    constant_ops: Collection[str] = ()
 
-class _Reader:
-    def __init__(self, ir: Any, resources: Resources) -> None:
-        self.ir = ir
-        self.resources = resources
+    def __init__(self, language: "Language", ir: Any, resources: Resources) -> None:
+        self.language, self.ir, self.resources = language, ir, resources
         self.ids = itertools.count()
         self.values: dict[Any, Value] = {}
         self.opset = 0
 
     def module(self, operation: Any, entry_name: str | None) -> Module:
+        """Reads a module, or the one module inside it."""
         members = [op.operation for op in operation.regions[0].blocks[0].operations]
-        if count := sum(op.name == "builtin.module" for op in members):
+        if count := sum(op.name == operation.name for op in members):
             if len(members) > 1:
                 raise BadInput(f"the file holds several modules ({max(count, 2)}); keep one and try again")
             return self.module(members[0], entry_name)
-        defined = [op.name in _FUNCTIONS and len(op.regions[0].blocks) > 0 for op in members]
+        defined = [op.name in self.function_ops and len(op.regions[0].blocks) > 0 for op in members]
         functions = [self.function(op) for op, has_body in zip(members, defined) if has_body]
         declarations = tuple(self.op(op) for op, has_body in zip(members, defined) if not has_body)
         entry = _entry(functions, entry_name)
         helpers = tuple(function for function in functions if function is not entry)
-        return Module(entry, helpers, declarations, self.attrs(operation.attributes))
+        return Module(entry, helpers, declarations, self.attrs(operation.attributes), language=self.language)
 
     def function(self, operation: Any) -> Function:
-        if OPSET in operation.attributes:
-            self.opset = operation.attributes[OPSET].value
+        """Reads a function that has a body."""
         body = self.region(operation.regions[0])
         body = Block(body.arguments, body.ops, body.returns)
         attrs = dict(self.attrs(operation.attributes))
@@ -77,54 +65,54 @@ class _Reader:
         return Function(name, body, attrs, by_value("arg_attrs", body.arguments), by_value("res_attrs", body.returns))
 
     def region(self, region: Any) -> Block:
+        """Reads a region of at most one block."""
         if len(region.blocks) > 1:
             raise BadInput("the module branches between blocks; only structured control flow can be reduced")
         if len(region.blocks) == 0:
-            return Block((), (), (), terminator="")
+            return Block((), (), (), terminator=None)
         block = region.blocks[0]
         arguments = tuple(self.define(argument) for argument in block.arguments)
         *inner, last = (op.operation for op in block.operations)
-        ops = []
-        for operation in inner:
-            if operation.name == "torch.constant.none":
-                self.values[operation.results[0]] = OMITTED
-            else:
-                ops.append(self.op(operation))
-        return Block(arguments, tuple(ops), tuple(self.values[value] for value in last.operands), last.name)
+        ops = tuple(self.op(operation) for operation in inner if not self.absorb(operation))
+        return Block(arguments, ops, tuple(self.values[value] for value in last.operands), last.name)
+
+    def absorb(self, operation: Any) -> bool:
+        """Takes in an op that does not become one of ours, and says whether this is such an op."""
+        return False
 
     def op(self, operation: Any) -> Op:
-        id, name = next(self.ids), operation.name.replace("util.call", "func.call")
-        if name == "torch.operator" and operation.attributes["name"].value.startswith("onnx."):
-            name, attrs = operation.attributes["name"].value, self.onnx_attrs(operation.attributes)
-        elif name in CONSTANTS and (data := self.constant(operation)) is not None:
-            attrs = {"value": data}
-        else:
-            attrs = self.attrs(operation.attributes)
+        """Reads an op and defines its results."""
+        id = next(self.ids)
+        name, attrs = self.name_and_attrs(operation)
         operands = tuple(self.values[value] for value in operation.operands)
         regions = tuple(self.region(region) for region in operation.regions)
         results = tuple(self.define(result) for result in operation.results)
-        return Op(id, name, operands, results, attrs, regions, _source_location(str(operation.location)), self.opset)
+        location = _source_location(str(operation.location))
+        return Op(id, name, operands, results, attrs, regions, location, self.opset, name in self.constant_ops)
+
+    def name_and_attrs(self, operation: Any) -> tuple[str, Attributes]:
+        """Gives what our op is called, and its attributes. A constant has only its `value`."""
+        if operation.name in self.constant_ops and (data := self._constant(operation)) is not None:
+            return operation.name, {"value": data}
+        return operation.name, self.attrs(operation.attributes)
 
     def define(self, value: Any) -> Value:
+        """Gives an MLIR value its id."""
         self.values[value] = Value(next(self.ids), type_named(str(value.type)))
         return self.values[value]
 
     def attrs(self, named: Any) -> Attributes:
+        """Reads a dictionary of attributes."""
         found: dict[str, Any] = {}
         for index in range(len(named)):
-            found |= attributes.decode(named[index].name, str(named[index].attr))
+            found |= self.decode(named[index].name, str(named[index].attr))
         return found
 
-    def onnx_attrs(self, named: Any) -> Attributes:
-        found = {}
-        for index in range(len(named)):
-            name, attribute = named[index].name, named[index].attr
-            if name.startswith(attributes.ONNX_PREFIX):
-                value = self.data(attribute) or attributes.decode_onnx(attribute, self.ir)
-                found[name.removeprefix(attributes.ONNX_PREFIX)] = value
-        return found
+    def decode(self, name: str, text: str) -> Attributes:
+        """Gives the entries that stand for one attribute."""
+        return {name: attributes.decode(text)}
 
-    def constant(self, operation: Any) -> Data | None:
+    def _constant(self, operation: Any) -> Data | None:
         try:
             return self.data(operation.attributes["value"])
         except TypeError:
@@ -133,6 +121,7 @@ class _Reader:
             return dense.from_text(text, type_named(str(operation.results[0].type)))
 
     def data(self, attribute: Any) -> Data | None:
+        """Reads an attribute that holds a tensor, and gives None for any other."""
         if isinstance(attribute, self.ir.DenseElementsAttr):
             return dense.from_attribute(attribute) if dense.type_of(attribute).is_tensor else None
         match = re.match(r'dense_resource<"?(.*?)"?> : ', str(attribute))

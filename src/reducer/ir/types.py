@@ -34,35 +34,54 @@ _NUMPY_NAMES = {
 DTYPES: dict[str, np.dtype[Any]] = {
     element: np.dtype(getattr(ml_dtypes, name, name)) for element, name in _NUMPY_NAMES.items()
 }
+#: What `--input` and IREE's runtime call the complex types.
+COMPLEX_NAMES = {"complex<f32>": "cf64", "complex<f64>": "cf128"}
 ELEMENTS = {dtype: element for element, dtype in DTYPES.items()}
 
 
 def is_float(element: str) -> bool:
+    """Says whether it is a real floating-point type."""
     return element.startswith(("f", "bf"))
 
 
 def is_complex(element: str) -> bool:
+    """Says whether it is a complex type."""
     return element.startswith("complex")
 
 
 def is_inexact(element: str) -> bool:
+    """Says whether it is a floating-point type, real or complex."""
     return is_float(element) or is_complex(element)
 
 
 def is_integer(element: str) -> bool:
+    """Says whether it is an integer type other than the boolean."""
     return element.startswith(("i", "ui")) and element != "i1"
 
 
+def is_unsigned(element: str) -> bool:
+    """Says whether the type has no sign. A boolean has none."""
+    return element == "i1" or element.startswith("ui")
+
+
 def bit_width(element: str) -> int:
+    """Counts the bits of one element."""
     bits = int(re.findall(r"\d+", element)[0])
     return 2 * bits if is_complex(element) else bits
 
 
+def is_packed(element: str) -> bool:
+    """Says whether it is an integer of under 8 bits, of which a runtime may store several in one byte."""
+    return is_integer(element) and bit_width(element) < 8
+
+
 def epsilon(element: str) -> float:
+    """Gives the distance from 1 to the next number."""
     return float(ml_dtypes.finfo(DTYPES[element]).eps)
 
 
 def integer_range(element: str) -> tuple[int, int]:
+    """Gives the least and the greatest value."""
     if element == "i1":
         return 0, 1
     limits = ml_dtypes.iinfo(DTYPES[element])
@@ -70,6 +89,8 @@ def integer_range(element: str) -> tuple[int, int]:
 
 
 class Form(Enum):
+    """How a type is spelt."""
+
     TENSOR = "tensor"
     TORCH = "torch"
     #: A torch tensor whose rank the ONNX importer did not know. It writes these as scalars.
@@ -90,18 +111,22 @@ class Type(NamedTuple):
 
     @property
     def is_tensor(self) -> bool:
+        """Whether its values are arrays."""
         return self.form not in (Form.OPAQUE, Form.INLINE)
 
     @property
     def rank(self) -> int:
+        """Its number of axes."""
         return len(self.shape)
 
     @property
     def size(self) -> int:
+        """Its number of elements."""
         return math.prod(self.shape) if self.is_tensor else 0
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The NumPy type of its elements."""
         return DTYPES[self.element]
 
     def admits(self, shape: Shape) -> bool:
@@ -112,6 +137,7 @@ class Type(NamedTuple):
         )
 
     def static(self, shape: Shape | None = None) -> "Type":
+        """Gives the type with no dynamic axes, and with another shape if one is given."""
         form = Form.TORCH if self.form is Form.UNRANKED else self.form
         return Type(self.shape if shape is None else shape, self.element, form)
 

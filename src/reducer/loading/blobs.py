@@ -22,11 +22,14 @@ _ALIGNMENT_BYTES = 4
 
 @dataclass
 class Lifted:
+    """A module's text, and the data that was taken out of it."""
+
     text: bytes = b""
     blobs: dict[str, Array] = field(default_factory=dict)
 
 
 def lift(source: bytes | mmap.mmap, store: Path) -> Lifted:
+    """Takes the hexadecimal data out of text, into the file `store`."""
     pieces: list[bytes] = []
     spans: dict[str, tuple[int, int]] = {}
     position, in_resources = 0, False
@@ -40,7 +43,7 @@ def lift(source: bytes | mmap.mmap, store: Path) -> Lifted:
                 position = start + 3
                 continue
             file.write(bytes(-file.tell() % 16))
-            offset, position = file.tell(), start + 3 + 2 * _ALIGNMENT_BYTES * in_resources
+            offset, position = file.tell(), start + 3 + (2 * _ALIGNMENT_BYTES if in_resources else 0)
             while True:
                 digits, quote, _ = source[position : position + _CHUNK].partition(b'"')
                 position += len(digits) + len(quote)

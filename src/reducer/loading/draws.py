@@ -5,15 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reducer.dialects import rule_for
-from reducer.dialects.steering import steering_values
 from reducer.ir import edits
 from reducer.ir.data import Data, cast
 from reducer.ir.graph import Module, Value
 from reducer.ir.types import Array, Shape, integer_range, is_complex, is_inexact
+from reducer.reduction.loop_control import loop_control_values
 from reducer.strictness import survivable
 
-DRAWS = ("normal", "small and positive", "whole numbers", "wild")
+#: The only draw with indices out of range.
+WILD = "wild"
+DRAWS = ("normal", "small and positive", "whole numbers", WILD)
 _SMALL_INTEGER = 3
 #: Up to the usual size of an image, which a convolutional net needs to get through all its strides.
 _DYNAMIC_SIZES = (4, 2, 8, 32, 64, 224, 1)
@@ -21,16 +22,19 @@ _DYNAMIC_SIZES = (4, 2, 8, 32, 64, 224, 1)
 
 @dataclass(frozen=True)
 class _Bounds:
+    """What limits the generated values."""
+
     #: By the id of a value: the largest index that is in range wherever it ends up.
     highest: dict[int, int]
-    steering: set[int]
+    loop_control: set[int]
 
 
 def draws(
     module: Module, arguments: Sequence[Value], shapes: Sequence[Shape], seed: int
 ) -> Iterator[tuple[str, list[Data]]]:
+    """Yields each draw's name and its inputs."""
     flat = edits.inline_calls(module) if module.helpers else module
-    bounds = _Bounds(_highest_indices(flat), steering_values(flat))
+    bounds = _Bounds(_highest_indices(flat), loop_control_values(flat))
     for number, name in enumerate(DRAWS if arguments else DRAWS[:1]):
         random = np.random.default_rng([seed, number])
         yield name, [_drawn(name, value, shape, bounds, random) for value, shape in zip(arguments, shapes)]
@@ -41,12 +45,12 @@ def _drawn(name: str, value: Value, shape: Shape, bounds: _Bounds, random: np.ra
     if not value.type.is_tensor:
         return Data(np.zeros(0, np.float32))
     if is_inexact(element):
-        name = DRAWS[0] if value.id in bounds.steering else name
-        parts = [_floats(name, shape, random) for _ in range(1 + is_complex(element))]
+        name = DRAWS[0] if value.id in bounds.loop_control else name
+        parts = [_floats(name, shape, random) for _ in range(2 if is_complex(element) else 1)]
         return Data(np.asarray(parts[0] + 1j * parts[1] if len(parts) > 1 else parts[0]).astype(value.type.dtype))
     low, high = integer_range(element)
-    if name != "wild" or value.id in bounds.steering:
-        is_free = name == "whole numbers" and value.id not in bounds.steering
+    if name != WILD or value.id in bounds.loop_control:
+        is_free = name == "whole numbers" and value.id not in bounds.loop_control
         small = 1 if name == "small and positive" else bounds.highest.get(value.id, 255) if is_free else _SMALL_INTEGER
         low = max(low, -100) if is_free and value.id not in bounds.highest else 0
         high = min(high, small, bounds.highest.get(value.id, high))
@@ -60,7 +64,7 @@ def _floats(name: str, shape: Shape, random: np.random.Generator) -> Array:
         return np.asarray((0.25 + random.random(shape, np.float32)) / (max(shape[-2:]) if len(shape) > 1 else 1))
     if name == "whole numbers":
         return np.asarray(np.round(2 * normal))
-    return np.asarray(normal * 10 ** (4 * random.random(shape, np.float32) - 2)) if name == "wild" else normal
+    return np.asarray(normal * 10 ** (4 * random.random(shape, np.float32) - 2)) if name == WILD else normal
 
 
 def _highest_indices(module: Module) -> dict[int, int]:
@@ -74,12 +78,12 @@ def _highest_indices(module: Module) -> dict[int, int]:
     # Twice, so that a bound found inside a loop reaches the loop's operands.
     for op in [*reversed(ops), *reversed(ops)]:
         with survivable(f"the index ranges of {op.name}"):
-            for operand, _, high in rule_for(op).index_ranges(op):
+            for operand, _, high in module.model(op).index_ranges(op):
                 limit(operand, int(np.min(high)))
-        if op.name == "stablehlo.while":
-            for operand, argument in zip(op.operands, op.regions[1].arguments):
-                if argument.id in highest:
-                    limit(operand, highest[argument.id])
+        if carries := module.model(op).carries(op):
+            for carry in carries:
+                if carry.arguments[-1].id in highest:
+                    limit(carry.start, highest[carry.arguments[-1].id])
         elif inherited := [highest[value.id] for value in op.results if value.id in highest]:
             for operand in op.operands:
                 limit(operand, min(inherited))

@@ -8,19 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from reducer.backends.iree_values import ELEMENT_NAMED
 from reducer.errors import BadInput
 from reducer.ir import npz
 from reducer.ir.data import Data, cast, wide
 from reducer.ir.graph import Value
 from reducer.ir.limits import check_tensor_bytes
-from reducer.ir.types import DTYPES, ELEMENTS, Array, integer_range, is_inexact, is_integer
+from reducer.ir.types import COMPLEX_NAMES, DTYPES, ELEMENTS, Array, integer_range, is_inexact, is_integer
 
 #: An .npz file, or one entry for each argument: an array, or text as iree-run-module spells it.
 Given = Path | Sequence[Any]
+ELEMENT_NAMED = {**{name: name for name in DTYPES}, **{short: element for element, short in COMPLEX_NAMES.items()}}
 
 
 def fitted(given: Given, arguments: Sequence[Value], notice: Callable[[str], None]) -> tuple[Data, ...]:
+    """Reads the user's inputs, and gives them the arguments' types. Raises `BadInput`."""
     try:
         if isinstance(given, Path):
             arrays = list(_npy_arrays(given)) if given.suffix == ".npy" else npz.load(given)
@@ -31,7 +32,7 @@ def fitted(given: Given, arguments: Sequence[Value], notice: Callable[[str], Non
     except OSError as error:
         raise BadInput(f"cannot read {error.filename}: {error.strerror}") from None
     if len(arrays) != len(arguments):
-        types = ", ".join(str(value.type) for value in arguments[:8]) + ", ..." * (len(arguments) > 8)
+        types = ", ".join(str(value.type) for value in arguments[:8]) + (", ..." if len(arguments) > 8 else "")
         raise BadInput(f"the function takes {len(arguments)} arguments ({types}), but {len(arrays)} inputs were given")
     return tuple(_fitted(f"arg{i}", array, value, notice) for i, (array, value) in enumerate(zip(arrays, arguments)))
 

@@ -1,33 +1,33 @@
 """Reads the user's module, whatever its encoding."""
 
 import hashlib
+import json
 import mmap
 import re
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from reducer.backends.base import Backend
-from reducer.backends.workspace import Workspace
-from reducer.dialects.validity import normalised
 from reducer.errors import BadInput
-from reducer.ir import dense, limits, portable
-from reducer.ir.case import Case
+from reducer.ir import dense, limits
 from reducer.ir.data import Data, cast
 from reducer.ir.graph import Module
-from reducer.ir.mlir import InvalidModule
-from reducer.ir.reader import read
+from reducer.ir.mlir import BYTECODE_MAGIC, InvalidModule, text_of_bytecode
 from reducer.ir.types import Array, Type, is_inexact
-from reducer.loading import blobs, hlo, onnx_import, parameters, text
+from reducer.languages import parameters
+from reducer.languages import registry as languages
+from reducer.loading import blobs, text
 from reducer.options import Options
-from reducer.passes.calls import without_tuples
-
-_VHLO_OP = re.compile(r'^\s*"?vhlo\.func', re.MULTILINE)
+from reducer.runtime.workspace import Workspace
 
 
 @dataclass
 class Source:
+    """The user's module, as loaded."""
+
     module: Module
     digest: str
     #: The file to hand to the target as it is, if the module came from one that the target can read.
@@ -37,7 +37,14 @@ class Source:
     notices: list[str] = field(default_factory=list)
 
 
-def load(path: Path, name: str, options: Options, target: Backend, workspace: Workspace) -> Source:
+#: Converts text that only the target's toolchain parses, or gives None.
+Translate = Callable[[str], str | None]
+
+
+def load(
+    path: Path, name: str, options: Options, workspace: Workspace, translate: Translate = lambda text: None
+) -> Source:
+    """Reads a module from a file, which messages call `name`. Raises `BadInput`."""
     try:
         size = path.stat().st_size
         if size > limits.FILE_BYTES:
@@ -46,7 +53,7 @@ def load(path: Path, name: str, options: Options, target: Backend, workspace: Wo
             digest = hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
         raise BadInput(f"cannot read {name}: {error.strerror}") from None
-    loader = _Loader(name, options, target, workspace)
+    loader = _Loader(name, options, workspace, translate)
     module = loader.from_file(path.absolute())
     module, weights = parameters.as_arguments(module, options.run_flags, loader.generated)
     for value in module.values():
@@ -58,12 +65,14 @@ def load(path: Path, name: str, options: Options, target: Backend, workspace: Wo
             "the seed (for an .irpa file, pass --run-flag=--parameters=SCOPE=FILE)"
         )
     own_bytes = None if weights or loader.generated_count else loader.own_bytes
-    return Source(normalised(module), digest, own_bytes, weights, loader.notices)
+    return Source(module.language.normalised(module), digest, own_bytes, weights, loader.notices)
 
 
 class _Loader:
-    def __init__(self, name: str, options: Options, target: Backend, workspace: Workspace) -> None:
-        self.name, self.options, self.target, self.workspace = name, options, target, workspace
+    """Reads one file. The languages' importers call back into it as their `Loader`."""
+
+    def __init__(self, name: str, options: Options, workspace: Workspace, translate: Translate) -> None:
+        self.name, self.options, self.workspace, self.translate = name, options, workspace, translate
         self.own_bytes: Path | None = None
         self.notices: list[str] = []
         self.generated_count = 0
@@ -74,74 +83,54 @@ class _Loader:
             head = file.read(4096)
             if not head:
                 raise BadInput(f"{self.name} is empty")
-            if encoding := text.wide_encoding(head):
-                return self.from_text(path.read_bytes().decode(encoding, errors="replace").encode())
-            if head.startswith(portable.BYTECODE_MAGIC):
-                return self.from_bytecode(path.read_bytes())
-            if re.match(rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42]", head) or path.suffix == ".onnx":
-                imported, self.notices = onnx_import.imported(
-                    path, self.options.toolchain, self.options.opset_version, self.workspace
-                )
-                self.name = f"the import of {self.name}"
-                return self.from_file(imported)
+            # It knows UTF-16 and UTF-32 by their byte-order marks, and by the zeros between their letters.
+            if not (encoding := json.detect_encoding(head)).startswith("utf-8"):
+                return self._from_text(path.read_bytes().decode(encoding, errors="replace").encode())
+            for language in languages.LANGUAGES:
+                if module := language.import_file(path, head, self):
+                    return module
+            if head.startswith(BYTECODE_MAGIC):
+                return self._from_bytecode(path.read_bytes())
             if re.search(rb"[\0-\x08\x0e-\x19]", head):
-                if not head.startswith(b"\x0a"):
-                    raise BadInput(
-                        f"{self.name} is a binary file, but not MLIR bytecode, an ONNX model or an HLO proto"
-                    )
-                return self.from_hlo(path)
+                raise BadInput(f"{self.name} is a binary file, but not MLIR bytecode, an ONNX model or an HLO proto")
             with mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as mapped:
-                return self.from_text(mapped, path)
+                return self._from_text(mapped, path)
 
-    def from_bytecode(self, bytecode: bytes | str) -> Module:
+    def _from_bytecode(self, bytecode: bytes) -> Module:
+        # The names of its dialects come first.
+        needs_iree = b"torch" in bytecode[:4096] or b"util\0" in bytecode[:4096]
         try:
-            return self.from_text(portable.text_of_bytecode(bytecode).encode())
+            return self._from_text(text_of_bytecode(bytecode, iree=needs_iree).encode())
         except InvalidModule as error:
             raise BadInput(f"cannot read the bytecode in {self.name}: {error}") from None
 
-    def from_hlo(self, path: Path) -> Module:
-        module = self.from_bytecode(hlo.as_stablehlo(path, self.workspace))
-        placeholders = tuple(Data(np.zeros(0)) for _ in module.body.arguments)
-        flat = without_tuples(Case(module, placeholders)).module
-        return flat.with_arguments(module.body.arguments)
+    def _from_text(self, raw: bytes | mmap.mmap, path: Path | None = None) -> Module:
+        for language in languages.LANGUAGES:
+            if module := language.import_text(raw[: 1 << 20], raw, self):
+                return module
+        return self.from_mlir(raw, path)
 
-    def from_text(self, raw: bytes | mmap.mmap, path: Path | None = None) -> Module:
-        if re.search(rb'^\s*"?vhlo\.func|= "?mhlo\.\w+"?[ (]', raw[: 1 << 20], re.MULTILINE):
-            return self.from_other_dialect(text.cleaned(raw[:]))
-        lifted = blobs.lift(raw, self.workspace.path(".bin"))
-        cleaned = text.cleaned(lifted.text)
+    def cleaned(self, raw: bytes) -> str:
+        cleaned = text.cleaned(raw)
         if not re.sub(r"//.*", "", cleaned).strip():
             raise BadInput(f"{self.name} is empty")
-        if cleaned.lstrip().startswith("HloModule"):
-            (dump := self.workspace.path(".hlo")).write_text(cleaned, "utf-8")
-            return self.from_hlo(dump)
         text.check_nesting(cleaned)
+        return cleaned
+
+    def from_mlir(self, raw: bytes | mmap.mmap, path: Path | None = None) -> Module:
+        lifted = blobs.lift(raw, self.workspace.path(".bin"))
+        cleaned = self.cleaned(lifted.text)
         self.own_bytes = path if cleaned.encode() == lifted.text else None
         try:
-            return self.parse(cleaned, lifted.blobs)
+            return self._parse(cleaned, lifted.blobs)
         except InvalidModule as error:
-            if (translated := self.target.translate(text.cleaned(raw[:]))) is not None:
+            if (translated := self.translate(text.cleaned(raw[:]))) is not None:
                 again = blobs.lift(translated.encode(), self.workspace.path(".bin"))
-                try:
-                    return self.parse(again.text.decode(), again.blobs)
-                except InvalidModule:
-                    pass
+                with suppress(InvalidModule):
+                    return self._parse(again.text.decode(), again.blobs)
             raise self.parse_error(error, cleaned) from None
 
-    def from_other_dialect(self, cleaned: str) -> Module:
-        text.check_nesting(cleaned)
-        if _VHLO_OP.search(cleaned):
-            return self.from_bytecode(cleaned)
-        try:
-            converted = portable.mhlo_as_stablehlo(cleaned)
-        except InvalidModule as error:
-            raise self.parse_error(error, cleaned) from None
-        except RuntimeError as error:
-            raise BadInput(f"{self.name} has MHLO ops that StableHLO cannot express: {str(error)[:400]}") from None
-        lifted = blobs.lift(converted.encode(), self.workspace.path(".bin"))
-        return self.parse(lifted.text.decode(), lifted.blobs)
-
-    def parse(self, cleaned: str, held: dict[str, Array]) -> Module:
+    def _parse(self, cleaned: str, held: dict[str, Array]) -> Module:
         def resource(key: str, type: Type) -> Data:
             limits.check_tensor_bytes(type.size * type.dtype.itemsize, f"a constant of type {type}")
             if key not in held:
@@ -151,7 +140,7 @@ class _Loader:
             except ValueError:
                 raise BadInput(f"a constant of type {type} has {held[key].size:,} bytes of data") from None
 
-        return read(cleaned, self.options.function, resource)
+        return languages.read(cleaned, self.options.function, resource)
 
     def generated(self, name: str, type: Type) -> Data:
         self.generated_count += 1

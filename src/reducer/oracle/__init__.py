@@ -1,1 +1,1 @@
-"""The verdict on one case: comparison, noise, open behaviour, signatures and flakiness."""
+"""The verdict on one case, and the interestingness test that holds a reduction to one bug."""

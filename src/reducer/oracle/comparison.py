@@ -71,6 +71,7 @@ class Comparison:
 
     @property
     def has_wrong_shape(self) -> bool:
+        """Whether the shapes differ."""
         return self.expected.shape != self.actual.shape
 
     @cached_property
@@ -79,21 +80,25 @@ class Comparison:
 
     @cached_property
     def wrong(self) -> Array:
+        """Which elements are further off than is allowed."""
         return np.asarray(self._distance > self.allowed)
 
     @property
     def is_wrong(self) -> bool:
+        """Whether the result is evidence of a bug."""
         return bool(self.wrong.any()) or (self.has_wrong_shape and bool(np.isfinite(self.allowed).all()))
 
     @property
     def symptoms(self) -> frozenset[str]:
+        """How it is wrong: "shape", "non-finite", "value"."""
         if self.has_wrong_shape:
             return frozenset({"shape"} if self.is_wrong else ())
         finite = np.isfinite(self._distance[self.wrong])
-        return frozenset(["value"] * bool(finite.any()) + ["non-finite"] * (not finite.all()))
+        return frozenset(name for name, shows in (("value", finite.any()), ("non-finite", not finite.all())) if shows)
 
     @cached_property
     def is_plain_to_see(self) -> bool:
+        """Whether some error is too large for anyone to take for rounding."""
         gross = self._distance > _PLAIN_TO_SEE * (1 + _magnitude(self.expected))
         return self.is_wrong and (
             self.has_wrong_shape or not is_inexact(self.expected.element) or bool((gross & self.wrong).any())
@@ -110,14 +115,18 @@ class Comparison:
 
     @property
     def first_wrong(self) -> tuple[int, ...]:
+        """The index of the first wrong element."""
         return tuple(map(int, np.unravel_index(np.argmax(self.wrong), self.wrong.shape))) if self.wrong.size else ()
 
     def allowing(self, more: Array) -> "Comparison":
+        """Widens the allowance."""
         return Comparison(self.expected, self.actual, np.asarray(self.allowed + more))
 
     def excusing(self, mask: Array) -> "Comparison":
+        """Makes some elements no evidence."""
         return self.allowing(np.where(mask, np.inf, 0))
 
 
 def any_wrong(comparisons: Iterable[Comparison]) -> bool:
+    """Says whether any of the results is wrong."""
     return any(comparison.is_wrong for comparison in comparisons)

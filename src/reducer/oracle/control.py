@@ -7,11 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from reducer.backends.base import Attempt, Backend, Broke, Compiled, Outcome, Ran, Unjudged
 from reducer.errors import BadInput, CannotJudge, ReducerError
+from reducer.failure_kind import FailureKind
 from reducer.ir.case import Case
-from reducer.ir.portable import trivial_case
 from reducer.oracle.signature import Signature, headline, signature_of
+from reducer.runtime.attempt import Attempt
+from reducer.runtime.outcome import Compiled, Inconclusive, Outcome, Ran, ToolFailure
+from reducer.targets.base import Target
 
 #: The control is repeated this often during a search.
 _INTERVAL_SECONDS = 60
@@ -33,11 +35,11 @@ class SetupBroke(CannotJudge):
 class Control:
     """Takes a trivial module through a target, as far as the phase of one failure."""
 
-    def __init__(self, target: Backend, case: Case, signature: Signature, timeout: float) -> None:
+    def __init__(self, target: Target, case: Case, signature: Signature, timeout: float) -> None:
         self.target, self.signature = target, signature
-        self.case = replace(trivial_case(case.module), flags=case.flags)
+        self.case = replace(case.module.language.control_case(case.module), flags=case.flags)
         # A hang is only believed if the time-out leaves room for a trivial module.
-        self.timeout = timeout if signature.kind == "hang" else max(timeout, _AMPLE_SECONDS)
+        self.timeout = min(timeout, _AMPLE_SECONDS) if signature.kind is FailureKind.HANG else _AMPLE_SECONDS
         self.last_worked = time.monotonic()
         self._lock = threading.Lock()
 
@@ -66,8 +68,9 @@ class Control:
                 raise SetupBroke(f"a trivial module now fails too: {problem}", self.last_worked)
 
     def _lasting_problem(self, timeout: float) -> str | None:
+        start = time.monotonic()
         problem = self._problem(self.target, self.case, timeout)
-        if problem and self.target.uses_device(self.signature.phase):
+        if problem and time.monotonic() - start < timeout and self.target.uses_device(self.signature.phase):
             time.sleep(_RESET_SECONDS)
             problem = self._problem(self.target, self.case, timeout)
         if problem is None:
@@ -77,11 +80,11 @@ class Control:
     def fails_alike(self, match: str | None) -> bool:
         """Says whether the trivial module shows the very same failure. This is all that a user's command is asked."""
         outcome = self._outcome(self.target, self.case, self.timeout)
-        if isinstance(outcome, Broke):
+        if isinstance(outcome, ToolFailure):
             return self.signature.covers(signature_of(outcome, match))
         return isinstance(outcome, Ran) and self._wrong_values(outcome) is not None
 
-    def _without_each_option(self) -> Iterator[tuple[str, Backend | None, Case, float]]:
+    def _without_each_option(self) -> Iterator[tuple[str, Target, Case, float]]:
         target, case, settings = self.target, self.case, self.target.settings
         if self.timeout < _AMPLE_SECONDS:
             yield f"with a longer --timeout than {self.timeout:g}", target, case, _AMPLE_SECONDS
@@ -98,43 +101,43 @@ class Control:
             (" ".join(settings.run_flags), replace(settings, run_flags=())),
             (", ".join(settings.env), replace(settings, env={})),
         ):
-            if names and (other := target.reconfigured(plainer)) and self._has_the_same_device(other):
+            if names and self._has_the_same_device(other := target.reconfigured(plainer)):
                 yield f"without {names}", other, case, self.timeout
 
-    def _has_the_same_device(self, other: Backend) -> bool:
+    def _has_the_same_device(self, other: Target) -> bool:
         """A flag or a variable that only locates the driver is not the cause of what the device then does."""
         try:
-            return other.describe().get("chip") == self.target.describe().get("chip")
+            return other.probe().chip == self.target.probe().chip
         except ReducerError:
             return False
 
-    def _works(self, target: Backend | None, case: Case, timeout: float) -> bool:
+    def _works(self, target: Target, case: Case, timeout: float) -> bool:
         try:
-            return target is not None and self._problem(target, case, timeout) is None
+            return self._problem(target, case, timeout) is None
         except ReducerError:
             return False
 
-    def _outcome(self, target: Backend, case: Case, timeout: float) -> Outcome:
+    def _outcome(self, target: Target, case: Case, timeout: float) -> Outcome:
         # A cached compile would prove nothing.
         only_compiles = self.signature.phase == "compile"
         return target.execute(case, Attempt(timeout, compile_only=only_compiles, fresh=only_compiles, is_control=True))
 
-    def _problem(self, target: Backend, case: Case, timeout: float) -> str | None:
+    def _problem(self, target: Target, case: Case, timeout: float) -> str | None:
         match outcome := self._outcome(target, case, timeout):
-            case Broke(how="hang"):
+            case ToolFailure(how="hang"):
                 return f"its {outcome.phase} takes over {timeout:g} s"
-            case Broke():
+            case ToolFailure():
                 return headline(outcome.diagnostics)[:400] or str(signature_of(outcome))
-            case Unjudged():
+            case Inconclusive():
                 return outcome.why
             case Compiled():
-                return None if self.signature.phase == "compile" else target.why_it_cannot_run()
+                return None if self.signature.phase == "compile" else target.probe().why_it_cannot_run
             case Ran():
                 return self._wrong_values(outcome)
 
     def _wrong_values(self, outcome: Ran) -> str | None:
         left, right = (data.array for data in self.case.inputs)
         actual = outcome.results[0].array.astype(np.float32)
-        if self.signature.kind != "mismatch" or np.array_equal(actual, left * right):
+        if self.signature.kind is not FailureKind.MISMATCH or np.array_equal(actual, left * right):
             return None
         return f"{left[:4].tolist()} times {right[:4].tolist()} gives {actual.reshape(-1)[:4].tolist()}"

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
 #: A failure that shows in one run of three passes this many in a row once in 250 times; each later gain is
 #: confirmed by another run anyway.
@@ -13,29 +14,40 @@ _MEASURED_RUNS = 30
 _EXPECTED_FAILURES = 8
 _MOST_RUNS = 200
 _MEASURING_SECONDS = 120
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
 class Rate:
+    """How often a failure has shown."""
+
     failures: int = 1
     runs: int = 1
 
     @property
     def is_flaky(self) -> bool:
+        """Whether it has ever failed to show."""
         return self.failures < self.runs
 
     def __str__(self) -> str:
         return f"{self.failures} of {self.runs} runs"
 
     def runs_to_show(self, failures: float) -> int:
+        """Counts the runs that should show it this often."""
         return min(math.ceil(failures * self.runs / max(self.failures, 1)), _MOST_RUNS)
+
+    def first_showing(self, trial: Callable[[], _T | None]) -> _T | None:
+        """Gives the first failure that a trial finds. A flaky one gets as many runs as should show it several times."""
+        runs = self.runs_to_show(_EXPECTED_FAILURES) if self.is_flaky else 1
+        return next(filter(None, (trial() for _ in range(runs))), None)
 
     def is_kept_by(self, fails: Callable[[], bool]) -> bool:
         """Whether a candidate fails about this often. Half is the least, or the rate would decay step by step."""
         runs, needed = self.runs_to_show(_EXPECTED_FAILURES), _EXPECTED_FAILURES // 2
         seen = 0
         for run in range(1, runs + 1):
-            seen += fails()
+            if fails():
+                seen += 1
             if seen >= needed or seen + runs - run < needed or (not seen and 2 * run >= runs):
                 break
         return seen >= needed
@@ -47,5 +59,5 @@ def measure(fails: Callable[[], bool], seen: Rate, seconds: float) -> Rate:
     while seen.runs < (_MEASURED_RUNS if seen.is_flaky else _STEADY_RUNS):
         if time.monotonic() - start >= (_MEASURING_SECONDS if seen.is_flaky else seconds):
             break
-        seen = Rate(seen.failures + fails(), seen.runs + 1)
+        seen = Rate(seen.failures + 1 if fails() else seen.failures, seen.runs + 1)
     return seen

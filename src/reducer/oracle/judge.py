@@ -6,24 +6,30 @@ from functools import partial
 
 import numpy as np
 
-from reducer.backends.base import Attempt, Backend, Broke, Compiled, Outcome, Ran, Unjudged
+from reducer.failure_kind import FailureKind
 from reducer.ir.case import Case
 from reducer.ir.data import Data
-from reducer.oracle import hazards, noise
+from reducer.oracle import error_bounds, undefined
 from reducer.oracle.comparison import Comparison, Tolerance, allowance, any_wrong, distance
 from reducer.oracle.recording import Recorder, taken_apart
 from reducer.oracle.references import QUICK_SECONDS, Answer, References
 from reducer.oracle.signature import Signature, signature_of
 from reducer.oracle.verdict import Failure, Opinion, Passed
+from reducer.runtime.attempt import Attempt
+from reducer.runtime.outcome import Compiled, Inconclusive, Outcome, Ran, ToolFailure
+from reducer.strictness import survivable
+from reducer.targets.base import Target
 
-Verdict = Failure | Passed | Unjudged
+Verdict = Failure | Passed | Inconclusive
 
 _FLIPPED = "a step taken on a rounded number"
 
 
 class Oracle:
+    """Gives verdicts on cases, for one target and its references."""
+
     def __init__(
-        self, target: Backend, references: References, tolerance: Tolerance | None = None, match: str | None = None
+        self, target: Target, references: References, tolerance: Tolerance | None = None, match: str | None = None
     ) -> None:
         self.target, self.references, self.tolerance, self.match = target, references, tolerance, match
         self.recorder = Recorder(references)
@@ -33,65 +39,73 @@ class Oracle:
     ) -> Verdict:
         """`wanted` lets the oracle skip what cannot lead to that failure. `patience` is for a second reference."""
         answer = None
-        if wanted and wanted.kind == "mismatch":
+        if wanted and wanted.kind is FailureKind.MISMATCH:
             # A candidate that the reference cannot run never costs a compile.
-            if isinstance(found := self._answer(case, attempt), Unjudged):
+            if isinstance(found := self._answer(case, attempt), Inconclusive):
                 return found
             answer = found
         compile_only = wanted is not None and wanted.phase == "compile"
         outcome = self.target.execute(case, replace(attempt, compile_only=compile_only))
-        if wanted and wanted.kind != "mismatch" and isinstance(outcome, Ran | Compiled):
+        if wanted and wanted.kind is not FailureKind.MISMATCH and isinstance(outcome, Ran | Compiled):
             return Passed()
         return self.verdict_on(case, outcome, attempt, patience, answer)
 
     def verdict_on(
         self, case: Case, outcome: Outcome, attempt: Attempt, patience: float, answer: Answer | None = None
     ) -> Verdict:
+        """Judges what the target has made of a case."""
         if isinstance(outcome, Compiled):
-            why = self.target.why_it_cannot_run()
+            why = self.target.probe().why_it_cannot_run
             return (
-                Unjudged(f"it compiles for {self.target.name}, but numerics need the device: {why}")
+                Inconclusive(f"it compiles for {self.target.name}, but numerics need the device: {why}")
                 if why
                 else Passed()
             )
-        if isinstance(outcome, Broke):
-            return self._broken(case, outcome, attempt)
-        if isinstance(outcome, Ran):
+        if isinstance(outcome, Inconclusive):
+            return outcome
+        # A check that did not finish must neither blame nor excuse.
+        with survivable("the checks of a verdict"):
+            if isinstance(outcome, ToolFailure):
+                return self._broken(case, outcome, attempt)
             found = answer or self._answer(case, attempt)
-            if isinstance(found, Unjudged):
+            if isinstance(found, Inconclusive):
                 return replace(found, why=f"it runs on {self.target.name}, but no reference can run it ({found.why})")
             return self._compared(case, outcome.results, found, attempt, patience)
-        return outcome
+        return Inconclusive(
+            "a check that the verdict rests on failed, which is a bug in reduce-repro; --verbose shows it"
+        )
 
-    def _answer(self, case: Case, attempt: Attempt) -> Answer | Unjudged:
+    def _answer(self, case: Case, attempt: Attempt) -> Answer | Inconclusive:
         answer = self.references.answer(self.references.as_computed(case), attempt)
         if isinstance(answer, Answer):
             for value, data in zip(case.module.body.returns, answer.results):
                 # The ONNX importer calls a tensor of unknown rank a scalar.
-                if not value.type.admits(data.shape) and (value.rank or not case.module.is_torch):
-                    return Unjudged(f"{answer.by.name} gives the shape {data.shape} for a result of type {value.type}")
+                if not value.type.admits(data.shape) and (value.rank or not case.module.language.hides_ranks):
+                    return Inconclusive(
+                        f"{answer.by.name} gives the shape {data.shape} for a result of type {value.type}"
+                    )
         return answer
 
-    def _broken(self, case: Case, broke: Broke, attempt: Attempt) -> Verdict:
-        failure = Failure(signature_of(broke, self.match), broke.diagnostics)
-        if broke.phase == "compile" or broke.how == "test":
+    def _broken(self, case: Case, outcome: ToolFailure, attempt: Attempt) -> Verdict:
+        failure = Failure(signature_of(outcome, self.match), outcome.diagnostics)
+        if outcome.phase == "compile" or outcome.how == "test":
             return failure
-        flat = case.flat
-        found = hazards.find(flat, self.recorder, attempt)
-        if undefined := [item for item in found if item.hazard.undefined]:
-            return Passed(f"it depends on {undefined[0].hazard.what}, which is undefined", _ops_of(undefined))
-        traits = {item.hazard.what for item in found}
-        values = self.recorder.values(flat, attempt)
-        if any(value.id not in values for value in flat.module.body.returns):
+        inlined = case.inlined
+        found = undefined.find(inlined, self.recorder, attempt)
+        if fatal := [item for item in found if item.behaviour.may_crash]:
+            return Passed(f"it depends on {fatal[0].behaviour.what}, which is undefined", _ops_of(fatal))
+        delicate = {item.behaviour.what for item in found}
+        values = self.recorder.values(inlined, attempt)
+        if any(value.id not in values for value in inlined.module.body.returns):
             # Perhaps the inputs are at fault, or the program never ends.
             answer = self._answer(case, attempt)
-            if isinstance(answer, Unjudged) and self.references.exist_for(case):
-                if broke.how != "crash":
+            if isinstance(answer, Inconclusive) and self.references.exist_for(case):
+                if outcome.how != "crash" or answer.is_transient:
                     return replace(
                         answer, why=f"it fails on {self.target.name}, but also on the reference ({answer.why})"
                     )
-                traits.add("no reference can run it")
-        return replace(failure, traits=frozenset(traits))
+                delicate.add("no reference can run it")
+        return replace(failure, undefined_behaviour=frozenset(delicate), out_of_range_ops=_out_of_range_ops(found))
 
     def _compared(
         self, case: Case, actual: tuple[Data, ...], answer: Answer, attempt: Attempt, patience: float
@@ -102,27 +116,33 @@ class Oracle:
             return Passed("it differs only by rounding, within the tolerance" if rounds else "")
         # Wrong values may come with stray writes.
         self.target.reset()
-        flat = case.flat
-        found = hazards.find(flat, self.recorder, attempt)
+        inlined = case.inlined
+        found = undefined.find(inlined, self.recorder, attempt)
         causes = []
-        for position, (mask, cause) in hazards.open_elements(flat, found).items():
-            causes += [cause] * comparisons[position].is_wrong
+        for position, (mask, cause) in undefined.open_elements(inlined, found).items():
+            if comparisons[position].is_wrong:
+                causes.append(cause)
             comparisons[position] = comparisons[position].excusing(mask)
         if not any_wrong(comparisons):
             excuse = f"it differs only through {causes[0]}, which the spec leaves open"
-            return Passed(excuse, _ops_of([item for item in found if item.hazard.open_results]), hides_much=True)
+            return Passed(excuse, _ops_of([item for item in found if item.behaviour.open_results]), hides_much=True)
         if self.tolerance is None:
-            comparisons = self._beyond_noise(flat, comparisons, answer.by, attempt)
+            comparisons = self._beyond_noise(inlined, comparisons, answer.by, attempt)
             if not any_wrong(comparisons):
-                excuse = f"it differs only by rounding: {answer.by.name} moves as far when its own arithmetic is nudged"
+                excuse = (
+                    f"it differs only by rounding: {answer.by.name} moves as far when its own arithmetic is perturbed"
+                )
                 return Passed(excuse, hides_much=True)
-        traits = {item.hazard.what for item in found}
-        if noise.flips_only(flat, [position for position, c in enumerate(comparisons) if c.is_wrong]):
-            traits.add(_FLIPPED)
-        failure = Failure(_signature(comparisons), "", tuple(comparisons), answer.by.name, traits=frozenset(traits))
+        delicate = {item.behaviour.what for item in found}
+        if error_bounds.flips_only(inlined, [position for position, c in enumerate(comparisons) if c.is_wrong]):
+            delicate.add(_FLIPPED)
+        failure = Failure(
+            _signature(comparisons), "", tuple(comparisons), answer.by.name, undefined_behaviour=frozenset(delicate)
+        )
         return self.with_second_opinion(case, failure, attempt, patience)
 
     def with_second_opinion(self, case: Case, failure: Failure, attempt: Attempt, patience: float) -> Failure:
+        """Asks a second reference about a mismatch, if one should answer within `patience`."""
         second = self.references.second_answer(failure.reference, self.references.as_computed(case), attempt, patience)
         if second is None:
             return failure
@@ -133,7 +153,7 @@ class Oracle:
 
     def references_differ(self, case: Case, attempt: Attempt) -> bool:
         """A target that agrees with the first reference may only share a bug with it."""
-        if isinstance(first := self._answer(case, attempt), Unjudged):
+        if isinstance(first := self._answer(case, attempt), Inconclusive):
             return False
         second = self.references.second_answer(first.by.name, self.references.as_computed(case), attempt, QUICK_SECONDS)
         return second is not None and self._differ(first.results, second.results)
@@ -141,9 +161,9 @@ class Oracle:
     def _differ(self, expected: Sequence[Data], actual: Sequence[Data]) -> bool:
         return any_wrong(Comparison(e, a, allowance(e, self.tolerance)) for e, a in zip(expected, actual))
 
-    def _agrees_op_by_op(self, case: Case, failure: Failure, second: Backend, attempt: Attempt) -> bool:
+    def _agrees_op_by_op(self, case: Case, failure: Failure, second: Target, attempt: Attempt) -> bool:
         """Two compilers can share a bug in how they join ops. Each op alone then still bears out the reference."""
-        flat = case.flat
+        flat = case.inlined
         values = self.recorder.values(flat, attempt)
         if (apart := taken_apart(flat, values)) is None:
             return False
@@ -155,36 +175,37 @@ class Oracle:
         return results is not None and not self._differ(expected, results)
 
     def _beyond_noise(
-        self, case: Case, comparisons: list[Comparison], by: Backend, attempt: Attempt
+        self, case: Case, comparisons: list[Comparison], by: Target, attempt: Attempt
     ) -> list[Comparison]:
         values = self.recorder.values(case, attempt)
         computed = self.references.as_computed(case.with_run_time_sizes(values))
         expected = tuple(comparison.expected for comparison in comparisons)
         widened = comparisons
         run = partial(self._results_on, by, attempt)
-        for moved in noise.spreads(computed, values, expected, run, self.target.matmul_epsilon):
-            widened = [comparison.allowing(noise.MARGIN * spread) for comparison, spread in zip(comparisons, moved)]
+        for moved in error_bounds.error_bounds(computed, values, expected, run, self.target.matmul_epsilon):
+            widened = [
+                comparison.allowing(error_bounds.MARGIN * spread) for comparison, spread in zip(comparisons, moved)
+            ]
             if not any_wrong(widened):
                 break
         return widened
 
-    def _results_on(self, backend: Backend, attempt: Attempt, case: Case) -> tuple[Data, ...] | None:
-        answer = self.references.run_on(backend, case, attempt)
+    def _results_on(self, reference: Target, attempt: Attempt, case: Case) -> tuple[Data, ...] | None:
+        answer = self.references.run_on(reference, case, attempt)
         return answer.results if isinstance(answer, Answer) else None
 
 
-def flattened(case: Case) -> Case:
-    """With its calls inlined, so that every op has recorded values."""
-    return case.flat
+def _out_of_range_ops(found: list[undefined.Found]) -> frozenset[str]:
+    return frozenset(item.out_of_range_op for item in found if item.out_of_range_op)
 
 
-def _ops_of(found: list[hazards.Found]) -> frozenset[int]:
+def _ops_of(found: list[undefined.Found]) -> frozenset[int]:
     return frozenset(item.op.id for item in found)
 
 
 def _signature(comparisons: list[Comparison]) -> Signature:
     symptoms = frozenset().union(*(comparison.symptoms for comparison in comparisons))
-    return Signature("mismatch", "run", symptoms=frozenset({"shape"}) if "shape" in symptoms else symptoms)
+    return Signature(FailureKind.MISMATCH, "run", symptoms=frozenset({"shape"}) if "shape" in symptoms else symptoms)
 
 
 def _with_opinion(failure: Failure, second: Answer) -> Failure:

@@ -1,18 +1,17 @@
 """Records every value that the reference computes: at the top level, and inside loops and branches."""
 
+import itertools
 import threading
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from reducer.backends.base import Attempt
-from reducer.dialects import rule_for
-from reducer.dialects.stablehlo.control_flow import CONTROL_FLOW
 from reducer.ir import edits
 from reducer.ir.case import Case
-from reducer.ir.data import Data, cast
+from reducer.ir.data import Data, as_element
 from reducer.ir.graph import Block, Op, Value
 from reducer.oracle.references import Answer, References
+from reducer.runtime.attempt import Attempt
 
 Values = Mapping[int, Data]
 
@@ -24,6 +23,8 @@ ITERATIONS = 32
 
 @dataclass
 class _Recording:
+    """What has been recorded of one case."""
+
     lock: threading.RLock = field(default_factory=threading.RLock)
     values: Values | None = None
     iterations: dict[int, list[Values]] = field(default_factory=dict)
@@ -46,9 +47,11 @@ class Recorder:
             return self._recordings[id(case)]
 
     def forget(self, case: Case) -> None:
+        """Frees the values of a case."""
         self._recording(case).values = None
 
     def values(self, case: Case, attempt: Attempt) -> Values:
+        """Gives the top-level values of a case, by id."""
         recording = self._recording(case)
         with recording.lock:
             if recording.values is None:
@@ -82,10 +85,7 @@ class Recorder:
         answer = self.references.answer(piece, attempt)
         if not isinstance(answer, Answer):
             return None
-        return {
-            value.id: data if data.element == value.type.element else Data(cast(data.array, value.type.element))
-            for value, data in zip(wanted, answer.results)
-        }
+        return {value.id: as_element(data, value.type.element) for value, data in zip(wanted, answer.results)}
 
     def iterations(self, case: Case, op: Op, attempt: Attempt) -> Sequence[Values]:
         """The values in a top-level loop's first iterations, or in the arm that a branch takes."""
@@ -96,41 +96,36 @@ class Recorder:
             return recording.iterations[op.id]
 
     def step(self, case: Case, op: Op, outside: Values, attempt: Attempt) -> Iterator[Values]:
-        if op.name not in CONTROL_FLOW or any(value.id not in outside for value in op.uses):
+        """Runs a loop or a branch on the values `outside`, and yields those of each iteration."""
+        if not case.module.model(op).is_control_flow or any(
+            value.id not in outside for value in op.operands_and_captures
+        ):
             return
         operands = [outside.get(value.id) for value in op.operands]
 
         def run(block: Block, arguments: Sequence[Data | None]) -> Values:
-            given = {**case.known, **{value.id: outside[value.id] for value in op.uses}}
+            given = {**case.known, **{value.id: outside[value.id] for value in op.operands_and_captures}}
             given |= {value.id: data for value, data in zip(block.arguments, arguments) if data}
             return self._record(case, block.ops, given, attempt)
 
-        if op.name == "stablehlo.while":
-            condition, body = op.regions
-            for _ in range(ITERATIONS):
-                decided = run(condition, operands)
-                if condition.returns[0].id not in decided or not decided[condition.returns[0].id].array:
-                    return
-                yield {**decided, **(values := run(body, operands))}
-                operands = [values.get(value.id) for value in body.returns]
-        elif op.regions[0].arguments:
-            arrays = rule_for(op).first_arguments(op, [data.array if data else None for data in operands])
-            yield run(op.regions[0], [Data(array) for array in arrays])
-        elif (selector := operands[0]) is not None:
-            yield run(rule_for(op).arm_taken(op, selector.array), ())
+        yield from itertools.islice(case.module.model(op).iterations(op, operands, run), ITERATIONS)
 
 
 def taken_apart(case: Case, values: Values) -> Case | None:
     """The top-level ops side by side, each reading recorded values from arguments of its own."""
     ops = [op for op in case.module.body.ops if not op.is_constant]
-    needed = [*case.module.body.returns, *(value for op in ops for value in (*op.uses, *op.results))]
+    needed = [*case.module.body.returns, *(value for op in ops for value in (*op.operands_and_captures, *op.results))]
     if len(ops) < 2 or any(value.id not in values for value in needed):
         return None
     ids = case.module.fresh_ids()
     data: dict[Value, Data] = {}
     apart: list[Op] = []
     for op in ops:
-        own = {v.id: Value(next(ids), v.type) for v in op.uses if v.id in case.bound or v.id not in case.known}
+        own = {
+            v.id: Value(next(ids), v.type)
+            for v in op.operands_and_captures
+            if v.id in case.bound or v.id not in case.known
+        }
         data |= {argument: values[id] for id, argument in own.items()}
         apart.append(edits.reading(op, own))
     constants = (op for op in case.module.body.ops if op.is_constant)

@@ -1,141 +1,121 @@
 """Which references judge a case, and in what order. The target is never one of them."""
 
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from reducer.backends import interpreter, registry
-from reducer.backends.base import Attempt, Backend, Broke, Ran, Settings, Unjudged
-from reducer.backends.pool import EngineFailed
-from reducer.backends.workspace import Workspace
-from reducer.backends.xla import Xla
-from reducer.dialects.retyping import with_elements_mapped
-from reducer.dialects.validity import complaints, is_onnx
 from reducer.ir.case import Case
 from reducer.ir.data import Data
 from reducer.oracle.signature import headline
+from reducer.runtime.attempt import Attempt
+from reducer.runtime.outcome import Inconclusive, Ran, ToolFailure
+from reducer.runtime.pool import EngineFailed
+from reducer.shapes.retyping import with_elements_mapped_if_valid
+from reducer.targets import registry
+from reducer.targets.base import Settings, Target
 
-#: The interpreter is asked about a candidate if it should answer within this time.
+#: A slow reference is asked about a candidate if it should answer within this time.
 QUICK_SECONDS = 0.5
 #: And about the original and the result, within this.
 PATIENT_SECONDS = 10.0
-#: `onnx.reference` loops in Python over the windows of a convolution or a pool.
-_ONNX_SECONDS_PER_ELEMENT = 2e-5
-_IREE_SECONDS = 1.0
-#: Below this, XLA's compile takes longer than its unoptimised code takes to run.
-_QUICK_XLA_ELEMENTS = 1 << 25
 
 
 @dataclass(frozen=True)
 class Answer:
-    by: Backend
+    """A reference's results."""
+
+    by: Target
     results: tuple[Data, ...]
 
 
 class References:
-    def __init__(
-        self,
-        target: Backend,
-        workspace: Workspace,
-        chosen: Settings | None = None,
-        chosen_flags: tuple[str, ...] = (),
-    ) -> None:
-        self.target, self.workspace = target, workspace
-        self.chosen = registry.backend(chosen, workspace, is_reference=True) if chosen else None
+    """The reference that the user chose, and those that the module's language has by default."""
+
+    def __init__(self, target: Target, chosen: Settings | None = None, chosen_flags: tuple[str, ...] = ()) -> None:
+        self.target = target
+        self.chosen = registry.create(chosen, target.workspace, is_reference=True) if chosen else None
         self.chosen_flags = chosen_flags
-        self._automatic: dict[str, Backend] = {}
+        self._automatic: dict[str, Target] = {}
         self._lock = threading.Lock()
 
     @property
-    def used(self) -> list[Backend]:
+    def used(self) -> list[Target]:
+        """The references that have been started."""
         return [*filter(None, [self.chosen]), *self._automatic.values()]
 
-    def _named(self, name: str) -> Backend:
+    def _named(self, name: str) -> Target:
         with self._lock:
             if name not in self._automatic:
-                self._automatic[name] = registry.backend(Settings(name), self.workspace, is_reference=True)
+                self._automatic[name] = registry.create(Settings(name), self.target.workspace, is_reference=True)
             return self._automatic[name]
 
     def _names(self, case: Case) -> list[str]:
-        if case.module.is_torch:
-            return ["onnxruntime", "onnx-reference"] if is_onnx(case.module) or not case.module.body.ops else []
-        if self.target.name != "xla-cpu":
-            return ["xla-cpu", "interpreter"]
-        return ["interpreter", "cpu"][:: 1 if _seconds("interpreter", case) <= QUICK_SECONDS else -1]
+        """The best two. One that is slow on this case goes second."""
+        names = [name for name in registry.REFERENCES.get(case.module.language.name, ()) if name != self.target.name][
+            :2
+        ]
+        return names[::-1] if names and _seconds(names[0], case) > QUICK_SECONDS else names
 
     def exist_for(self, case: Case) -> bool:
+        """Says whether any reference takes the case's language."""
         return bool(self.chosen or self._names(case))
 
     def warm_up(self, case: Case) -> None:
-        for name in self._names(case)[: self.chosen is None]:
-            self._named(name)
+        """Starts the first reference's imports in the background."""
+        if self.chosen is None and (names := self._names(case)):
+            self._named(names[0])
 
     def as_computed(self, case: Case) -> Case:
-        """The case at the precision that the target works in."""
-        narrowed = with_elements_mapped(case, self._narrowing(case))
-        return (
-            case
-            if narrowed is not case and complaints(narrowed.module).keys() - complaints(case.module).keys()
-            else narrowed
-        )
+        """Gives the case at the precision that the target works in."""
+        by_reference = self.chosen.narrowing(self.chosen_flags) if self.chosen else {}
+        return with_elements_mapped_if_valid(case, {**by_reference, **self.target.narrowing(case.flags)})
 
-    def _narrowing(self, case: Case) -> Mapping[str, str]:
-        return {
-            **(self.chosen.narrowing(self.chosen_flags) if self.chosen else {}),
-            **self.target.narrowing(case.flags),
-        }
-
-    def run_on(self, backend: Backend, case: Case, attempt: Attempt) -> Answer | Unjudged:
-        flags = self.chosen_flags if backend is self.chosen else _flags(backend, case)
-        attempt = Attempt(attempt.timeout, attempt.cancellation)
-        case = case.light if case.flat.heavy_constants else case
+    def run_on(self, reference: Target, case: Case, attempt: Attempt) -> Answer | Inconclusive:
+        """Runs a case on one reference. Its failures are no verdict on anything."""
+        flags = self.chosen_flags if reference is self.chosen else reference.reference_flags(case)
+        case = case.with_weights_promoted if case.inlined.heavy_constants else case
         try:
-            outcome = backend.execute(replace(case, flags=flags), attempt)
+            outcome = reference.execute(replace(case, flags=flags), Attempt(attempt.timeout, attempt.cancellation))
         except EngineFailed as error:
-            return Unjudged(f"{backend.name} did not start: {error}")
-        if isinstance(outcome, Ran):
-            return Answer(backend, outcome.results)
-        if isinstance(outcome, Broke):
-            cause = "took too long" if outcome.how == "hang" else headline(outcome.diagnostics)[:300] or "crashed"
-            return Unjudged(f"{backend.name}: {cause}")
-        return outcome if isinstance(outcome, Unjudged) else Unjudged(f"{backend.name}: {backend.why_it_cannot_run()}")
+            return Inconclusive(f"{reference.name} did not start: {error}")
+        match outcome:
+            case Ran():
+                return Answer(reference, outcome.results)
+            case ToolFailure(how="hang"):
+                return Inconclusive(f"{reference.name}: took too long", timed_out=True)
+            case ToolFailure():
+                return Inconclusive(f"{reference.name}: {headline(outcome.diagnostics)[:300] or 'crashed'}")
+            case Inconclusive():
+                return outcome
+        return Inconclusive(f"{reference.name}: {reference.probe().why_it_cannot_run}")
 
-    def answer(self, case: Case, attempt: Attempt) -> Answer | Unjudged:
-        """From the first reference that can run the case."""
-        causes, is_transient = [], False
-        for backend in [self.chosen] if self.chosen else self._within(case, attempt.timeout):
-            if isinstance(found := self.run_on(backend, case, attempt), Answer):
+    def answer(self, case: Case, attempt: Attempt) -> Answer | Inconclusive:
+        """Asks the first reference that can run the case."""
+        problems: list[Inconclusive] = []
+        for reference in [self.chosen] if self.chosen else self._within(case, attempt.timeout):
+            if isinstance(found := self.run_on(reference, case, attempt), Answer):
                 return found
-            causes.append(found.why)
-            is_transient |= found.is_transient
-            if found.why.endswith("took too long") and backend.name != "interpreter":
+            problems.append(found)
+            # The program probably never ends, and the next reference would only take as long to say so.
+            if found.timed_out and not reference.is_slow:
                 break
-        return Unjudged(
-            "; ".join(causes) or "there is no reference for torch ops; name another target with --reference",
-            is_transient,
-        )
+        if not problems:
+            language = case.module.language.name
+            return Inconclusive(f"there is no reference for {language} ops; name another target with --reference")
+        why = "; ".join(problem.why for problem in problems)
+        return Inconclusive(why, any(p.is_transient for p in problems), any(p.timed_out for p in problems))
 
-    def _within(self, case: Case, seconds: float) -> Iterator[Backend]:
+    def _within(self, case: Case, seconds: float) -> Iterator[Target]:
         return (self._named(name) for name in self._names(case) if _seconds(name, case) <= seconds)
 
     def second_answer(self, first: str, case: Case, attempt: Attempt, seconds: float) -> Answer | None:
-        """From another reference, if one should answer within `seconds`."""
+        """Asks a reference other than `first`, if one should answer within `seconds`."""
         attempt = replace(attempt, timeout=min(attempt.timeout, 10 + 4 * seconds))
-        for backend in self._within(case, seconds):
-            if backend.name != first and isinstance(found := self.run_on(backend, case, attempt), Answer):
+        for reference in self._within(case, seconds):
+            if reference.name != first and isinstance(found := self.run_on(reference, case, attempt), Answer):
                 return found
         return None
 
 
-def _flags(reference: Backend, case: Case) -> tuple[str, ...]:
-    if isinstance(reference, Xla) and sum(value.type.size for value in case.module.values()) < _QUICK_XLA_ELEMENTS:
-        return reference.flags_for_quick_compiles
-    return ("--iree-input-demote-f64-to-f32=false",) * (reference.name == "cpu")
-
-
 def _seconds(name: str, case: Case) -> float:
-    if name == "interpreter":
-        return interpreter.estimated_seconds(case.module)
-    if name == "onnx-reference":
-        return _ONNX_SECONDS_PER_ELEMENT * sum(op.results[0].type.size for op in case.module.walk() if op.operands)
-    return _IREE_SECONDS if name == "cpu" else 0
+    return registry.implementation(name).estimated_seconds(case.module)

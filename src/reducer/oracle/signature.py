@@ -2,13 +2,15 @@
 
 import re
 import signal as signals
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from reducer.backends.base import Broke, Phase
-from reducer.backends.shortage import log_severity
+from reducer.failure_kind import FailureKind
+from reducer.runtime.outcome import Phase, ToolFailure
+from reducer.runtime.shortage import log_severity
 
 BLANK = "…"
 _FRAMES = 2
+_CALLED_BY = " < "
 _ELEMENT = r"(?:b?f|[su]?i|[suc])\d+(?:E\d\w*)?|pred"
 #: In order. Each takes out something that changes as a module shrinks.
 _VARYING = [
@@ -49,7 +51,9 @@ _TELLING = re.compile(r"error|fail|fatal|assert|invalid|abort|exception|[A-Z_]{7
 
 @dataclass(frozen=True)
 class Signature:
-    kind: str
+    """What identifies a failure."""
+
+    kind: FailureKind
     phase: Phase
     signal: int = 0
     message: str = ""
@@ -58,40 +62,41 @@ class Signature:
 
     def covers(self, other: "Signature") -> bool:
         """Whether `other` is this failure still. It may show fewer of the symptoms."""
-        same = (self.kind, self.phase, self.signal, self.message) == (
-            other.kind,
-            other.phase,
-            other.signal,
-            other.message,
-        )
-        return same and other.symptoms <= self.symptoms
+        return replace(other, symptoms=self.symptoms) == self and other.symptoms <= self.symptoms
 
     @property
     def signal_name(self) -> str:
+        """The signal as people call it."""
         return signals.Signals(self.signal).name if self.signal in set(signals.Signals) else f"signal {self.signal}"
 
     def __str__(self) -> str:
-        if self.kind == "mismatch":
+        if self.kind is FailureKind.MISMATCH:
             return f"wrong {' and '.join(sorted(self.symptoms))}".replace("wrong non-finite", "non-finite")
-        if self.kind == "hang":
+        if self.kind is FailureKind.HANG:
             return f"the {self.phase} does not end"
-        return ": ".join(filter(None, (self.signal_name * bool(self.signal), self.message))) or self.kind
+        parts = [self.signal_name, self.message] if self.signal else [self.message]
+        return ": ".join(filter(None, parts)) or self.kind.value
 
     def fragments(self) -> list[str]:
         """Text that the diagnostics of this failure contain, letter for letter."""
-        pieces = (piece.strip(" '") for piece in re.split(f"{BLANK}| < ", self.message))
+        # Stack frames have names only where a symboliser is installed.
+        if _CALLED_BY in self.message:
+            return []
+        pieces = (piece.strip(" '") for piece in self.message.split(BLANK))
         return [piece for piece in pieces if len(piece) > 3 and "+0x" not in piece]
 
 
-def signature_of(broke: Broke, match: str | None = None) -> Signature:
+def signature_of(failure: ToolFailure, match: str | None = None) -> Signature:
     """With `match`, diagnostics that the pattern finds are known by the pattern alone."""
-    if broke.how in ("hang", "test"):
-        return Signature(broke.how, broke.phase)
-    if match is not None and re.search(match, broke.diagnostics):
+    if failure.how in ("hang", "test"):
+        return Signature(FailureKind(failure.how), failure.phase)
+    if match is not None and re.search(match, failure.diagnostics):
         message = f"/{match}/"
     else:
-        message = _crash_message(broke.diagnostics) if broke.how == "crash" else normalised(headline(broke.diagnostics))
-    return Signature(f"{broke.phase}-{broke.how}", broke.phase, broke.signal, message)
+        message = (
+            _crash_message(failure.diagnostics) if failure.how == "crash" else normalised(headline(failure.diagnostics))
+        )
+    return Signature(FailureKind(f"{failure.phase}-{failure.how}"), failure.phase, failure.signal, message)
 
 
 def headline(diagnostics: str) -> str:
@@ -107,15 +112,17 @@ def headline(diagnostics: str) -> str:
 
 
 def normalised(message: str) -> str:
+    """Takes out of a message all that changes as a module shrinks."""
     # IREE's runtime adds where it was, and MLIR the whole op.
     message = re.sub(r"^\S+\.c:\d+: |; (while invoking|invoking function|`?sync func).*|;\s*$", "", message)
-    onnx_op = re.search(r'"(onnx\.\w+)"', message)
+    # An op that stands for many, such as an operator of the torch dialect, has the real name as an attribute.
+    real_op = re.search(r'(?:\bname = |operator )"(\w+\.[\w.]+)"', message)
     message = re.sub(r':? (%[\w.:#-]+(, %\S+)* = |"\w+\.\w+"\().*', "", message)
     message = _without_parameters(message)
     for pattern in _VARYING:
         message = pattern.sub(BLANK, message)
     message = " ".join(message.split())[:300]
-    return f"{message} {BLANK} {onnx_op[1]}" if onnx_op and onnx_op[1] not in message else message
+    return f"{message} {BLANK} {real_op[1]}" if real_op and real_op[1] not in message else message
 
 
 def _without_parameters(message: str) -> str:
@@ -123,7 +130,10 @@ def _without_parameters(message: str) -> str:
         depth, end = 1, match.end()
         while depth and end < len(message):
             character, is_arrow = message[end], message[end - 1 : end + 1] == "->"
-            depth += (character in "<(") - (character in ">)" and not is_arrow)
+            if character in "<(":
+                depth += 1
+            elif character in ">)" and not is_arrow:
+                depth -= 1
             end += 1
         message = message[: match.start()] + BLANK + message[end:]
     return message
@@ -144,7 +154,7 @@ def _crash_message(diagnostics: str) -> str:
             if not is_system and not _NOT_THE_CULPRIT.search(symbol)
         ]
         if culprits:
-            return " < ".join(map(_function_name, culprits[:_FRAMES]))
+            return _CALLED_BY.join(map(_function_name, culprits[:_FRAMES]))
     # Python's fault handler prints our own frames, which say nothing.
     own_words = re.split("Fatal Python error|Please report issues|PLEASE submit|Stack dump", diagnostics)[0]
     lines = [line for line in own_words.splitlines() if log_severity(line) not in ("I", "W")]

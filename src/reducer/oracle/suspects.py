@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
-from reducer.backends.base import Attempt, Ran
+from reducer.failure_kind import FailureKind
 from reducer.ir import edits
 from reducer.ir.case import Case
 from reducer.ir.data import Data
@@ -15,6 +15,8 @@ from reducer.oracle.judge import Oracle
 from reducer.oracle.recording import Values
 from reducer.oracle.references import Answer
 from reducer.oracle.verdict import Failure
+from reducer.runtime.attempt import Attempt
+from reducer.runtime.outcome import Ran
 
 #: With fewer ops than this, bisecting costs no more than the probe.
 _WORTH_A_PROBE = 8
@@ -25,15 +27,20 @@ _JUMP = 30
 
 
 def suspects(oracle: Oracle, case: Case, failure: Failure, attempt: Attempt) -> list[int]:
-    if failure.kind == "mismatch":
+    """Lists the ids of the top-level ops that are probably at fault, likeliest first."""
+    if failure.kind is FailureKind.MISMATCH:
         return _first_wrong_ops(oracle, case, attempt)
     lines = re.findall(r"(?:repro|module)\.mlir:(\d+):\d+: (?:error|note: called from)", failure.diagnostics)
-    located = ops_on_lines(case.module, list(map(int, lines[:4]))) if lines and failure.kind == "compile-error" else []
+    located = (
+        ops_on_lines(case.module, list(map(int, lines[:4])))
+        if lines and failure.kind is FailureKind.COMPILE_ERROR
+        else []
+    )
     ops = [op for op in case.module.body.ops if not op.is_constant]
     words = set(re.findall(r"[a-z_]+", failure.signature.message.lower()))
     named = [op.id for op in ops if op.name.rpartition(".")[2].lower() in words]
     if failure.signature.phase == "run":
-        named += [op.id for op in ops if any(trait.endswith(f"range in {op.name}") for trait in failure.traits)]
+        named += [op.id for op in ops if op.name in failure.out_of_range_ops]
     return list(dict.fromkeys([*(id for id in located if any(op.id == id for op in ops)), *named]))
 
 
@@ -44,6 +51,7 @@ def probe(case: Case) -> Case:
 
 
 def is_worth_a_probe(ops: Iterable[Op]) -> bool:
+    """Says whether a probe would cost less than bisecting these ops."""
     return sum(not op.is_constant for op in ops) >= _WORTH_A_PROBE
 
 
@@ -67,11 +75,11 @@ def _first_wrong_ops(oracle: Oracle, case: Case, attempt: Attempt) -> list[int]:
 
 def suspects_inside(oracle: Oracle, case: Case, loop: Op, attempt: Attempt) -> list[Value]:
     """By the values of the last iteration. An op that reads only right values there is the best guess."""
-    body = loop.regions[1]
+    body = loop.regions[-1]
     values = _sample(op for op in body.ops if not op.is_constant)
     if not is_worth_a_probe(body.ops) or not values:
         return []
-    wider = edits.with_more_carries(loop, values, case.module.fresh_ids())
+    wider = case.module.model(loop).with_more_carries(loop, values, case.module.fresh_ids())
     starts = {start: Data.filled(start.shape, start.type.element, 0) for start in wider.operands[-len(values) :]}
     module = edits.returning(edits.replace_op(case.module, loop, wider), wider.results[-len(values) :])
     probed = case.edited(module, starts)
@@ -95,7 +103,7 @@ def _jumps(
 ) -> Iterator[tuple[Op, Value]]:
     errors = dict(known or {})
     for op in ops:
-        inherited = max((errors.get(value.id, 0) for value in op.uses), default=0)
+        inherited = max((errors.get(value.id, 0) for value in op.operands_and_captures), default=0)
         for value in op.results:
             is_seen = value.id in actual and value.id in expected
             errors[value.id] = _error(expected[value.id], actual[value.id]) if is_seen else inherited

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import Enum
 
 from reducer.errors import CannotJudge
+from reducer.failure_kind import FailureKind
 from reducer.oracle.comparison import Comparison
 from reducer.oracle.signature import Signature
 
@@ -19,6 +20,8 @@ class Opinion(Enum):
 
 @dataclass(frozen=True)
 class Failure:
+    """How a case fails."""
+
     signature: Signature
     diagnostics: str = ""
     #: For a mismatch: each result, who gave the expected ones, and who was asked next.
@@ -26,22 +29,33 @@ class Failure:
     reference: str = ""
     second_reference: str = ""
     opinion: Opinion = Opinion.NONE
-    #: What a candidate may keep but not newly acquire.
-    traits: frozenset[str] = frozenset()
+    #: The names of the ops that get an index out of range.
+    out_of_range_ops: frozenset[str] = frozenset()
+    #: Undefined and other delicate behaviour, which a candidate may keep but not newly acquire.
+    undefined_behaviour: frozenset[str] = frozenset()
     #: How long it took to judge a candidate.
     seconds: float = 0
 
     @property
-    def kind(self) -> str:
+    def kind(self) -> FailureKind:
+        """The kind of failure."""
         return self.signature.kind
 
     @property
+    def is_plain_to_see(self) -> bool:
+        """Whether some error is so large that nobody would take it for rounding."""
+        return any(comparison.is_plain_to_see for comparison in self.comparisons)
+
+    @property
     def wrong(self) -> dict[int, tuple[int, ...]]:
+        """The first wrong element of each wrong result, by the result's position."""
         return {position: c.first_wrong for position, c in enumerate(self.comparisons) if c.is_wrong}
 
 
 @dataclass(frozen=True)
 class Passed:
+    """A case shows no bug."""
+
     #: Why a difference, if there was one, is not the target's fault.
     excuse: str = ""
     #: The top-level ops of the flattened case whose results the spec leaves open, if those are the excuse.

@@ -1,0 +1,1 @@
+"""What a reduced bug needs, how it reads, and whether two bugs are one."""

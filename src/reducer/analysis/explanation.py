@@ -1,0 +1,146 @@
+"""Says what the failure needs, by trying the reduced case's nearest neighbours."""
+
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import partial
+
+from reducer.analysis import neighbours
+from reducer.analysis.neighbours import Neighbour
+from reducer.bundle.record import ExplanationRecord, TrialOutcome, TrialRecord
+from reducer.errors import ReducerError
+from reducer.failure_kind import FailureKind
+from reducer.ir.case import Case
+from reducer.ir.graph import Module
+from reducer.ir.verifier import stays_valid
+from reducer.oracle.control import Control
+from reducer.oracle.interestingness import InterestingnessTest
+from reducer.oracle.judge import Oracle
+from reducer.oracle.references import References
+from reducer.oracle.signature import Signature
+from reducer.oracle.verdict import Failure, Opinion, Passed
+from reducer.reduction.interestingness import Finding
+from reducer.reduction.order import size
+from reducer.runtime.attempt import Attempt
+from reducer.strictness import survivable
+from reducer.targets import registry
+from reducer.targets.base import Target
+
+_MOST_NEIGHBOURS = 24
+
+
+@dataclass(frozen=True)
+class Original:
+    """What the user gave, as far as the explanation compares the result with it."""
+
+    module: Module
+    flags: Sequence[str]
+    ops: int
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """What was measured, and the nearest case that passes."""
+
+    record: ExplanationRecord
+    passing: Case | None
+
+
+def explain(result: Finding[Failure], test: InterestingnessTest, original: Original, jobs: int) -> Explanation:
+    """Tries the result's neighbours on its target, and the result itself on the other targets."""
+    target = test.oracle.target
+    start, compiles_before = time.monotonic(), target.compiles
+    attempt = Attempt(min(test.timeout, test.original_timeout))
+    near = list(_valid_neighbours(result, test))[:_MOST_NEIGHBOURS]
+    others = list(_other_targets(result, target))
+    with ThreadPoolExecutor(jobs) as executor:
+        try:
+            pending = (
+                executor.map(partial(_on_target, test, attempt), [case for _, case in near]),
+                executor.map(partial(_on_other, test, attempt, replace(result.case, flags=())), others),
+            )
+            here, elsewhere = map(list, pending)
+        finally:
+            attempt.cancellation.request()
+    test.check_setup(after_failure=True)
+    trials = [TrialRecord(group=n.group, change=n.change, need=n.need, outcome=o) for (n, _), o in zip(near, here) if o]
+    trials += [TrialRecord(group="target", change=t.name, need="", outcome=o) for t, o in zip(others, elsewhere) if o]
+    changes = [trial for trial in trials if trial["group"] == "change"]
+    idle = [f"{trial['need']} ({trial['change']} it fails too)" for trial in changes if trial["outcome"] == "fails too"]
+    record = ExplanationRecord(
+        needs=[trial["need"] for trial in changes if trial["outcome"] != "fails too"],
+        does_not_need=[*_removed(result.case, original), *idle],
+        trials=trials,
+        compiles=target.compiles - compiles_before + sum(other.compiles for other in others),
+        seconds=round(time.monotonic() - start, 2),
+    )
+    passing = (
+        case for (_, case), outcome in zip(near, here) if outcome == "passes" and case.flags == result.case.flags
+    )
+    return Explanation(record, next(passing, None))
+
+
+def _valid_neighbours(result: Finding[Failure], test: InterestingnessTest) -> Iterator[tuple[Neighbour, Case]]:
+    case = result.case
+    with survivable("a neighbour"):
+        for neighbour in neighbours.of(test.context(result)):
+            if neighbour.case and neighbour.case != case and stays_valid(neighbour.case.module, case.module):
+                yield neighbour, neighbour.case
+    if flag := test.oracle.target.unoptimised(case.flags):
+        unoptimised = replace(case, flags=(*case.flags, flag))
+        yield Neighbour("change", f"with {flag}", "optimisation", unoptimised), unoptimised
+
+
+def _other_targets(result: Finding[Failure], target: Target) -> Iterator[Target]:
+    module, phase = result.case.module, result.failure.signature.phase
+    for settings in registry.peers(target, phase) if module.partitions == 1 else ():
+        languages = registry.implementation(settings.name).languages
+        if settings.name != result.failure.reference and (languages is None or module.language.name in languages):
+            other = registry.create(settings, target.workspace)
+            if phase == "compile" or not other.probe().why_it_cannot_run:
+                yield other
+
+
+def _on_target(test: InterestingnessTest, attempt: Attempt, case: Case) -> TrialOutcome | None:
+    attempt = replace(attempt, fresh=test.rate.is_flaky)
+    outcomes = []
+
+    def does_not_pass() -> bool:
+        outcomes.append(_outcome(test.oracle, test.signature, case, attempt))
+        return outcomes[-1] != "passes"
+
+    test.rate.first_showing(does_not_pass)
+    return outcomes[-1]
+
+
+def _on_other(test: InterestingnessTest, attempt: Attempt, case: Case, other: Target) -> TrialOutcome | None:
+    oracle = Oracle(other, References(other), test.oracle.tolerance, test.oracle.match)
+    outcome = _outcome(oracle, test.signature, case, attempt)
+    is_broken = outcome not in (None, "passes") and Control(other, case, test.signature, attempt.timeout).problem()
+    return None if is_broken else outcome
+
+
+def _outcome(oracle: Oracle, signature: Signature, case: Case, attempt: Attempt) -> TrialOutcome | None:
+    try:
+        verdict = oracle.judge(case, attempt, signature if signature.phase == "compile" else None)
+    except ReducerError:
+        return None
+    if isinstance(verdict, Failure) and verdict.opinion is not Opinion.SIDES_WITH_TARGET:
+        return "fails too" if signature.covers(verdict.signature) else "fails differently"
+    # A difference that is merely excused says nothing either way.
+    if not isinstance(verdict, Passed) or verdict.hides_much or verdict.open_ops:
+        return None
+    return None if signature.kind is FailureKind.MISMATCH and oracle.references_differ(case, attempt) else "passes"
+
+
+def _removed(case: Case, original: Original) -> Iterator[str]:
+    yield from neighbours.removed(original.module, case)
+    yield from (flag for flag in original.flags if flag not in case.flags)
+    if original.module.partitions > case.module.partitions:
+        yield f"{original.module.partitions} partitions"
+    had, has = (any(value.type.dynamic for value in module.values()) for module in (original.module, case.module))
+    if had and not has:
+        yield "dynamic sizes"
+    if (others := original.ops - size(case).ops) > 0:
+        yield f"the other {others:,} ops" if others > 1 else "the other op"

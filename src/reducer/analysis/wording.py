@@ -1,0 +1,82 @@
+"""Sentences about a failure, shared by the terminal and the issue text."""
+
+import numpy as np
+
+from reducer.failure_kind import FailureKind
+from reducer.ir.data import wide
+from reducer.ir.graph import Module
+from reducer.ir.types import Array
+from reducer.oracle.flakiness import Rate
+from reducer.oracle.signature import headline
+from reducer.oracle.verdict import Failure, Opinion
+
+_SYMPTOMS = {
+    FailureKind.COMPILE_ERROR: "fails to compile",
+    FailureKind.COMPILE_CRASH: "crashes the compiler",
+    FailureKind.RUN_ERROR: "fails at run time",
+    FailureKind.RUN_CRASH: "crashes at run time",
+    FailureKind.TEST: "fails the test",
+}
+#: The first that a mismatch has names it.
+_MISMATCHES = {
+    "shape": "gives the wrong shape",
+    "value": "gives wrong values",
+    "non-finite": "gives NaN or inf wrongly",
+}
+
+
+def account(failure: Failure, target: str, rate: Rate) -> str:
+    """The failure in one line."""
+    what = (
+        "the test accepts it" if failure.kind is FailureKind.TEST else f"{failure.kind} on {target}: {_detail(failure)}"
+    )
+    return f"{what} (in {rate})" if rate.is_flaky else what
+
+
+def _detail(failure: Failure) -> str:
+    if failure.kind in (FailureKind.COMPILE_ERROR, FailureKind.RUN_ERROR):
+        return headline(failure.diagnostics)[:240]
+    if failure.kind is not FailureKind.MISMATCH:
+        return str(failure.signature)
+    position, index = next(iter(failure.wrong.items()))
+    comparison = failure.comparisons[position]
+    agreeing = f" and {failure.second_reference} give" if failure.opinion is Opinion.AGREES else " gives"
+    if comparison.has_wrong_shape:
+        actual, expected = list(comparison.actual.shape), list(comparison.expected.shape)
+        return f"result {position} has the shape {actual}, where {failure.reference}{agreeing} {expected}"
+    wrong, total = sum(int(c.wrong.sum()) for c in failure.comparisons), sum(c.wrong.size for c in failure.comparisons)
+    got, wanted = number(comparison.actual.array[index]), number(comparison.expected.array[index])
+    place = f"result {position}{list(index) if index else ''}"
+    return f"{place} is {got}, where {failure.reference}{agreeing} {wanted} ({wrong:,} of {total:,} elements wrong)"
+
+
+def number(value: Array) -> str:
+    """Spells one element."""
+    plain = wide(np.asarray(value)).item()
+    return str(plain) if isinstance(plain, int) else f"{plain:.7g}"
+
+
+def title(module: Module, failure: Failure, target: str) -> str:
+    """Makes an issue's title from the ops that are left and what they do."""
+    names = list(dict.fromkeys(op.name for op in module.body.ops if not op.is_constant))
+    culprits = [name for name in names if name not in module.language.bystanders] or names or ["a constant"]
+    subject = " + ".join(culprits[:3]) + (" and others" if len(culprits) > 3 else "")
+    signature = failure.signature
+    if failure.kind is FailureKind.MISMATCH:
+        symptom = next(text for name, text in _MISMATCHES.items() if name in signature.symptoms)
+    elif failure.kind is FailureKind.HANG:
+        symptom = f"hangs the {'compiler' if signature.phase == 'compile' else 'run'}"
+    else:
+        symptom = _SYMPTOMS[failure.kind]
+    cause = f": {signature}" if signature.message or signature.signal else ""
+    return f"[{target}] {subject} {symptom}{cause}"[:200]
+
+
+def reference_looks_wrong(failure: Failure, target: str) -> str:
+    """Says that the second reference sides with the target."""
+    return f"the reference looks wrong: {failure.second_reference} agrees with {target}, against {failure.reference}"
+
+
+def all_three_differ(failure: Failure, target: str) -> str:
+    """Says that the second reference agrees with nobody."""
+    return f"all three differ: {target}, {failure.reference} and {failure.second_reference}"

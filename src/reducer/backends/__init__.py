@@ -1,1 +1,0 @@
-"""Compile and run, always in another process. `registry` names the backends."""

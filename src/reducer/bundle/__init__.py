@@ -1,0 +1,1 @@
+"""The bundle: plain records, their storage and their rendering. Nothing here runs anything."""

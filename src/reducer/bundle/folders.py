@@ -1,0 +1,50 @@
+"""Output folders and files: claimed before the work starts, and never left half written."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from reducer.errors import BadInput
+
+#: The start of the names of our temporary files.
+HIDDEN = ".reduce-repro-"
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Creates an output folder and locks it against other jobs. If it is new and stays empty, it is removed again."""
+    if folder.exists() and not folder.is_dir():
+        raise BadInput(f"{folder} is a file; choose another folder with -o")
+    try:
+        created = [path for path in (folder, *folder.parents) if not path.exists()]
+        folder.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(folder, os.O_RDONLY)
+    except OSError as error:
+        raise BadInput(f"cannot write {folder}: {error.strerror}") from None
+    try:
+        if not os.access(folder, os.W_OK):
+            raise BadInput(f"cannot write {folder}: it is not a folder that can be written to")
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            created = []
+            raise BadInput(
+                f"another run is writing to {folder}; wait for it, or choose another folder with -o"
+            ) from None
+        except OSError:
+            # Some network file systems have no locks.
+            pass
+        yield
+    finally:
+        with suppress(OSError):
+            for path in created:
+                path.rmdir()
+        os.close(descriptor)
+
+
+def replace_text(path: Path, text: str) -> None:
+    """Writes a file so that at every moment it is the old one or the new one."""
+    (new := path.with_name(f"{HIDDEN}{path.name}")).write_text(text, "utf-8")
+    new.replace(path)

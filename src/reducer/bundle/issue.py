@@ -1,0 +1,132 @@
+"""Renders issue.md: text to paste into a bug form, enough by itself to reproduce a small case."""
+
+from pathlib import Path
+
+from reducer.bundle.markdown import escaped, fenced, table
+from reducer.bundle.record import ExplanationRecord, Record, Report, comparisons, needs
+from reducer.failure_kind import FailureKind
+from reducer.results import Size
+from reducer.safe_text import anonymous, printable
+
+#: GitHub takes 65,536 characters. These add up to less, with room for the tables.
+_MODULE_CHARACTERS = 30_000
+_BODY_CHARACTERS = 64_000
+ATTACHMENT_BYTES = 25_000_000
+_RELEASES = "## Releases"
+
+
+def render(record: Record, folder: Path) -> str:
+    """Renders the issue for a record, whose files lie in `folder`."""
+    if "report" not in record:
+        return _earlier_text_with_releases(record, folder)
+    report = record["report"]
+    sections = [
+        f"# {escaped(report['title'])}",
+        "## What happened",
+        escaped(report["summary"]),
+        *_evidence(record, report),
+        "## To reproduce",
+        *_steps(report, folder),
+        *(_explained(record["explanation"], folder) if record["explanation"] else ()),
+        *_origins(report),
+        *_releases(record),
+        "## Versions",
+        _facts(record),
+        *(f"Note: {escaped(note)}." for note in report["notes"]),
+        "## Attachment",
+        _attachment(report, folder),
+    ]
+    whole = anonymous(printable("\n\n".join(sections))) + "\n"
+    return whole if len(whole) <= _BODY_CHARACTERS else whole[:_BODY_CHARACTERS].rpartition("\n\n## ")[0] + "\n"
+
+
+def _earlier_text_with_releases(record: Record, folder: Path) -> str:
+    """The first release recorded no report, so its text stands in for one."""
+    first, *sections = (folder / "issue.md").read_text("utf-8").rstrip().split("\n\n## ")
+    kept = [f"## {section}" for section in sections if not f"## {section}".startswith(_RELEASES)]
+    return "\n\n".join([first, *kept, *_releases(record)]) + "\n"
+
+
+def _evidence(record: Record, report: Report) -> list[str]:
+    if record["kind"] == FailureKind.HANG:
+        return [f"It was stopped after {report['timeout']:g} s."]
+    if report["diagnostics"]:
+        return [fenced(report["diagnostics"])]
+    parts = []
+    for result in report["results"]:
+        header = (f"result {result['position']}", f"expected ({record['reference']})", f"actual ({record['target']})")
+        rows: list[tuple[str, ...]] = [
+            (
+                escaped(row["index"]),
+                row["expected"],
+                f"**{row['actual']}** (wrong)" if row["is_wrong"] else row["actual"],
+            )
+            for row in result["rows"]
+        ]
+        parts.append(table(header, rows))
+        if result["map"]:
+            parts += ["Where the wrong elements (`#`) lie:", fenced("\n".join(result["map"]))]
+    return parts
+
+
+def _steps(report: Report, folder: Path) -> list[str]:
+    path = folder / "repro.mlir"
+    if path.stat().st_size > _MODULE_CHARACTERS:
+        parts = ["`repro.mlir` is too long to show, and is in repro.zip."]
+    else:
+        parts = ["Save this as `repro.mlir`:", fenced(path.read_text("utf-8"), "mlir")]
+    lead = "In the unzipped repro.zip, run:" if report["commands_need_attachment"] else "Then run:"
+    return [*parts, lead, fenced(report["commands"], "sh")]
+
+
+def _explained(explanation: ExplanationRecord, folder: Path) -> list[str]:
+    parts = ["## What the failure needs"]
+    if trials := needs(explanation):
+        rows: list[tuple[str, ...]] = [(escaped(t["need"]), escaped(f"{t['change']}: {t['outcome']}")) for t in trials]
+        parts.append(table(("It needs", "Measured"), rows))
+    if explanation["does_not_need"]:
+        parts.append(f"It does not need: {escaped('; '.join(explanation['does_not_need']))}.")
+    parts += (f"{heading.capitalize()}: {escaped(text)}." for heading, text in comparisons(explanation).items())
+    if (folder / "passing.mlir").exists():
+        parts.append("`passing.mlir` in repro.zip is the nearest module that passes.")
+    return parts
+
+
+def _origins(report: Report) -> list[str]:
+    lines = [f"- {escaped(origin)}" for origin in report["origins"]]
+    return ["## Where it came from", "\n".join(lines)] if lines else []
+
+
+def _releases(record: Record) -> list[str]:
+    sentences = record["bisect"].get("sentences", []) if "bisect" in record else []
+    return [_RELEASES, *map(escaped, sentences)] if sentences else []
+
+
+def _facts(record: Record) -> str:
+    sizes = f"from {Size(**record['before'])} to {Size(**record['after'])}"
+    facts = {
+        **record["versions"],
+        **record.get("machine", {}),
+        "target": record["target"],
+        "chip": record["chip"],
+        "device": record["device"],
+        "flags": " ".join((*record["flags"], *record["run_flags"])) or "none",
+        "reduced": sizes if record["status"] == "reduced" else f"{sizes} (not finished)",
+    }
+    return "\n".join(f"- {escaped(name)}: {escaped(value)}" for name, value in facts.items() if value)
+
+
+def _attachment(report: Report, folder: Path) -> str:
+    sentences = ["repro.zip holds the module, its data and `repro.sh`, which exits 1 while the bug is present."]
+    if (
+        sum(path.stat().st_size for path in folder.glob("*") if path.is_file() and path.suffix != ".zip")
+        > ATTACHMENT_BYTES
+    ):
+        sentences.append("It may be over GitHub's limit of 25 MB.")
+    if count := report["private_values"]:
+        sentences.append(
+            f"**Up to {count:,} of its values are the original's own weights or inputs, or were computed from them.**"
+        )
+    else:
+        sentences.append("Beyond small whole numbers, it holds none of the original's weights or inputs.")
+    return " ".join(sentences)

@@ -1,0 +1,150 @@
+"""result.json as types. It holds all that issue.md and the terminal show, so either can be rendered again."""
+
+from typing import Literal, NotRequired, TypedDict
+
+FORMAT = 1
+TOOL = "reduce-repro"
+
+Status = Literal["reduced", "out-of-time", "interrupted"]
+TrialOutcome = Literal["passes", "fails too", "fails differently"]
+
+
+class SizeRecord(TypedDict):
+    """A `Size`."""
+
+    ops: int
+    elements: int
+
+
+class RateRecord(TypedDict):
+    """How often the failure showed."""
+
+    failures: int
+    runs: int
+
+
+class SignatureRecord(TypedDict):
+    """The parts of a signature."""
+
+    kind: str
+    phase: Literal["compile", "run"]
+    signal: int
+    message: str
+    symptoms: list[str]
+
+
+class TrialRecord(TypedDict):
+    """One neighbour of the reduced case, and what became of it."""
+
+    group: Literal["change", "sibling", "target"]
+    #: What is different, and what it says of the failure if the neighbour passes.
+    change: str
+    need: str
+    outcome: TrialOutcome
+
+
+class ExplanationRecord(TypedDict):
+    """What the failure needs."""
+
+    needs: list[str]
+    does_not_need: list[str]
+    trials: list[TrialRecord]
+    compiles: int
+    seconds: float
+
+
+class ValueRow(TypedDict):
+    """One element of a result, as text."""
+
+    index: str
+    expected: str
+    actual: str
+    is_wrong: bool
+
+
+class WrongResult(TypedDict):
+    """One result of a mismatch."""
+
+    position: int
+    rows: list[ValueRow]
+    #: Lines with a `#` where an element is wrong. Empty for a small result.
+    map: list[str]
+
+
+class Report(TypedDict):
+    """The prose and the tables of a report."""
+
+    title: str
+    summary: str
+    diagnostics: str
+    timeout: float
+    results: list[WrongResult]
+    commands: str
+    commands_need_attachment: bool
+    #: For each op that says so, where in the user's source it came from.
+    origins: list[str]
+    notes: list[str]
+    private_values: int
+
+
+class BisectRecord(TypedDict):
+    """The releases between which the bug came and went."""
+
+    format: int
+    project: str
+    last_good: str | None
+    first_bad: str | None
+    last_bad: str | None
+    first_fixed: str | None
+    tried: dict[str, str]
+    sentences: NotRequired[list[str]]
+
+
+class Record(TypedDict):
+    """All of result.json. The first release wrote none of the fields that are not required."""
+
+    format: int
+    tool: str
+    status: Status
+    kind: str
+    signature: str
+    before: SizeRecord
+    after: SizeRecord
+    target_compiles: int
+    seconds: float
+    own_seconds: float
+    target: str
+    chip: str | None
+    device: str | None
+    function: str
+    flags: list[str]
+    run_flags: list[str]
+    env: dict[str, str]
+    versions: dict[str, str]
+    reference: str | None
+    second_reference: dict[str, str] | None
+    rate: RateRecord
+    held: SignatureRecord
+    notices: list[str]
+    explanation: ExplanationRecord | None
+    machine: NotRequired[dict[str, str]]
+    #: How often each pass or op model raised an exception that was survived.
+    exceptions: NotRequired[dict[str, int]]
+    report: NotRequired[Report]
+    #: The files that we have written, by their relative paths. Any other is the user's.
+    files: NotRequired[list[str]]
+    bisect: NotRequired[BisectRecord]
+
+
+def needs(explanation: ExplanationRecord) -> list[TrialRecord]:
+    """Picks the changes with which the failure goes away."""
+    return [trial for trial in explanation["trials"] if trial["group"] == "change" and trial["outcome"] != "fails too"]
+
+
+def comparisons(explanation: ExplanationRecord) -> dict[str, str]:
+    """Sums up the trials of similar ops and of other targets, under their headings."""
+    found = {}
+    for group, heading in (("sibling", "similar ops"), ("target", "other targets")):
+        if trials := [trial for trial in explanation["trials"] if trial["group"] == group]:
+            found[heading] = "; ".join(f"{trial['change']} {trial['outcome']}" for trial in trials)
+    return found

@@ -1,0 +1,102 @@
+"""Renders repro.sh, which shows the failure without reduce-repro."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from reducer.failure_kind import FailureKind
+from reducer.safe_text import printable
+
+if TYPE_CHECKING:
+    from reducer.targets.reproducer import Reproducer
+
+#: The script's exit statuses.
+PRESENT, ABSENT = 1, 0
+_HEADER = """\
+#!/bin/sh
+# {summary}
+# Exit status 1: the bug is present. 0: it is absent. 125: cannot tell.
+cd "$(dirname "$0")" || exit 125
+work=$(mktemp -d) || exit 125
+trap 'rm -rf "$work"' EXIT
+ulimit -c 0
+
+present() {{ echo "The bug is present."; exit 1; }}
+absent() {{ echo "The bug is absent."; exit 0; }}
+unknown() {{ echo "Cannot tell: $1."; exit 125; }}
+need() {{ command -v "$1" >/dev/null || unknown "$1 is not on PATH"; }}
+step() {{ "$@" >"$work/log" 2>&1; status=$?; cat "$work/log"; }}
+said() {{ grep -qF -e "$1" "$work/log"; }}
+"""
+#: The launchers that pip installs turn death by signal N into the exit status 256 - N.
+_DIED_OF = 'died_of() { [ "$status" -eq $((128 + $1)) ] || [ "$status" -eq $((256 - $1)) ]; }'
+#: It stops the whole process group, because pip's launchers start the real tool as a child.
+_TIMEOUT = """\
+# macOS has perl, but no timeout.
+command -v timeout >/dev/null || need perl
+command -v timeout >/dev/null || timeout() {
+  perl -MTime::HiRes=alarm -e '
+    $seconds = shift; $child = fork or do { setpgrp; exec @ARGV; exit 127 };
+    $SIG{ALRM} = sub { kill -9, $child; exit 124 }; $SIG{INT} = sub { kill -9, $child; exit 130 };
+    alarm $seconds; wait; exit($? & 127 ? 128 + ($? & 127) : $? >> 8)' "$@"
+}\
+"""
+_PYTHON = """\
+python="${{REPRO_PYTHON:-$(dirname "$(command -v {tool})")/python3}}"
+[ -x "$python" ] || python=python3
+"$python" -c 'import numpy' || unknown "there is no python3 with NumPy"\
+"""
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """How the script recognises the failure."""
+
+    summary: str
+    kind: FailureKind
+    signal: int
+    #: Text that the diagnostics contain, or the user's pattern for them.
+    fragments: Sequence[str]
+    match: str | None
+    timeout: float
+
+
+def render(reproducer: "Reproducer", expected: Expectation) -> str:
+    """Wraps a target's commands in the checks that turn their outcome into an exit status."""
+    lines = [_HEADER.format(summary=" ".join(printable(expected.summary).split())).rstrip("\n")]
+    command = reproducer.command
+    if expected.signal:
+        lines.append(_DIED_OF)
+    if expected.kind is FailureKind.HANG:
+        lines.append(_TIMEOUT)
+        command = f"timeout {expected.timeout:g} {command}"
+    if expected.kind is FailureKind.MISMATCH and reproducer.results is not None:
+        lines.append(_PYTHON.format(tool=reproducer.python_beside))
+    lines += ["", *reproducer.before, f"step {command}", *reproducer.after]
+    if expected.kind is FailureKind.MISMATCH:
+        lines += _comparing(reproducer.results)
+    elif expected.kind is FailureKind.TEST:
+        lines.append("absent")
+    else:
+        condition = " && ".join(filter(None, [reproducer.is_in_phase, *_conditions(expected)])) or "true"
+        lines += ['[ "$status" -eq 0 ] && absent', f"{condition} && present", 'unknown "it fails in another way"']
+    return "\n".join(lines) + "\n"
+
+
+def _conditions(expected: Expectation) -> list[str]:
+    if expected.kind is FailureKind.HANG:
+        return ['[ "$status" -eq 124 ]']
+    conditions = [f"died_of {expected.signal}"] if expected.signal else []
+    if expected.match is None:
+        return [*conditions, *(f"said {shlex.quote(fragment)}" for fragment in expected.fragments)]
+    search = "import re, sys; sys.exit(not re.search(sys.argv[1], sys.stdin.read()))"
+    return [*conditions, f'{shlex.join(["python3", "-c", search, expected.match])} <"$work/log"']
+
+
+def _comparing(results: str | None) -> list[str]:
+    verdict = ['[ "$status" -eq 0 ] && absent', "said 'The results are wrong.' && present"]
+    if results is None:
+        return [*verdict, 'unknown "it does not run"']
+    comparing = ['[ "$status" -eq 0 ] || unknown "it does not run"', f'step "$python" compare.py {results}']
+    return [*comparing, *verdict, 'unknown "the results cannot be compared"']

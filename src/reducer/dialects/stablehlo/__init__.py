@@ -1,1 +1,0 @@
-"""Rules for StableHLO, and for the CHLO, Shardy and func ops that come with it."""

@@ -1,0 +1,22 @@
+"""Whether a module is valid."""
+
+from reducer.ir.graph import Module
+from reducer.ir.mlir import InvalidModule
+from reducer.ir.printer import printed
+
+#: In the place of an op's id, for a module that MLIR rejects.
+WHOLE_MODULE = -1
+
+
+def verifier_errors(module: Module) -> dict[int, str]:
+    """Asks MLIR and then each op's model what is wrong, and gives the messages by the id of the op."""
+    try:
+        printed(module).elided_assembly  # noqa: B018
+    except InvalidModule as error:
+        return {WHOLE_MODULE: str(error)}
+    return {op.id: found for op in module.walk() if (found := module.model(op).verifier_error(op))}
+
+
+def stays_valid(edited: Module, original: Module) -> bool:
+    """Says whether an edit has added no error. Real ONNX models have ops that shape inference frowns on."""
+    return verifier_errors(edited).keys() <= verifier_errors(original).keys()

@@ -1,0 +1,45 @@
+"""Facts of arithmetic that hold in every dialect."""
+
+from collections.abc import Iterator
+
+import ml_dtypes
+import numpy as np
+
+from reducer.ir.data import wide
+from reducer.ir.graph import Op
+from reducer.ir.types import DTYPES, ELEMENTS, Array, bit_width, integer_range, is_float, is_inexact, is_integer
+from reducer.languages.op_model import Rounding, UndefinedBehaviour
+
+
+def undefined_division(dividend: Array, divisor: Array) -> Iterator[UndefinedBehaviour]:
+    """Finds integer divisions by zero, and those that overflow."""
+    element = ELEMENTS[divisor.dtype]
+    if not is_integer(element):
+        return
+    dividend, divisor = np.broadcast_arrays(wide(dividend), wide(divisor))
+    if (zero := divisor == 0).any():
+        yield UndefinedBehaviour("an integer division by zero", mask=zero, may_crash=True)
+    if element.startswith("i") and (overflow := (divisor == -1) & (dividend == integer_range(element)[0])).any():
+        yield UndefinedBehaviour("an integer division that overflows", mask=overflow, may_crash=True)
+
+
+def undefined_conversion(source: Array, element: str) -> Iterator[UndefinedBehaviour]:
+    """Finds floats that do not fit the type that they are converted to."""
+    if not is_inexact(ELEMENTS[source.dtype]):
+        return
+    values = wide(source).real
+    if is_integer(element):
+        low, high = integer_range(element)
+        if (outside := ~((np.trunc(values) >= float(low)) & (np.trunc(values) < float(high + 1)))).any():
+            yield UndefinedBehaviour(f"a float-to-integer conversion that overflows {element}", mask=outside)
+    elif is_float(element) and bit_width(element) <= 8:
+        outside = np.abs(values) > float(ml_dtypes.finfo(DTYPES[element]).max)
+        if outside.any():
+            yield UndefinedBehaviour(f"a conversion that overflows {element}", mask=outside)
+
+
+def conversion_rounding(op: Op) -> Rounding:
+    """A narrowing conversion may be skipped: compilers are allowed to keep excess precision."""
+    source, result = op.operands[0].type.element, op.result.type.element
+    widens = source == result or bit_width(result) > bit_width(source)
+    return Rounding.NONE if widens else Rounding.ONCE

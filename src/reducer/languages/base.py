@@ -1,0 +1,149 @@
+"""What a language tells the rest of the program. Each method has the default that suits a plain MLIR dialect."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from reducer.errors import BadInput
+from reducer.ir.axes import Gone
+from reducer.ir.case import Case
+from reducer.ir.data import Data
+from reducer.ir.graph import Block, Function, Module, Op, Value
+from reducer.ir.mlir import InvalidModule, bindings, fresh_bindings
+from reducer.ir.printer import Printer
+from reducer.ir.reader import Reader, Resources, no_resources
+from reducer.ir.types import Form, Type
+from reducer.languages.builders import Builders
+from reducer.languages.functions import CALL_OP, Call, FunctionPrinter
+from reducer.languages.op_model import ModelTable, OpModel
+from reducer.options import Options
+from reducer.reduction.passes.base import Pass
+from reducer.runtime.workspace import Workspace
+from reducer.shapes.relations import Relation
+
+_CALL = Call()
+
+
+class Loader(Protocol):
+    """What an importer may use of the job that reads the user's file."""
+
+    #: What messages call the file.
+    name: str
+    options: Options
+    workspace: Workspace
+    notices: list[str]
+
+    def from_file(self, path: Path) -> Module:
+        """Reads a file that the importer has made."""
+
+    def from_mlir(self, raw: bytes) -> Module:
+        """Reads MLIR text that the importer has made."""
+
+    def cleaned(self, raw: bytes) -> str:
+        """Decodes the user's text, and takes off what an editor or a web page has added."""
+
+    def parse_error(self, error: InvalidModule, cleaned: str) -> BadInput:
+        """Turns MLIR's message into one that names the place in the user's file."""
+
+
+class Language:
+    """One input language. It is chosen once, on loading, and held by the module."""
+
+    name: str
+    reader: type[Reader]
+    printer: type[Printer] = FunctionPrinter
+    build: Builders
+    models: ModelTable
+    #: The passes that only this language has.
+    passes: Sequence[Pass] = ()
+    #: Which kind of tensor type its values have.
+    tensor_form = Form.TENSOR
+    #: Whether its types may understate a rank, so that only a run shows the real shapes.
+    hides_ranks = False
+    #: Ops that take the same operands, and so can stand in for each other.
+    families: Sequence[Sequence[str]] = ()
+    #: Ops that seldom deserve the blame when there is another.
+    bystanders: Collection[str] = ()
+
+    def recognises(self, code: str) -> bool:
+        """Says whether MLIR text, without its comments and locations, is in this language."""
+        raise NotImplementedError
+
+    def needs_iree_bindings(self, text: str) -> bool:
+        """Says whether IREE's MLIR bindings must parse this text, rather than jaxlib's."""
+        return True
+
+    def import_file(self, path: Path, head: bytes, loader: Loader) -> Module | None:
+        """Reads a binary file of the language's own, which starts with `head`. Gives None for any other file."""
+        return None
+
+    def import_text(self, head: bytes, whole: Any, loader: Loader) -> Module | None:
+        """Reads text that must be converted before MLIR sees it. `whole[:]` gives all its bytes."""
+        return None
+
+    def export(self, module: Module, folder: Path) -> None:
+        """Writes the reproducer in the language's other formats, beside repro.mlir."""
+
+    def parse(self, text: str) -> Any:
+        """Parses and verifies text that we have printed. Raises `InvalidModule`."""
+        return bindings(iree=self.needs_iree_bindings(text)).parse(text)
+
+    def read(self, text: str, function: str | None = None, resources: Resources = no_resources) -> Module:
+        """Reads text into our graph. Raises `InvalidModule`."""
+        mlir = fresh_bindings(iree=self.needs_iree_bindings(text))
+        parsed = mlir.parse(text)
+        with mlir.context:
+            return self.reader(self, mlir.ir, resources).module(parsed.operation, function)
+
+    def normalised(self, module: Module) -> Module:
+        """Brings a module into the form that the op models expect. Gives the same object if it has that form."""
+        return module
+
+    def model(self, op: Op) -> OpModel:
+        """Gives the op's model."""
+        return _CALL if op.name == CALL_OP else self.models.of(op)
+
+    def control_case(self, like: Module | None = None) -> Case:
+        """Builds the product of two small vectors, which any working compiler gets right.
+
+        It has the entry name and the partitions of `like`.
+        """
+        size = 4 * (like.partitions if like else 1)
+        arguments = tuple(Value(id, Type((size,), "f32", self.tensor_form)) for id in (0, 1))
+        product = self.build.multiply(arguments[0], arguments[1], iter((2, 3)))
+        entry = Function(like.entry.name if like else "main", Block(arguments, (product,), product.results))
+        # Small whole numbers are exact in every type that a flag may narrow them to.
+        factors = (np.resize(np.array(numbers, np.float32), size) for numbers in ([1, 2, 3, 4], [5, -6, 7, 8]))
+        return Case(Module(entry, language=self), tuple(map(Data, factors)))
+
+    def needed_attributes(self, module: Module) -> Collection[str]:
+        """Names the attributes of the module and its functions that are no mere metadata."""
+        return ()
+
+    def metadata_cost(self, module: Module) -> int:
+        """Counts what the language's own passes can take out of a module, beyond its ops and attributes."""
+        return 0
+
+    def partitions(self, module: Module) -> int:
+        """Counts the devices that the module runs on."""
+        return 1
+
+    def unpartitioned(self, module: Module) -> Module:
+        """Gives the same computation on one device."""
+        return module
+
+    def module_constraints(self, module: Module) -> Iterable[Relation]:
+        """Lists the shape constraints that belong to no op."""
+        return ()
+
+    def without_axes(self, module: Module, gone: Gone) -> Module:
+        """Takes dropped axes out of the annotations that no op model sees."""
+        return module
+
+
+def code_of(text: str) -> str:
+    """Strips MLIR text of its comments and locations, whose words say nothing of its language."""
+    return re.sub(r'\bloc\(.*|//[^"\n]*$|^\s*//.*', "", text, flags=re.MULTILINE)

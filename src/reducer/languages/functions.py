@@ -1,0 +1,42 @@
+"""The functions and calls of the func and util dialects, which every language uses."""
+
+from typing import Any
+
+from reducer.ir import edits
+from reducer.ir.graph import Attributes, Op
+from reducer.ir.printer import Printer
+from reducer.ir.reader import Reader
+from reducer.languages.op_model import OpModel
+from reducer.shapes.relations import OpConstraints
+
+CALL_OP = "func.call"
+
+
+class FunctionReader(Reader):
+    """Reads util's functions and calls as func's."""
+
+    function_ops = ("func.func", "util.func")
+
+    def name_and_attrs(self, operation: Any) -> tuple[str, Attributes]:
+        name, attrs = super().name_and_attrs(operation)
+        return CALL_OP if name == "util.call" else name, attrs
+
+
+class FunctionPrinter(Printer):
+    """Writes functions in the func dialect."""
+
+    function_op = "func.func"
+    return_op = "func.return"
+
+
+class Call(OpModel):
+    """An op that stands for a function of the module."""
+
+    callee_attribute = "callee"
+
+    def constrain(self, op: Op, s: OpConstraints) -> None:
+        if (function := edits.callee(s.module, op)) is None:
+            s.pin_everything()
+            return
+        for pair in zip(op.operands + op.results, function.body.arguments + function.body.returns):
+            s.same_shape(*pair)

@@ -1,0 +1,1 @@
+"""linalg and the other upstream dialects on tensors."""

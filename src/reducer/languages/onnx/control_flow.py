@@ -1,0 +1,95 @@
+"""If, Loop and Scan."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from reducer.ir.axes import without
+from reducer.ir.data import Data
+from reducer.ir.graph import Module, Op, Value
+from reducer.languages.onnx.base import ExactOnnxModel, same
+from reducer.languages.onnx.table import MODELS
+from reducer.languages.op_model import RunRegion
+from reducer.shapes.relations import OpConstraints, dims
+
+
+@MODELS.register("onnx", "If")
+class If(ExactOnnxModel):
+    """A branch with two arms."""
+
+    is_branch = True
+
+    def constrain_sizes(self, op: Op, s: OpConstraints) -> None:
+        s.fix(*dims(op.operands[0]))
+        for values in zip(op.results, *(region.returns for region in op.regions)):
+            if len({value.shape for value in values}) == 1:
+                s.same_shape(*values)
+            else:
+                s.pin(*values)
+
+    def iterations(self, op: Op, operands: Sequence[Data | None], run: RunRegion) -> Iterator[Mapping[int, Data]]:
+        # The regions are in the order of their names: else_branch, then_branch.
+        if condition := operands[0]:
+            yield run(op.regions[bool(condition.array.all())], ())
+
+    def without_result(self, op: Op, index: int) -> Op | None:
+        regions = tuple(replace(region, returns=without(region.returns, [index])) for region in op.regions)
+        return replace(op, results=without(op.results, [index]), regions=regions) if len(op.results) > 1 else None
+
+
+@MODELS.register("onnx", "Loop")
+class Loop(ExactOnnxModel):
+    """A loop with carried values and stacked results."""
+
+    is_loop = True
+
+    def constrain_sizes(self, op: Op, s: OpConstraints) -> None:
+        body, carried = op.regions[0], len(op.operands) - 2
+        s.pin(*op.operands[:2], *body.arguments[:2], body.returns[0])
+        for values in zip(op.operands[2:], body.arguments[2:], body.returns[1:], op.results):
+            s.same_shape(*values)
+        for step, stacked in zip(body.returns[1 + carried :], op.results[carried:]):
+            trips, *rest = dims(stacked)
+            s.fix(trips)
+            s.keep(trips)
+            same(s, rest, dims(step))
+
+    def iterations(self, op: Op, operands: Sequence[Data | None], run: RunRegion) -> Iterator[Mapping[int, Data]]:
+        counter, condition = op.regions[0].arguments[:2]
+        yield run(
+            op.regions[0],
+            [Data(np.zeros(counter.shape, np.int64)), Data(np.ones(condition.shape, bool)), *operands[2:]],
+        )
+
+    def exit_conditions(self, op: Op) -> Sequence[Value]:
+        return (*op.operands[:2], op.regions[0].returns[0])
+
+    def trip_counts(self, op: Op, module: Module) -> Sequence[Value]:
+        return op.operands[:1]
+
+
+@MODELS.register("onnx", "Scan")
+class Scan(ExactOnnxModel):
+    """A loop over the slices of some operands."""
+
+    is_loop = True
+
+    def constrain_sizes(self, op: Op, s: OpConstraints) -> None:
+        body, states = op.regions[0], len(op.operands) - op["num_scan_inputs"]
+        if any(op.get("scan_input_axes", ())) or any(op.get("scan_output_axes", ())):
+            s.pin_everything()
+            return
+        for values in zip(op.operands[:states], body.arguments, body.returns, op.results):
+            s.same_shape(*values)
+        stacked = op.operands[states:] + op.results[states:]
+        for whole, step in zip(stacked, body.arguments[states:] + body.returns[states:], strict=True):
+            same(s, dims(whole)[1:], dims(step))
+        s.equal(*(dims(value)[0] for value in stacked))
+        s.keep(*(dims(value)[0] for value in stacked))
+
+    def iterations(self, op: Op, operands: Sequence[Data | None], run: RunRegion) -> Iterator[Mapping[int, Data]]:
+        states = len(operands) - op["num_scan_inputs"]
+        axes = op.get("scan_input_axes") or [0] * op["num_scan_inputs"]
+        firsts = (data and Data(data.array.take(0, axis)) for data, axis in zip(operands[states:], axes))
+        yield run(op.regions[0], [*operands[:states], *firsts])

@@ -1,0 +1,79 @@
+"""torch-onnx as a language. The onnx package is slow to import, so it waits until a module needs it."""
+
+import re
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+
+from reducer.ir.attributes import Raw
+from reducer.ir.case import Case
+from reducer.ir.graph import Module, Value
+from reducer.ir.types import Form
+from reducer.languages.base import Language, Loader
+from reducer.languages.builders import Builders
+from reducer.languages.onnx import importer
+from reducer.languages.onnx.syntax import IR_VERSION, OPSET, OnnxPrinter, OnnxReader
+from reducer.languages.onnx.table import MODELS
+
+
+def _ops(names: str) -> list[str]:
+    return [f"onnx.{name}" for name in names.split()]
+
+
+class _Builders(Builders):
+    """Builds ONNX ops."""
+
+    constant_op = "onnx.Constant"
+    negate_op = "onnx.Neg"
+    logical_not_op = "onnx.Not"
+    bitwise_not_op = "onnx.BitwiseNot"
+    multiply_op = "onnx.Mul"
+
+    def can_multiply(self, value: Value, in_region: bool) -> bool:
+        return value.type.element in ("f16", "f32", "f64")
+
+
+class Onnx(Language):
+    """ONNX, as `iree-import-onnx` writes it."""
+
+    name = "onnx"
+    reader = OnnxReader
+    printer = OnnxPrinter
+    build = _Builders()
+    models = MODELS
+    tensor_form = Form.TORCH
+    hides_ranks = True
+    families = (
+        _ops("Add Mul Sub Div"),
+        _ops("Relu Tanh Sigmoid Exp Erf"),
+        _ops("MaxPool AveragePool"),
+        _ops("ArgMax ArgMin"),
+        _ops("Softmax LogSoftmax"),
+        _ops("ReduceMax ReduceMin ReduceMean ReduceProd ReduceSum"),
+    )
+    bystanders = _ops("Add ConstantOfShape Neg Reshape Slice Transpose")
+
+    def recognises(self, code: str) -> bool:
+        has_no_other_ops = OPSET in code and "torch.aten." not in code
+        return has_no_other_ops or re.search(r'(operator|name =) "onnx\.', code) is not None
+
+    def import_file(self, path: Path, head: bytes, loader: Loader) -> Module | None:
+        return importer.import_model(path, loader) if importer.is_model(path, head) else None
+
+    def export(self, module: Module, folder: Path) -> None:
+        from reducer.languages.onnx import export
+
+        export.save_if_onnx(module, folder / "repro.onnx")
+
+    def normalised(self, module: Module) -> Module:
+        from reducer.languages.onnx.operands import with_static_operands_inline
+
+        return with_static_operands_inline(module)
+
+    def needed_attributes(self, module: Module) -> Collection[str]:
+        return OPSET, f"{OPSET}s", IR_VERSION
+
+    def control_case(self, like: Module | None = None) -> Case:
+        case = super().control_case(like)
+        entry = replace(case.module.entry, attrs={IR_VERSION: Raw("8 : si64"), OPSET: Raw("17 : si64")})
+        return replace(case, module=replace(case.module, entry=entry))

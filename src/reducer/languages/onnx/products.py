@@ -1,0 +1,51 @@
+"""Matrix products."""
+
+from reducer.ir.graph import Op
+from reducer.languages.onnx.base import OnnxModel, operand, setting, tensors
+from reducer.languages.onnx.table import MODELS
+from reducer.languages.op_model import Rounding
+from reducer.shapes.relations import OpConstraints, dims
+
+
+@MODELS.register("onnx", "MatMul MatMulInteger QLinearMatMul")
+class MatMul(OnnxModel):
+    """A batched matrix product."""
+
+    def constrain_sizes(self, op: Op, s: OpConstraints) -> None:
+        first, second = op.operands[0], op.operands[3 if op.name == "onnx.QLinearMatMul" else 1]
+        left, right, result = dims(first), dims(second), dims(op.result)
+        # A vector has no rows, or no columns.
+        outer = left[-2:-1] + right[1:][-1:]
+        batch = result[: len(result) - len(outer)]
+        s.equal(left[-1], right[-2:][0])
+        for pair in zip(outer, result[len(batch) :], strict=True):
+            s.equal(*pair)
+        s.keep(*left[-2:], *right[-2:], *result[len(batch) :])
+        s.broadcast([left[:-2], right[:-2]], batch)
+        for value in (value for value in tensors(op) if value not in (first, second) and value.type.size > 1):
+            s.pin(value, first, second)
+
+    def rounding(self, op: Op) -> Rounding:
+        return Rounding.SUM
+
+    def terms(self, op: Op) -> int:
+        return max(op.operands[0].shape[-1:], default=1)
+
+
+@MODELS.register("onnx", "Gemm")
+class Gemm(MatMul):
+    """A matrix product with transposes and a bias."""
+
+    def constrain_sizes(self, op: Op, s: OpConstraints) -> None:
+        (rows, inner), (other, columns) = (
+            dims(value)[:: -1 if setting(op, name) else 1] for value, name in zip(op.operands, ("transA", "transB"))
+        )
+        result = dims(op.result)
+        for pair in ((inner, other), (rows, result[0]), (columns, result[1])):
+            s.equal(*pair)
+            s.keep(*pair)
+        if bias := operand(op, 2):
+            s.broadcast([result, dims(bias)], result)
+
+    def terms(self, op: Op) -> int:
+        return max(op.operands[0].shape, default=1)

@@ -1,0 +1,1 @@
+"""StableHLO, with the CHLO and Shardy ops that come with it."""

@@ -1,0 +1,159 @@
+"""Ops that work element by element."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from reducer.ir.graph import Op
+from reducer.ir.types import Array, bit_width, is_complex, is_float
+from reducer.languages import arithmetic
+from reducer.languages.op_model import ABSENT, Exact, OpModel, Rounding, UndefinedBehaviour
+from reducer.languages.stablehlo import sharding
+from reducer.languages.stablehlo.table import MODELS
+from reducer.shapes.relations import OpConstraints, dims
+
+
+@MODELS.register(
+    "stablehlo",
+    """atan2 cbrt cosine exponential exponential_minus_one log log_plus_one logistic rsqrt sine sqrt tan tanh
+    uniform_dequantize uniform_quantize""",
+)
+@MODELS.register(
+    "chlo",
+    """_asin_acos_kernel acos acosh asin asinh atan atanh bessel_i1e cosh digamma erf erf_inv erfc lgamma polygamma
+    sinh tan zeta""",
+)
+@MODELS.register("stablehlo", "power", exact_operands=(1,))
+class Elementwise(OpModel):
+    """An approximated function of operands of one shape."""
+
+    def constrain(self, op: Op, s: OpConstraints) -> None:
+        # select and clamp also take scalars.
+        s.same_shape(op.result, *(value for value in op.operands if value.rank))
+
+
+@MODELS.register("stablehlo", "add subtract")
+@MODELS.register("chlo", "square")
+@MODELS.register("stablehlo", "multiply", identity=1)
+class Arithmetic(Elementwise):
+    """An elementwise op that rounds once."""
+
+    def rounding(self, op: Op) -> Rounding:
+        return Rounding.ONCE
+
+
+@MODELS.register(
+    "stablehlo",
+    """abs and clamp complex count_leading_zeros imag is_finite maximum minimum negate not or popcnt real
+    select shift_left shift_right_arithmetic
+    shift_right_logical xor""",
+)
+@MODELS.register("chlo", "conj constant_like is_inf is_neg_inf is_pos_inf mulhi")
+@MODELS.register("sdy", "reshard sharding_constraint")
+@MODELS.register("stablehlo", "ceil floor reduce_precision round_nearest_afz round_nearest_even sign", has_steps=True)
+@MODELS.register("chlo", "next_after", depends_on_width=True)
+class ExactElementwise(Elementwise):
+    """An elementwise op that does not round."""
+
+    def rounding(self, op: Op) -> Rounding:
+        is_norm = op.name.endswith(("abs", "sign")) and is_complex(op.operands[0].type.element)
+        return Rounding.APPROXIMATE if is_norm else Rounding.NONE
+
+
+@MODELS.register("stablehlo", "compare")
+class Compare(ExactElementwise):
+    """A comparison."""
+
+    optional = {"compare_type": ABSENT}
+
+    def is_idle(self, op: Op, name: str) -> bool:
+        return name != "compare_type" or "TOTALORDER" not in op[name].text
+
+    def refit(self, op: Op) -> Op:
+        element = op.operands[0].type.element
+        signed = "UNSIGNED" if element == "i1" or element.startswith("u") else " SIGNED"
+        fitting = ("FLOAT", "TOTALORDER") if is_float(element) or is_complex(element) else (signed,)
+        fits = "compare_type" not in op.attrs or any(word in op["compare_type"].text for word in fitting)
+        return op if fits else op.with_attrs(compare_type=None)
+
+
+@MODELS.register("stablehlo", "divide")
+@MODELS.register("stablehlo", "remainder", has_steps=True)
+class Division(Elementwise):
+    """A quotient or a remainder."""
+
+    def rounding(self, op: Op) -> Rounding:
+        return Rounding.APPROXIMATE if op.name.endswith("divide") else Rounding.NONE
+
+    def undefined_behaviour(
+        self, op: Op, operands: Sequence[Array], results: Sequence[Array]
+    ) -> Iterator[UndefinedBehaviour]:
+        return arithmetic.undefined_division(operands[0], operands[1])
+
+
+@MODELS.register("stablehlo", "convert", is_conversion=True)
+class Convert(Elementwise):
+    """A change of element type."""
+
+    def rounding(self, op: Op) -> Rounding:
+        return arithmetic.conversion_rounding(op)
+
+    def undefined_behaviour(
+        self, op: Op, operands: Sequence[Array], results: Sequence[Array]
+    ) -> Iterator[UndefinedBehaviour]:
+        return arithmetic.undefined_conversion(operands[0], op.result.type.element)
+
+
+@MODELS.register("stablehlo", "bitcast_convert", depends_on_width=True)
+class Bitcast(Exact):
+    """Reads the bits as another type."""
+
+    def verifier_error(self, op: Op) -> str | None:
+        bits = {v.type.size * bit_width(v.type.element) for v in (*op.operands, *op.results) if v.type.is_tensor}
+        return "bitcast_convert changes the number of bits" if len(bits) > 1 else None
+
+    def constrain(self, op: Op, s: OpConstraints) -> None:
+        narrow, wide = sorted((dims(op.operands[0]), dims(op.result)), key=len)
+        for pair in zip(narrow, wide):
+            s.same(*pair)
+        s.fix(*wide[len(narrow) :])
+        s.keep(*wide[len(narrow) :])
+
+    def undefined_behaviour(
+        self, op: Op, operands: Sequence[Array], results: Sequence[Array]
+    ) -> Iterator[UndefinedBehaviour]:
+        if is_float(op.operands[0].type.element) and np.isnan(operands[0]).any():
+            yield UndefinedBehaviour("the bits of a NaN")
+
+
+@MODELS.register(
+    "chlo",
+    """broadcast_add broadcast_and broadcast_atan2 broadcast_compare broadcast_complex broadcast_divide
+    broadcast_maximum broadcast_minimum broadcast_multiply broadcast_or broadcast_polygamma
+    broadcast_remainder broadcast_select broadcast_shift_left broadcast_shift_right_arithmetic
+    broadcast_shift_right_logical broadcast_subtract broadcast_xor broadcast_zeta""",
+)
+@MODELS.register("chlo", "broadcast_power", exact_operands=(1,))
+@MODELS.register("chlo", "broadcast_next_after", depends_on_width=True)
+class Broadcasting(OpModel):
+    """An elementwise op of CHLO, which broadcasts its operands."""
+
+    def constrain(self, op: Op, s: OpConstraints) -> None:
+        if "broadcast_dimensions" in op.attrs:
+            s.pin_everything()
+        else:
+            s.broadcast(map(dims, op.operands), dims(op.result))
+
+
+@MODELS.register("stablehlo", "custom_call", depends_on_width=True)
+class CustomCall(OpModel):
+    """A call to code outside the module."""
+
+    def constrain(self, op: Op, s: OpConstraints) -> None:
+        if sharding.is_constraint(op):
+            s.same_shape(op.result, *op.operands)
+        else:
+            s.pin_everything()
+
+    def rounding(self, op: Op) -> Rounding:
+        return Rounding.NONE if sharding.is_constraint(op) else Rounding.APPROXIMATE

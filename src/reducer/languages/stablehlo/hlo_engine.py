@@ -1,0 +1,31 @@
+"""Converts HLO, as text or as a proto, to StableHLO bytecode."""
+
+from pathlib import Path
+
+from jaxlib import _hlo, _jax
+
+
+def first_field(message: bytes) -> bytes:
+    """What a protobuf message holds in its field 1, if that comes first."""
+    length = shift = 0
+    for position, byte in enumerate(message[1:11], 2):
+        length |= (byte & 0x7F) << shift
+        shift += 7
+        if byte < 0x80:
+            return message[position : position + length] if message[0] == 0x0A else b""
+    return b""
+
+
+class Engine:
+    """Runs in a worker."""
+
+    def convert(self, source: str, target: str) -> None:
+        """Converts one file to another."""
+        proto = Path(source).read_bytes()
+        if proto.lstrip().startswith(b"HloModule"):
+            proto = _hlo.hlo_module_from_text(proto.decode()).as_serialized_hlo_module_proto()
+        else:
+            # A dump wraps the module in an HloProto, a snapshot wraps that, and the module starts with its name.
+            while (inner := first_field(proto)) and b"\x1a" in inner:
+                proto = inner
+        Path(target).write_bytes(_jax.mlir.hlo_to_stablehlo(proto))

@@ -1,0 +1,70 @@
+"""The other forms that StableHLO comes in: portable artifacts, MHLO, and HLO as `--xla_dump_to` writes it."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from reducer.errors import BadInput
+from reducer.ir.case import Case
+from reducer.ir.data import Data
+from reducer.ir.graph import Module
+from reducer.ir.mlir import InvalidModule
+from reducer.languages.base import Loader
+from reducer.languages.stablehlo import portable
+from reducer.languages.stablehlo.tuples import without_tuples
+from reducer.runtime.pool import EngineFailed, pool_of
+
+_HLO_ENGINE = Path(__file__).with_name("hlo_engine.py")
+
+
+def import_file(path: Path, head: bytes, loader: Loader) -> Module | None:
+    """Reads a portable artifact or an HLO proto."""
+    if portable.is_artifact(head):
+        return _from_artifact(path.read_bytes(), loader)
+    # A proto's first field starts with the code of a newline, but text has no other control characters.
+    if head.startswith(b"\x0a") and re.search(rb"[\0-\x08\x0e-\x19]", head):
+        return _from_hlo(path, loader)
+    return None
+
+
+def import_text(head: bytes, whole: Any, loader: Loader) -> Module | None:
+    """Reads VHLO, MHLO or HLO."""
+    if re.search(rb'^\s*"?vhlo\.func', head, re.MULTILINE):
+        return _from_artifact(loader.cleaned(whole[:]), loader)
+    if re.search(rb'= "?mhlo\.\w+"?[ (]', head):
+        return _from_mhlo(loader.cleaned(whole[:]), loader)
+    if re.search(rb"^(\xef\xbb\xbf)?\s*HloModule\s", head, re.MULTILINE):
+        (dump := loader.workspace.path(".hlo")).write_text(loader.cleaned(whole[:]), "utf-8")
+        return _from_hlo(dump, loader)
+    return None
+
+
+def _from_artifact(artifact: bytes | str, loader: Loader) -> Module:
+    try:
+        return loader.from_mlir(portable.text_of_artifact(artifact).encode())
+    except InvalidModule as error:
+        raise BadInput(f"cannot read the bytecode in {loader.name}: {error}") from None
+
+
+def _from_mhlo(text: str, loader: Loader) -> Module:
+    try:
+        converted = portable.mhlo_as_stablehlo(text)
+    except InvalidModule as error:
+        raise loader.parse_error(error, text) from None
+    except RuntimeError as error:
+        raise BadInput(f"{loader.name} has MHLO ops that StableHLO cannot express: {str(error)[:400]}") from None
+    return loader.from_mlir(converted.encode())
+
+
+def _from_hlo(path: Path, loader: Loader) -> Module:
+    """Converts in a worker, because XLA aborts on HLO that it does not like."""
+    converted = loader.workspace.path(".mlirbc")
+    try:
+        pool_of(loader.workspace, _HLO_ENGINE).call({"env": {}, "options": {}}, "convert", path, converted)
+    except EngineFailed as error:
+        raise BadInput(f"jaxlib cannot convert this HLO: {str(error).strip()[:600]}") from None
+    module = loader.from_file(converted)
+    placeholders = tuple(Data(np.zeros(0)) for _ in module.body.arguments)
+    return without_tuples(Case(module, placeholders)).module.with_arguments(module.body.arguments)

@@ -1,0 +1,55 @@
+"""StableHLO across releases and encodings: bytecode, portable artifacts and MHLO."""
+
+from reducer.errors import CannotJudge
+from reducer.ir.mlir import BYTECODE_MAGIC, InvalidModule, fresh_bindings, text_of_bytecode
+
+
+class NotPortable(CannotJudge):
+    """The other release has no way to say this."""
+
+
+def shared_version(theirs: str) -> str:
+    """Gives the newest StableHLO version that both we and another release know."""
+    from jaxlib.mlir.dialects import stablehlo
+
+    major, minor, _ = str(stablehlo.get_smaller_version(theirs, stablehlo.get_current_version())).split(".")
+    return f"{major}.{minor}.0"
+
+
+def serialised(text: str, their_version: str) -> bytes:
+    """Converts text to a portable artifact for another release. Raises `NotPortable`."""
+    from jaxlib import _jax
+
+    try:
+        return bytes(_jax.mlir.serialize_portable_artifact(text, shared_version(their_version)))
+    except Exception as error:
+        raise NotPortable(f"StableHLO {their_version} cannot express the module: {error}") from None
+
+
+def bytecode_of_artifact(artifact: bytes | str) -> bytes:
+    """Converts a portable artifact, or VHLO as text, to StableHLO bytecode. Raises `InvalidModule`."""
+    from jaxlib.mlir.dialects import stablehlo
+
+    try:
+        return bytes(stablehlo.deserialize_portable_artifact_str(artifact))
+    except ValueError as error:
+        raise InvalidModule(f"the portable artifact is damaged, or newer than our jaxlib ({error})") from None
+
+
+def text_of_artifact(artifact: bytes | str) -> str:
+    """Converts a portable artifact, or VHLO as text, to StableHLO text. Raises `InvalidModule`."""
+    return text_of_bytecode(bytecode_of_artifact(artifact), iree=False)
+
+
+def mhlo_as_stablehlo(text: str) -> str:
+    """Converts MHLO text to StableHLO text. Raises `InvalidModule`."""
+    from jaxlib import _jax
+
+    fresh_bindings(iree=False).parse(text)
+    converted = bytes(_jax.mlir.mhlo_to_stablehlo(text))
+    return text_of_artifact(converted) if is_artifact(converted) else text_of_bytecode(converted, iree=False)
+
+
+def is_artifact(head: bytes) -> bool:
+    """Says whether bytecode is a portable artifact. The names of its dialects come first."""
+    return head.startswith(BYTECODE_MAGIC) and b"vhlo" in head[:4096]

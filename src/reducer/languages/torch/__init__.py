@@ -1,0 +1,1 @@
+"""The torch dialect, as iree-turbine and torch-mlir write it."""

@@ -1,0 +1,189 @@
+"""The one interestingness test: whether a case still shows one particular bug."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from reducer.errors import CannotJudge
+from reducer.failure_kind import FailureKind
+from reducer.ir.case import Case
+from reducer.oracle import flakiness
+from reducer.oracle.comparison import Comparison
+from reducer.oracle.control import Control, SetupBroke
+from reducer.oracle.flakiness import Rate
+from reducer.oracle.judge import Oracle
+from reducer.oracle.pass_context import PassContexts
+from reducer.oracle.signature import Signature, signature_of
+from reducer.oracle.verdict import Failure, NoAnswer, Opinion, Passed
+from reducer.reduction.interestingness import Finding, Uninteresting
+from reducer.reduction.order import order
+from reducer.reduction.passes.base import PassContext
+from reducer.runtime.attempt import Attempt, Cancellation
+from reducer.runtime.outcome import Inconclusive, Ran, ToolFailure
+
+#: A candidate may take this many times what the best case took, and never gets less than the minimum.
+_SLOWER = 10
+_MINIMUM_SECONDS = 15
+#: A smaller hang must outlast the time-out this many times, or it would shrink to the edge and not show elsewhere.
+_HANG_MARGIN = 2
+#: For finding out whether a failure that looks steady is so.
+_REPEAT_SECONDS = 10
+
+
+class InterestingnessTest:
+    """Lives as long as one bug, and owns its signature, failure rate, time limit and cache."""
+
+    def __init__(
+        self,
+        oracle: Oracle,
+        signature: Signature,
+        timeout: float,
+        seconds: float,
+        rate: Rate,
+        control: Control | None = None,
+    ) -> None:
+        """`timeout` is the user's limit, and `seconds` how long the first judgement took."""
+        self.oracle, self.signature, self.rate, self.control = oracle, signature, rate, control
+        self.original_timeout = timeout
+        self.timeout = _HANG_MARGIN * timeout if signature.kind is FailureKind.HANG else timeout
+        self.follow(seconds)
+        self.contexts = PassContexts(oracle, signature.phase, Attempt(self.timeout))
+        self.rejected: set[str] = set()
+        self.on_rejected: Callable[[str], None] = lambda digest: None
+        #: The digests of the candidates that could not be judged.
+        self.unanswered: set[str] = set()
+        #: By its signature, the smallest case of each other failure that was met.
+        self.other_failures: dict[str, Finding[Failure]] = {}
+
+    def follow(self, seconds: float) -> None:
+        """Tightens the time limit, given how long it took to judge the best case."""
+        if self.signature.kind is not FailureKind.HANG:
+            self.timeout = min(self.timeout, max(_MINIMUM_SECONDS, _SLOWER * seconds))
+
+    def context(self, best: Finding[Failure]) -> PassContext:
+        """Tells the passes what is known of the best case."""
+        return self.contexts.of(best)
+
+    def remember(self, digest: str) -> None:
+        """Takes note of an uninteresting candidate."""
+        self.rejected.add(digest)
+        self.on_rejected(digest)
+
+    def test(
+        self, case: Case, best: Finding[Failure], keeps_values: bool, cancellation: Cancellation
+    ) -> Finding[Failure] | Uninteresting | Inconclusive:
+        """Judges a candidate. Raises `SetupBroke` if the target has stopped working."""
+        attempt, recorder = Attempt(self.timeout, cancellation), self.oracle.recorder
+        if keeps_values and self.contexts.records(best.case) and not case.module.helpers:
+            recorder.inherit(case, recorder.values(best.case, self.contexts.attempt))
+        start = time.monotonic()
+        try:
+            answer = (self._flaky if self.rate.is_flaky else self._steady)(case, best.failure, keeps_values, attempt)
+        except NoAnswer as error:
+            self.unanswered.add(case.digest)
+            self._require_an_answer_for(best, attempt)
+            return Inconclusive(str(error), is_transient=True)
+        self.unanswered.discard(case.digest)
+        if isinstance(answer, Uninteresting):
+            return answer
+        return Finding(self.contexts.sized(case, attempt), replace(answer, seconds=time.monotonic() - start))
+
+    def _steady(self, case: Case, best: Failure, keeps_values: bool, attempt: Attempt) -> Failure | Uninteresting:
+        answer = self._once(case, best, keeps_values, attempt)
+        is_repeated = self.signature.phase == "run" and self.signature.kind not in (FailureKind.HANG, FailureKind.TEST)
+        if (
+            isinstance(answer, Failure)
+            and is_repeated
+            and not self.recurs(Finding(case, answer), replace(attempt, fresh=True))
+        ):
+            return Uninteresting("it does not fail a second time")
+        return answer
+
+    def _flaky(self, case: Case, best: Failure, keeps_values: bool, attempt: Attempt) -> Failure | Uninteresting:
+        attempt = replace(attempt, fresh=True)
+        first: Failure | None = None
+
+        def fails() -> bool:
+            nonlocal first
+            if first:
+                return self.recurs(Finding(case, first), attempt)
+            answer = self._once(case, best, keeps_values, attempt)
+            first = answer if isinstance(answer, Failure) else None
+            return first is not None
+
+        return first if self.rate.is_kept_by(fails) and first else Uninteresting("it fails too seldom")
+
+    def _once(self, case: Case, best: Failure, keeps_values: bool, attempt: Attempt) -> Failure | Uninteresting:
+        verdict = self.oracle.judge(case, attempt, self.signature)
+        self.check_setup(after_failure=not isinstance(verdict, Passed))
+        if isinstance(verdict, Inconclusive):
+            if verdict.is_transient:
+                raise NoAnswer(verdict.why)
+            return Uninteresting(verdict.why)
+        if isinstance(verdict, Passed):
+            return Uninteresting(verdict.excuse or "it passes")
+        if not self.signature.covers(verdict.signature):
+            self._note_other_failure(Finding(case, verdict))
+            return Uninteresting(f"it fails in another way: {verdict.signature}")
+        if best.opinion is Opinion.AGREES and verdict.opinion in (Opinion.SIDES_WITH_TARGET, Opinion.DIFFERS):
+            return Uninteresting("the references no longer agree")
+        # An edit that shrinks the error this far makes it look like rounding. A cut only shows it at its source.
+        if best.is_plain_to_see and not verdict.is_plain_to_see and not keeps_values:
+            return Uninteresting("the error has become too small to see")
+        if gained := verdict.undefined_behaviour - best.undefined_behaviour:
+            return Uninteresting(f"it has acquired {min(gained)}")
+        return verdict
+
+    def _note_other_failure(self, found: Finding[Failure]) -> None:
+        failure = found.failure
+        if failure.kind is not FailureKind.HANG and failure.opinion is not Opinion.SIDES_WITH_TARGET:
+            known = self.other_failures.setdefault(name := f"{failure.kind}: {failure.signature}", found)
+            if known is not found and order(found.case) < order(known.case):
+                self.other_failures[name] = found
+
+    def check_setup(self, after_failure: bool) -> None:
+        """Repeats the control if that is due. Raises `SetupBroke`."""
+        if self.control:
+            self.control.repeat_if_due(after_failure)
+
+    def _require_an_answer_for(self, best: Finding[Failure], attempt: Attempt) -> None:
+        """Ends the search if the target cannot judge even the case that it has judged before."""
+        try:
+            self.recurs(best, replace(attempt, fresh=True, is_control=True))
+        except NoAnswer as error:
+            raise SetupBroke(str(error), time.monotonic()) from None
+
+    def recurs(self, known: Finding[Failure], attempt: Attempt) -> bool:
+        """Runs only the target, once, and says whether a known failure shows again. Raises `NoAnswer`."""
+        failure, target = known.failure, self.oracle.target
+        outcome = target.execute(known.case, replace(attempt, compile_only=failure.signature.phase == "compile"))
+        if isinstance(outcome, ToolFailure):
+            return self.signature.covers(signature_of(outcome, self.oracle.match))
+        if isinstance(outcome, Inconclusive) and outcome.is_transient:
+            raise NoAnswer(outcome.why)
+        if not isinstance(outcome, Ran):
+            return False
+        target.reset()
+        again = [Comparison(c.expected, actual, c.allowed) for c, actual in zip(failure.comparisons, outcome.results)]
+        return any(c.is_plain_to_see if failure.is_plain_to_see else c.is_wrong for c in again)
+
+    @property
+    def _needs_no_repeats(self) -> bool:
+        """A hang takes too long to repeat, and a compiler's own error message is not flaky."""
+        is_compilers_own = self.signature.kind is FailureKind.COMPILE_ERROR and not self.oracle.target.is_command
+        return is_compilers_own or self.signature.kind is FailureKind.HANG
+
+    def measure_rate(self, found: Finding[Failure], source: Path | None) -> None:
+        """Repeats the first failure, to learn how often it shows. Raises `CannotJudge` if it never does again."""
+        if self._needs_no_repeats:
+            return
+        attempt = Attempt(self.original_timeout, source=source, fresh=self.signature.phase == "compile")
+        self.rate = flakiness.measure(lambda: self.recurs(found, attempt), self.rate, _REPEAT_SECONDS)
+        if self.rate.failures == 1 and self.rate.is_flaky:
+            raise CannotJudge(f"it failed once, and not again in {self.rate.runs - 1} runs")
+
+    def shows_in(self, reprint: Finding[Failure]) -> bool:
+        """Says whether another text of the same computation fails too. Only the target need be asked."""
+        attempt = Attempt(self.original_timeout, fresh=not self._needs_no_repeats)
+        return bool(self.rate.first_showing(lambda: self.recurs(reprint, attempt)))

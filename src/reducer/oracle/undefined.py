@@ -1,0 +1,96 @@
+"""Finds, in the recorded values, behaviour that the spec leaves open and other things not to reduce into."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from reducer.ir.case import Case
+from reducer.ir.data import wide
+from reducer.ir.graph import Module, Op
+from reducer.ir.types import Array
+from reducer.languages.op_model import UndefinedBehaviour
+from reducer.oracle.recording import Recorder, Values
+from reducer.runtime.attempt import Attempt
+
+
+@dataclass(frozen=True)
+class Found:
+    """Undefined behaviour in a top-level op. What happens inside a loop or a branch is charged to the whole op."""
+
+    op: Op
+    behaviour: UndefinedBehaviour
+    #: The name of the op that got an index out of range, if that is what happened.
+    out_of_range_op: str | None = None
+
+
+def find(case: Case, recorder: Recorder, attempt: Attempt) -> list[Found]:
+    """Asks each op's model about the reference's recorded values."""
+    values = recorder.values(case, attempt)
+    found: list[Found] = []
+    for op in case.module.body.ops:
+        found += _of_op(case.module, op, values)
+        if case.module.model(op).is_control_flow:
+            iterations = recorder.iterations(case, op, attempt)
+            inner = {
+                item.behaviour.what: item for step in iterations for item in _inside(case, op, step, recorder, attempt)
+            }
+            for item in inner.values():
+                everything = tuple(range(len(op.results))) if item.behaviour.open_results else ()
+                found.append(
+                    replace(item, op=op, behaviour=replace(item.behaviour, open_results=everything, mask=None))
+                )
+    return found
+
+
+def _inside(case: Case, outer: Op, values: Values, recorder: Recorder, attempt: Attempt) -> Iterator[Found]:
+    for op in (op for region in outer.regions for op in region.ops):
+        yield from _of_op(case.module, op, values)
+        # Of a nested loop, only the first iteration.
+        if (first := next(recorder.step(case, op, values, attempt), None)) is not None:
+            yield from _inside(case, op, first, recorder, attempt)
+
+
+def _of_op(module: Module, op: Op, values: Values) -> Iterator[Found]:
+    model = module.model(op)
+    if any(value.id not in values for value in op.operands if value.id >= 0):
+        return
+    for operand, low, high in model.index_ranges(op):
+        indices = wide(values[operand.id].array)
+        if ((indices < low) | (indices > high)).any():
+            open_results = (0,) if model.strict_indices else ()
+            behaviour = UndefinedBehaviour(
+                f"an index out of range in {op.name}", open_results, may_crash=model.strict_indices
+            )
+            yield Found(op, behaviour, op.name)
+    if all(value.id in values for value in op.results if value.type.is_tensor):
+        operands, results = ([values[v.id].array for v in side if v.id in values] for side in (op.operands, op.results))
+        yield from (Found(op, behaviour) for behaviour in model.undefined_behaviour(op, operands, results))
+        if not op.is_constant and any(map(_has_nan, results)):
+            yield Found(op, UndefinedBehaviour("NaN in the reference's own values", ()))
+
+
+def _has_nan(array: Array) -> bool:
+    return array.dtype.kind not in "iub" and bool((array != array).any())
+
+
+def open_elements(case: Case, found: list[Found]) -> dict[int, tuple[Array, str]]:
+    """By the position of a result: which of its elements the spec leaves open, and why.
+
+    Only for an op's own results is that known by element. Anything computed from them is open as a whole.
+    """
+    everything = np.array(True)
+    open_values: dict[int, tuple[Array, str]] = {}
+    undefined_behaviour: dict[int, list[UndefinedBehaviour]] = {}
+    for item in found:
+        undefined_behaviour.setdefault(item.op.id, []).append(item.behaviour)
+    for op in case.module.body.ops:
+        if causes := [open_values[value.id][1] for value in op.operands_and_captures if value.id in open_values]:
+            open_values |= {value.id: (everything, causes[0]) for value in op.results}
+            continue
+        for behaviour in undefined_behaviour.get(op.id, ()):
+            for value in (op.results[index] for index in behaviour.open_results):
+                mask = everything if behaviour.mask is None else behaviour.mask
+                before = open_values.get(value.id, (~everything, ""))[0]
+                open_values[value.id] = (mask | before, behaviour.what)
+    return {position: open_values[v.id] for position, v in enumerate(case.module.body.returns) if v.id in open_values}

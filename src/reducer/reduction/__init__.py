@@ -1,0 +1,1 @@
+"""The search: the driver, the gate, the total order, and the passes that serve every language."""

@@ -1,0 +1,130 @@
+"""Runs the passes to their common fixed point."""
+
+import logging
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Generic, NamedTuple
+
+from reducer.ir.case import Case
+from reducer.reduction.gate import Gate
+from reducer.reduction.interestingness import F, Finding, Interestingness, Uninteresting
+from reducer.reduction.order import order, size
+from reducer.reduction.passes.base import Edit, Pass, PassContext
+from reducer.reduction.race import in_order
+from reducer.runtime.attempt import Cancellation, Cancelled
+from reducer.strictness import survivable
+
+_log = logging.getLogger(__name__)
+
+
+class _Try(NamedTuple):
+    """One edit in the stream."""
+
+    #: Of its pass among the passes.
+    position: int
+    edit: Edit
+    #: Its place in the stream.
+    number: int
+
+
+@dataclass
+class _Tried(Generic[F]):
+    """What came of one edit."""
+
+    gain: Finding[F] | None = None
+    rejected: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Search(Generic[F]):
+    """One run of the passes, from a finding to a smallest one."""
+
+    best: Finding[F]
+    test: Interestingness[F]
+    passes: Sequence[Pass]
+    jobs: int = 1
+    deadline: float | None = None
+    keep_signature: bool = False
+    on_pass: Callable[[str], None] = lambda name: None
+    on_gain: Callable[[str, Finding[F]], None] = lambda name, finding: None
+
+    def run(self) -> Finding[F]:
+        """Gives the smallest finding. Raises `OutOfTime` at the deadline, when `best` holds the result so far."""
+        with ThreadPoolExecutor(2 * self.jobs, "try") as executor:
+            while self._round(executor):
+                pass
+        return self.best
+
+    def _round(self, executor: ThreadPoolExecutor) -> bool:
+        """Tries each edit once, and says whether any gained.
+
+        The passes' edits form one stream, so that workers never wait for a pass to end.
+        """
+        tried: set[tuple[int, Hashable]] = set()
+        start, gained = 0, False
+        while True:
+            best, gate = self.best, Gate(self.best.case, self.test.rejected, self.keep_signature)
+            stream = self._edits(self.test.context(best), start, tried)
+            attempt = partial(self._attempt, best, gate)
+            for item, result in in_order(stream, attempt, _has_gained, executor, self.jobs, self.deadline):
+                current = self.passes[item.position]
+                self.on_pass(current.name)
+                # Only what comes before the winner is remembered, which makes the search the same at any -j.
+                for digest in result.rejected:
+                    self.test.remember(digest)
+                if result.gain is None:
+                    tried.add((item.position, item.edit.key))
+                    continue
+                self.test.rejected.add(best.case.digest)
+                self.best, gained = result.gain, True
+                self.on_gain(current.name, self.best)
+                # Once ops are gone, the earlier and bolder passes may get further.
+                has_fewer_ops = order(self.best.case).ops < gate.order.ops
+                start = 0 if has_fewer_ops and not current.runs_to_its_end else item.position
+            if self.best is best:
+                return gained
+
+    def _edits(self, context: PassContext, start: int, tried: set[tuple[int, Hashable]]) -> Iterator[_Try]:
+        offered = set(tried)
+        for position in range(start, len(self.passes)):
+            with survivable(f"the pass {self.passes[position].name}"):
+                for edit in self.passes[position].edits(context):
+                    if (position, edit.key) not in offered:
+                        offered.add((position, edit.key))
+                        yield _Try(position, edit, len(offered))
+
+    def _attempt(self, best: Finding[F], gate: Gate, item: _Try, cancellation: Cancellation) -> _Tried[F]:
+        result: _Tried[F] = _Tried()
+        name = self.passes[item.position].name
+        try:
+            for candidate in _admitted(name, item.edit, gate):
+                if candidate.digest in result.rejected or not gate.claim(candidate, item.number):
+                    continue
+                cancellation.check()
+                answer = self.test.test(candidate, best, item.edit.keeps_values, cancellation)
+                if _log.isEnabledFor(logging.DEBUG):
+                    verdict = (
+                        "interesting"
+                        if isinstance(answer, Finding)
+                        else f"{type(answer).__name__.lower()}: {answer.why}"
+                    )
+                    _log.debug("try %s (%s): %s", name, size(candidate), verdict)
+                if isinstance(answer, Finding):
+                    result.gain = answer
+                    break
+                if isinstance(answer, Uninteresting):
+                    result.rejected.append(candidate.digest)
+        except Cancelled:
+            _log.debug("try %s: overtaken", name)
+        return result
+
+
+def _has_gained(result: _Tried[F]) -> bool:
+    return result.gain is not None
+
+
+def _admitted(name: str, edit: Edit, gate: Gate) -> Iterator[Case]:
+    with survivable(f"an edit of the pass {name}"):
+        yield from filter(None, map(gate.admit, edit.candidates()))

@@ -1,0 +1,160 @@
+"""Cuts ops out of the entry function. What they gave to the others comes in as recorded data."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+
+from reducer.ir.case import Case
+from reducer.ir.graph import Op, Value
+from reducer.ir.limits import PROBED_VALUES
+from reducer.reduction.order import static_values
+from reducer.reduction.passes.base import Edit, PassContext, chunks
+
+#: Up to this many ops, a second way to cut each one is worth a compile.
+_FEW_OPS = 8
+#: Larger values come in as arguments even if they were constant, to keep the text short.
+_FOLDED_ELEMENTS = 1024
+
+
+def ops(context: PassContext) -> Iterator[Edit]:
+    """Cut out halves of the ops, then quarters, down to single ops."""
+    everything = _computing(context)
+    ids = frozenset(op.id for op in everything)
+    for chunk in chunks(everything, lambda op: op.id):
+        removed = frozenset(op.id for op in chunk)
+        yield Edit(removed, partial(extract_subgraph, context, ids - removed), keeps_values=True)
+
+
+def suspects(context: PassContext) -> Iterator[Edit]:
+    """Keep only the op that the diagnostics or the first wrong value point at, or its neighbourhood."""
+    count = len(_computing(context))
+    # Of a large model a probe sees only every so many values, and the fault may lie anywhere in the gap.
+    gap = count // PROBED_VALUES if context.compares else 0
+    reaches = ((gap + 1, 0), (gap + 40, 3)) if gap else ((0, 0), (1, 0), (2, 2), (6, 3))
+    for upstream, downstream in reaches if count > 2 else ():
+        for suspect in context.suspects()[: 2 if upstream else 6]:
+            kept = _neighbourhood(context, suspect, upstream, downstream)
+            if 2 * len(kept) <= count:
+                yield Edit(kept, partial(extract_subgraph, context, kept), keeps_values=True)
+
+
+def backward_slice(context: PassContext) -> Iterator[Edit]:
+    """Keep only what leads to one op; then cut out an op together with one that feeds it."""
+    everything = _computing(context)
+    if len(everything) > 2 * _FEW_OPS:
+        return
+    ids = frozenset(op.id for op in everything)
+    for op in everything:
+        kept = _neighbourhood(context, op.id, upstream=len(everything), downstream=0)
+        yield Edit(kept, partial(extract_subgraph, context, kept), keeps_values=True)
+    for op in everything if len(everything) <= _FEW_OPS else ():
+        for feeder in sorted(_neighbourhood(context, op.id, upstream=1, downstream=0) - {op.id}):
+            yield Edit((feeder, op.id), partial(extract_subgraph, context, ids - {feeder, op.id}), keeps_values=True)
+
+
+def operands_to_args(context: PassContext) -> Iterator[Edit]:
+    """Cut out single ops again, with a constant where there was an argument, and the reverse."""
+    everything = _computing(context)
+    ids = frozenset(op.id for op in everything)
+    used = {value.id for op in everything for value in op.operands_and_captures}
+    for op in everything if len(everything) <= _FEW_OPS else ():
+        if any(result.id in used for result in op.results):
+            yield Edit(
+                (op.id, "argument"),
+                partial(extract_subgraph, context, ids - {op.id}, lambda value: False),
+                keeps_values=True,
+            )
+            yield Edit(
+                (op.id, "constant"),
+                partial(extract_subgraph, context, ids - {op.id}, lambda value: True),
+                keeps_values=True,
+            )
+
+
+def _computing(context: PassContext) -> list[Op]:
+    """The top-level ops, without those that come and go with their users."""
+    return [op for op in context.module.body.ops if not op.is_constant and not _is_scaffolding(op)]
+
+
+def _is_scaffolding(op: Op) -> bool:
+    return bool(op.results) and not any(value.type.is_tensor for value in op.results)
+
+
+def _neighbourhood(context: PassContext, centre: int, upstream: int, downstream: int) -> frozenset[int]:
+    everything, producers = _computing(context), context.module.producers
+    by_id, found = {op.id: op for op in everything}, {centre}
+    for _ in range(downstream):
+        found |= {
+            op.id
+            for op in everything
+            if any(v.id in producers and producers[v.id].id in found for v in op.operands_and_captures)
+        }
+    frontier = {centre}
+    for _ in range(upstream):
+        frontier = {
+            producers[v.id].id
+            for id in frontier & by_id.keys()
+            for v in by_id[id].operands_and_captures
+            if v.id in producers
+        }
+        found |= frontier
+    return frozenset(op.id for op in everything if op.id in found)
+
+
+def extract_subgraph(
+    context: PassContext, ids: Iterable[int], as_constant: Callable[[Value], bool] | None = None
+) -> Case | None:
+    """The case with only these top-level ops. By default, what was constant before stays so."""
+    body, wanted = context.module.body, set(ids)
+    kept: list[Op] = []
+    needed: dict[int, Value] = {}
+    for op in reversed(body.ops):
+        asked = [value for value in op.results if value.id in needed]
+        cannot_be_cut = op.is_constant or any(not _can_be_fed(context, value) for value in asked)
+        if op.id in wanted or (asked and cannot_be_cut):
+            kept.append(op)
+            needed.update({value.id: value for value in op.operands_and_captures})
+    kept.reverse()
+    defined = {value.id for op in kept for value in op.results}
+    incoming = [value for op in body.ops for value in op.results if value.id in needed and value.id not in defined]
+    seen_outside = {value.id for op in body.ops for value in op.operands_and_captures}
+    returns = [
+        value for value in body.returns if value.id in defined and context.module.producers[value.id].id in wanted
+    ]
+    for op in kept:
+        # Returning a value that is also used can change fusion, so only the ends of the graph are added.
+        if not any(value.id in needed for value in op.results):
+            ends = [value for value in op.results if value.type.is_tensor and value not in returns]
+            was_returned = any(value in returns for value in op.results)
+            seen = [value for value in ends if value.id in seen_outside]
+            returns += seen if seen or was_returned else ends[:1]
+    if not returns:
+        return None
+    is_constant = as_constant or _was_constant(context)
+    fresh = context.module.fresh_ids()
+    data = {value: context.value(value) for value in incoming}
+    folded = [
+        context.module.language.build.constant(next(fresh), value, data.pop(value))
+        for value in incoming
+        if is_constant(value)
+    ]
+    module = context.module.with_body(replace(body, ops=(*folded, *kept), returns=tuple(returns)))
+    return context.case.edited(module, data)
+
+
+def _can_be_fed(context: PassContext, value: Value) -> bool:
+    return value.type.is_tensor and (not context.runs or context.real_value(value) is not None)
+
+
+def _was_constant(context: PassContext) -> Callable[[Value], bool]:
+    constant: set[int] = set()
+    for op in context.module.body.ops:
+        if all(value.id in constant for value in op.operands_and_captures):
+            constant.update(value.id for value in op.results)
+    constant |= static_values(context.module)
+
+    def decide(value: Value) -> bool:
+        data = context.real_value(value) if value.id in constant else None
+        return data is not None and (data.array.size <= _FOLDED_ELEMENTS or data.is_splat)
+
+    return decide

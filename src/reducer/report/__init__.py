@@ -1,1 +1,0 @@
-"""What the user gets: the bundle, its script, the issue text and the explanation."""

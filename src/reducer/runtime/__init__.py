@@ -1,0 +1,1 @@
+"""Scratch folders, processes, warm workers and cancellation."""

@@ -1,0 +1,44 @@
+"""What comes of one compile and run."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from reducer.ir.data import Data
+
+Phase = Literal["compile", "run"]
+
+
+@dataclass(frozen=True)
+class Ran:
+    """It compiled and ran, and gave these results."""
+
+    results: tuple[Data, ...]
+
+
+@dataclass(frozen=True)
+class Compiled:
+    """It compiled, and was not run."""
+
+
+@dataclass(frozen=True)
+class ToolFailure:
+    """The tool reported an error, died or did not end; or the user's test says that the case fails."""
+
+    phase: Phase
+    how: Literal["error", "crash", "hang", "test"]
+    diagnostics: str = ""
+    signal: int = 0
+
+
+@dataclass(frozen=True)
+class Inconclusive:
+    """Something other than the target got in the way. It is never evidence."""
+
+    why: str
+    #: Whether the cause may pass, as a lack of memory does. Such an answer is retried, and never remembered.
+    is_transient: bool = False
+    #: Whether a reference ran past its time limit.
+    timed_out: bool = False
+
+
+Outcome = Ran | Compiled | ToolFailure | Inconclusive

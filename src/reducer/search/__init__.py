@@ -1,1 +1,0 @@
-"""The one driver: the order of passes, parallel tries, and the gate that every candidate goes through."""

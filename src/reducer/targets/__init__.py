@@ -1,0 +1,1 @@
+"""Targets and references. Each compiles and runs in another process; `registry` names them."""

@@ -1,0 +1,167 @@
+"""The user's own commands: `--runner` in the place of a compiler, `--test` in the place of the whole oracle."""
+
+import os
+import shlex
+import shutil
+import signal
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from reducer.errors import BadInput
+from reducer.failure_kind import FailureKind
+from reducer.ir import npz
+from reducer.ir.case import Case
+from reducer.ir.data import storable
+from reducer.runtime import machine, process
+from reducer.runtime.attempt import Attempt
+from reducer.runtime.outcome import Compiled, Inconclusive, Outcome, Phase, Ran, ToolFailure
+from reducer.runtime.workspace import Workspace
+from reducer.targets.base import Description, Settings, Target
+from reducer.targets.reproducer import Reproducer, exports, path_with
+
+_COULD_NOT_JUDGE = (125, 255)
+_SHELL_SYNTAX = ("|", "||", "&&", ";", "!", ">", "<", "2>&1")
+
+
+class _Command(Target):
+    """A command of the user's, run in a private folder."""
+
+    is_command = True
+    caches_compiles = False
+
+    def __init__(self, settings: Settings, workspace: Workspace, command: str) -> None:
+        super().__init__(settings, workspace)
+        try:
+            words = shlex.split(command)
+        except ValueError as error:
+            raise BadInput(f"cannot read the command {command}: {error}") from None
+        if not words:
+            raise BadInput("the command is empty")
+        # It runs in a folder of its own, where the user's relative paths would mean nothing.
+        self.words = [os.path.abspath(word) if self._is_users_path(word) else word for word in words]
+        if any(word in _SHELL_SYNTAX for word in words) or "=" in words[0]:
+            self.words = ["sh", "-c", f'{command} "$@"', "sh"]
+        elif shutil.which(self.words[0]) is None:
+            cause = "is not executable" if os.path.exists(self.words[0]) else "was not found"
+            raise BadInput(f"the command {words[0]} {cause}")
+
+    def _is_users_path(self, word: str) -> bool:
+        return os.path.isfile(word) or ("/" in word and os.path.exists(word))
+
+    def probe_once(self) -> Description:
+        return Description(location=shlex.join(self.words))
+
+    def script_environment(self) -> dict[str, str]:
+        # The command must find the programs that it found during the search.
+        return {"PATH": path_with(last=[Path(sys.executable)]), **machine.device_selection(self.settings.env)}
+
+    def _exports(self, case: Case) -> list[str]:
+        return exports({**self.settings.env, "REDUCE_REPRO_FLAGS": shlex.join(case.flags)})
+
+    def _write(self, case: Case, attempt: Attempt, path: Path) -> None:
+        if attempt.source:
+            shutil.copyfile(attempt.source, path)
+        else:
+            self.write(case.module, path)
+        npz.save(path.with_name("inputs.npz"), "arg", case.inputs)
+
+    def _run(self, arguments: list[Path], case: Case, attempt: Attempt, **env: str) -> process.Finished:
+        env["REDUCE_REPRO_FLAGS"] = shlex.join(case.flags)
+        if not attempt.is_control:
+            self.compiles += 1
+        with self.working():
+            command = [*self.words, *arguments]
+            return process.run(self.workspace, command, attempt, {**self.settings.env, **env}, arguments[0].parent)
+
+
+class Runner(_Command):
+    """The user's own compiler and device, called with a module, its inputs and a file for its results."""
+
+    def reproducer(self, case: Case, kind: FailureKind, phase: Phase) -> Reproducer:
+        has_compiled = '[ -e "$work/compiled" ]'
+        before = [
+            *self._exports(case),
+            'export REDUCE_REPRO_COMPILED="$work/compiled"',
+            'cp repro.mlir "$work/module.mlir" && cp inputs.npz "$work" && here=$PWD && cd "$work" || exit 125',
+        ]
+        after = [
+            'cd "$here" || exit 125',
+            'case $status in 125 | 126 | 127 | 255) unknown "the runner could not judge it" ;; esac',
+        ]
+        if phase == "compile":
+            after.append(f"{has_compiled} && absent")
+        command = f'{shlex.join(self.words)} "$work/module.mlir" "$work/inputs.npz" "$work/outputs.npz"'
+        return Reproducer(
+            before, command, after, '"$work/outputs.npz"', is_in_phase=has_compiled if phase == "run" else None
+        )
+
+    def execute_once(self, case: Case, attempt: Attempt) -> Outcome:
+        with self.workspace.subfolder() as folder:
+            files = [folder / name for name in ("module.mlir", "inputs.npz", "outputs.npz")]
+            self._write(case, attempt, files[0])
+            done = self._run(files, case, attempt, REDUCE_REPRO_COMPILED=str(folder / "compiled"))
+            if done.status not in _COULD_NOT_JUDGE:
+                return self._outcome(done, case, attempt, folder)
+        why = f"the runner could not judge it (exit {done.status}): {done.output.strip()[-300:]}"
+        return Inconclusive(why, is_transient=True)
+
+    def _outcome(self, done: process.Finished, case: Case, attempt: Attempt, folder: Path) -> Outcome:
+        if done.status != 0:
+            status = 128 - done.status if done.status and 128 < done.status <= 128 + signal.NSIG else done.status
+            phase: Phase = "run" if (folder / "compiled").exists() else "compile"
+            return process.Finished(status, done.output.replace(f"{folder}/", "")).failure(phase)
+        if attempt.compile_only:
+            return Compiled()
+        try:
+            return Ran(npz.load_results(folder / "outputs.npz", [value.type for value in case.module.body.returns]))
+        except BadInput as error:
+            return Inconclusive(f"the runner exited with 0, but {error}")
+
+
+class Test(_Command):
+    """The user's own oracle. Exit status 0 means that the candidate still fails; with `inverted`, any other does."""
+
+    __test__ = False
+    gives_verdict = True
+
+    def __init__(self, settings: Settings, workspace: Workspace, command: str, file_name: str, inverted: bool) -> None:
+        self.file_name = file_name if file_name.endswith((".mlir", ".txt")) else f"{Path(file_name).stem}.mlir"
+        self.inverted = inverted
+        super().__init__(settings, workspace, command)
+        self.last_output = ""
+
+    def _is_users_path(self, word: str) -> bool:
+        # The module's own name means the candidate.
+        return word != self.file_name and super()._is_users_path(word)
+
+    def execute_once(self, case: Case, attempt: Attempt) -> Outcome:
+        with self.workspace.subfolder() as folder:
+            self._write(case, attempt, folder / self.file_name)
+            for index, data in enumerate(case.inputs):
+                np.save(folder / f"arg{index}.npy", storable(data.array))
+            done = self._run([folder / self.file_name], case, attempt)
+        self.last_output = f"exit status {done.status}\n{done.output}".rstrip()
+        if done.status is None or done.status < 0 or done.status in (125, 126, 127):
+            why = f"the test did not come to an answer: {self.last_output[:300]}"
+            return Inconclusive(why, is_transient=done.status is not None)
+        return ToolFailure("run", "test", done.output) if (done.status == 0) != self.inverted else Compiled()
+
+    def transcript(self) -> str:
+        return f"$ {shlex.join(self.words)} {self.file_name}\n{self.last_output[-2000:]}"
+
+    def reproducer(self, case: Case, kind: FailureKind, phase: Phase) -> Reproducer:
+        candidate = f'"$work"/{shlex.quote(self.file_name)}'
+        before = [
+            *self._exports(case),
+            f'cp repro.mlir {candidate} && cp inputs.npz "$work" || exit 125',
+            '[ -d inputs ] && cp inputs/*.npy "$work"',
+            'cd "$work" || exit 125',
+        ]
+        after = [
+            'case $status in 125 | 126 | 127) unknown "the test did not come to an answer" ;; esac',
+            f'[ "$status" {"-ne" if self.inverted else "-eq"} 0 ] && present',
+        ]
+        files = {f"inputs/arg{index}.npy": data for index, data in enumerate(case.inputs)}
+        return Reproducer(before, f"{shlex.join(self.words)} {candidate}", after, files=files)

@@ -1,0 +1,1 @@
+"""IREE: its tools, devices, values, reproducer and releases."""

@@ -1,0 +1,86 @@
+"""IREE's commands, for repro.sh and for the issue text."""
+
+import os
+import re
+import shlex
+
+from reducer.ir.case import Case
+from reducer.ir.data import Data, as_element
+from reducer.ir.types import Type
+from reducer.targets.base import Settings
+from reducer.targets.iree import devices, values
+from reducer.targets.iree.platforms import Platform
+from reducer.targets.reproducer import Reproducer, exports
+
+_CONTINUED = " \\\n  "
+
+
+def of_compile(flags: list[str], platform: Platform, settings: Settings) -> Reproducer:
+    """Spells the compile."""
+    before, spelled = [*exports(settings.env), "need iree-compile"], shlex.join(flags)
+    pasteable = "\n".join([*exports(settings.env), f"iree-compile repro.mlir {spelled} -o repro.vmfb"])
+    spellings = platform.chip_flags
+    if len(spellings) > 1 and (used := next((name for name in spellings if f"--{name}=" in spelled), None)):
+        before += [
+            "# Releases differ in what they call this flag.",
+            f"for chip_flag in {' '.join(spellings)}; do",
+            '  iree-compile --help-hidden | grep -q -e "--$chip_flag=" && break',
+            "done",
+        ]
+        spelled = spelled.replace(f"--{used}=", '--"$chip_flag"=')
+    command = f'iree-compile repro.mlir {spelled} -o "$work/repro.vmfb"'
+    return Reproducer(before, command, pasteable=pasteable, needs_attachment=False)
+
+
+def of_run(
+    compiling: Reproducer, case: Case, io_types: tuple[list[Type], list[Type]], device: str, settings: Settings
+) -> Reproducer:
+    """Spells the run that follows a compile."""
+    inputs, files = _inputs(case, io_types[0])
+    flags = shlex.join([*_portable_flags(settings), f"--function={case.module.entry.name}"])
+    outputs = [f'"$work/{i}{values.output_suffix(type.element)}"' for i, type in enumerate(io_types[1])]
+    before = [
+        *compiling.before,
+        "need iree-run-module",
+        f"step {compiling.command}",
+        '[ "$status" -eq 0 ] || unknown "it does not compile"',
+        "# REPRO_DEVICE chooses another device.",
+        f"device={shlex.quote(device)}",
+        "set --",
+    ]
+    for flag in settings.run_flags:
+        if path := devices.library_path(flag):
+            absolute = os.path.abspath(path)
+            before.append(f'[ -e {shlex.quote(absolute)} ] && set -- "$@" {shlex.quote(flag.replace(path, absolute))}')
+    in_script = f'iree-run-module --module="$work/repro.vmfb" --device="${{REPRO_DEVICE:-$device}}" "$@" {flags}'
+    in_issue = f"iree-run-module --module=repro.vmfb {shlex.quote(f'--device={device}')} {flags}"
+    return Reproducer(
+        before,
+        _CONTINUED.join([in_script, *inputs, *(f"--output=@{path}" for path in outputs)]),
+        results=" ".join(outputs),
+        python_beside="iree-compile",
+        pasteable=f"{compiling.pasteable}\n{_CONTINUED.join([in_issue, *inputs])}",
+        needs_attachment=bool(files),
+        files=files,
+    )
+
+
+def _portable_flags(settings: Settings) -> list[str]:
+    """The user's run flags, less the first device and the paths of libraries, which hold on this machine only."""
+    flags = [flag for flag in settings.run_flags if not devices.library_path(flag)]
+    choices = [flag for flag in flags if devices.device_chosen_by(flag)]
+    further_devices = [re.sub(r"://GPU-[\w-]+", "", flag) for flag in choices[1:]]
+    return [*further_devices, *(flag for flag in flags if flag not in choices)]
+
+
+def _inputs(case: Case, types: list[Type]) -> tuple[list[str], dict[str, Data]]:
+    """The quoted `--input` flags, and the files that they name."""
+    flags, files = [], {}
+    for index, (data, type) in enumerate(zip(case.inputs, types)):
+        data = as_element(data, type.element)
+        if (value := values.inline(data)) is None:
+            files[name := f"inputs/arg{index}.bin"] = values.packed(data)
+            flags.append(values.input_flag(data, name))
+        else:
+            flags.append(f"--input={value}")
+    return list(map(shlex.quote, flags)), files

@@ -1,0 +1,303 @@
+"""IREE, through its two command-line tools.
+
+Each run is a new iree-run-module, at about 10 ms. So what is judged here is what repro.sh shows, with the same
+fresh memory, and a fault on a device costs nothing but that run.
+"""
+
+import difflib
+import re
+import sys
+import threading
+import weakref
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+
+from cachetools import LRUCache
+
+from reducer.errors import BadInput
+from reducer.events import Notice
+from reducer.failure_kind import FailureKind
+from reducer.ir.case import Case
+from reducer.ir.data import Data, as_element
+from reducer.ir.graph import Module, Value
+from reducer.ir.printer import printed
+from reducer.ir.types import Form, Type, bit_width
+from reducer.runtime import machine, process
+from reducer.runtime.attempt import Attempt
+from reducer.runtime.environments import versions_of_all
+from reducer.runtime.outcome import Compiled, Inconclusive, Outcome, Phase, Ran, ToolFailure
+from reducer.runtime.workspace import Workspace
+from reducer.shapes.retyping import with_elements_mapped_if_valid
+from reducer.targets.base import Description, Settings, Target
+from reducer.targets.iree import devices, placement, reproducer, values
+from reducer.targets.iree.flags import flag_name, narrowing
+from reducer.targets.iree.platforms import PLATFORMS
+from reducer.targets.iree.toolchain import Toolchain
+from reducer.targets.releases import Release, rank_of
+from reducer.targets.reproducer import Reproducer, path_with
+
+_CACHED_BINARIES = 256
+_CACHED_BYTES = 1 << 30
+#: Its packages' names, before and since November 2024.
+_PACKAGES = (("iree-compiler", "iree-runtime"), ("iree-base-compiler", "iree-base-runtime"))
+#: What the tool says when it, or the machine, is at fault and not the compiled code.
+_NOT_THE_MODULE = re.compile(r"parsing function inputs|processing function outputs")
+_NO_DEVICE = re.compile(r"creating (device|driver)|no (default )?devices? (found|avail)")
+#: malloc refuses only absurd sizes. Below this many bytes of values, the compiled code has miscomputed one.
+_HOST_ALLOCATOR_FAILED = "allocator failed the request"
+_MODEST_BYTES = 1 << 30
+
+
+class _Binary:
+    """The place of one compiled module. Its file goes when the last user lets go of it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.lock = path, threading.Lock()
+        self.outcome: Outcome | None = None
+        weakref.finalize(self, path.unlink, missing_ok=True)
+
+    def cache_cost(self) -> int:
+        size = self.path.stat().st_size if isinstance(self.outcome, Compiled) else 0
+        return min(max(size, _CACHED_BYTES // _CACHED_BINARIES), _CACHED_BYTES // 2)
+
+
+class Iree(Target):
+    """One of IREE's targets."""
+
+    project = "IREE"
+    #: Set by `probe`.
+    placement: placement.Placement
+
+    def __init__(self, settings: Settings, workspace: Workspace, is_reference: bool = False) -> None:
+        super().__init__(settings, workspace, is_reference)
+        self.platform = PLATFORMS[settings.name]
+        if settings.chip and not self.platform.chip_flags:
+            raise BadInput(f"the target {self.name} takes no --chip")
+        self.toolchain = Toolchain(settings.toolchain, workspace, settings.env)
+        self._binaries: LRUCache[str, _Binary] = LRUCache(_CACHED_BYTES, _Binary.cache_cost)
+        self._lock = threading.Lock()
+        self._device_turn: AbstractContextManager[object] = (
+            workspace.warm.shared(("device", self.name), threading.Lock) if self.accelerator else nullcontext()
+        )
+
+    @classmethod
+    def accelerator_of(cls, name: str) -> str | None:
+        return name if PLATFORMS[name].is_gpu else None
+
+    @classmethod
+    def estimated_seconds(cls, module: Module) -> float:
+        return 1
+
+    @classmethod
+    def device_run_flags(cls, run_flags: Sequence[str]) -> tuple[str, ...]:
+        return devices.driver_flags(run_flags)
+
+    @classmethod
+    def releases(cls, name: str, workspace: Workspace) -> list[Release]:
+        # Only the native tools are used, so the packages' dependencies are not installed.
+        return [
+            Release(rank_of(version), version, ("--no-deps", *(f"{package}=={version}" for package in packages)))
+            for packages in _PACKAGES
+            for version in versions_of_all(packages, workspace)
+        ]
+
+    def probe_once(self) -> Description:
+        self.placement = found = placement.place(self.platform, self.settings, self.toolchain)
+        notices = list(found.notices)
+        if rival := self.toolchain.rival_on_path():
+            notices.insert(
+                0, Notice(f"PATH holds another iree-compile, {rival}; --toolchain chooses that one", is_local=True)
+            )
+        device = None if found.why_it_cannot_run else found.label
+        versions = {"iree": self.toolchain.version()}
+        return Description(versions, found.chip, device, str(self.toolchain.compiler), found.why_it_cannot_run, notices)
+
+    def probe_hardware(self) -> dict[str, str]:
+        chip = self.probe().chip
+        if gpu := self.placement.gpu:
+            drivers = filter(None, (gpu.driver_version, machine.kernel_driver(self.name)))
+            return {"accelerator": gpu.name, "driver": ", ".join(drivers) or "unknown"}
+        if chip != "host":
+            return {}
+        match = re.search(
+            r'cpu = "(.+?)"', placement.compile_trivial(self.platform, self.toolchain, chip, "stream").output
+        )
+        return {"host": match[1]} if match else {}
+
+    def probe_interchangeable_devices(self) -> list[str]:
+        self.probe()
+        return [str(device.number) for device in self.placement.interchangeable]
+
+    def wrong_chip(self, flags: tuple[str, ...]) -> str | None:
+        by_flag = [flag.partition("=")[2] for flag in flags if flag_name(flag) in self.platform.chip_flags]
+        chip, gpu = by_flag[-1] if by_flag else self.settings.chip, self.placement.gpu
+        return (
+            f"the chip {chip} is not the card's: {gpu.name} is {gpu.chip}"
+            if chip and gpu and gpu.rejects(chip)
+            else None
+        )
+
+    def reference_flags(self, case: Case) -> tuple[str, ...]:
+        return ("--iree-input-demote-f64-to-f32=false",)
+
+    def narrowing(self, flags: tuple[str, ...]) -> Mapping[str, str]:
+        return narrowing(flags)
+
+    def _has_stale_signature(self, case: Case) -> bool:
+        """In a torch module IREE changes the element types inside, and then checks callers against the old ones."""
+        body, replaced = case.module.body, narrowing(case.flags)
+        return any(v.type.form is not Form.TENSOR and v.type.element in replaced for v in body.arguments + body.returns)
+
+    def runnable(self, case: Case) -> Case:
+        return with_elements_mapped_if_valid(case, narrowing(case.flags)) if self._has_stale_signature(case) else case
+
+    def compile_flags(self, flags: tuple[str, ...]) -> list[str]:
+        """Gives our flags, except where the user's say the same thing, and then the user's."""
+        given = set(map(flag_name, flags))
+        ours = []
+        if not given & {"iree-hal-target-backends", "iree-hal-target-device"}:
+            ours.append(f"--iree-hal-target-backends={self.platform.backend}")
+        if self.placement.chip_flag and not given.intersection(self.platform.chip_flags):
+            ours.append(self.placement.chip_flag)
+        if self.name == "metal" and sys.platform != "darwin" and "iree-metal-compile-to-metallib" not in given:
+            ours.append("--iree-metal-compile-to-metallib=false")
+        return [*ours, *flags]
+
+    def execute_once(self, case: Case, attempt: Attempt) -> Outcome:
+        can_run = not self.probe().why_it_cannot_run
+        if self.is_reference:
+            case = replace(case, module=case.module.language.unpartitioned(case.module))
+        key = _key(case, attempt.source)
+        with self._lock:
+            binary = self._binaries.setdefault(key, _Binary(self.workspace.path(".vmfb")))
+        with binary.lock:
+            outcome = binary.outcome
+            if outcome is None or (attempt.fresh and (attempt.compile_only or not isinstance(outcome, Compiled))):
+                binary.outcome = None
+                outcome = self._compile(case, attempt, binary.path)
+                binary.outcome = None if isinstance(outcome, Inconclusive) else outcome
+                with self._lock:
+                    # Again, now that its size is known.
+                    self._binaries[key] = binary
+            if isinstance(outcome, Compiled) and can_run and not attempt.compile_only:
+                return self._run(case, attempt, binary.path)
+            return outcome
+
+    def _compile(self, case: Case, attempt: Attempt, output: Path, *extra: str) -> Outcome:
+        with self.workspace.subfolder() as folder:
+            if attempt.source is None:
+                self.write(case.module, folder / "repro.mlir")
+            source = attempt.source or folder / "repro.mlir"
+            command = [self.toolchain.compiler, source, *self.compile_flags(case.flags), *extra, "-o", output]
+            attempt.cancellation.check()
+            if not extra and not attempt.is_control:
+                self.compiles += 1
+            with self.working():
+                done = process.run(self.workspace, command, attempt, self.settings.env, Path.cwd())
+            done = replace(done, output=done.output.replace(f"{folder}/", ""))
+        if match := re.search(r"Unknown command line argument '([^'=]*)", done.output):
+            near = difflib.get_close_matches(match[1].lstrip("-"), sorted(self.toolchain.flag_names()), 1)
+            hint = f"; did you mean --{near[0]}?" if near else ""
+            raise BadInput(f"iree-compile {self.toolchain.version()} has no flag {match[1]}{hint}")
+        return Compiled() if done.status == 0 else done.failure("compile")
+
+    def check_that_it_parses(self, case: Case, attempt: Attempt, failure: ToolFailure) -> None:
+        # The shortest pipeline that it will run, which leaves little but the parser to fail.
+        parsed = self._compile(case, attempt, self.workspace.path(), "--compile-from=input", "--compile-to=abi")
+        if isinstance(parsed, ToolFailure) and parsed.how == "error" and _first_line(parsed) == _first_line(failure):
+            raise BadInput(f"iree-compile {self.toolchain.version()} cannot parse this module: {_first_line(parsed)}")
+
+    def translate(self, text: str) -> str | None:
+        if self.settings.toolchain is None or (tool := self.toolchain.find("iree-opt")) is None:
+            return None
+        with self.workspace.subfolder() as folder:
+            (folder / "theirs").write_text(text, "utf-8")
+            command = [tool, "theirs", "--mlir-print-op-generic", "-o", "ours"]
+            done = process.run(self.workspace, command, Attempt(600), self.settings.env, folder)
+            return (folder / "ours").read_text("utf-8") if done.status == 0 else None
+
+    def io_types(self, case: Case, binary: Path | None = None) -> tuple[list[Type], list[Type]]:
+        """Gives the types of the arguments and of the results, as the compiled module has them."""
+        with self._lock:
+            cached = self._binaries.get(_key(case))
+        if binary is None and cached and isinstance(cached.outcome, Compiled):
+            binary = cached.path
+        declared = (binary and values.compiled_elements(binary, case.module.entry.name)) or ([], [])
+        replaced, body = narrowing(case.flags), case.module.body
+        return _retyped(body.arguments, declared[0], replaced), _retyped(body.returns, declared[1], replaced)
+
+    def _run(self, case: Case, attempt: Attempt, binary: Path) -> Outcome:
+        body, entry = case.module.body, case.module.entry.name
+        if not all(value.type.is_tensor for value in body.arguments + body.returns):
+            return Inconclusive("only a function of tensors can be run")
+        if self._has_stale_signature(case):
+            return Inconclusive(
+                "IREE cannot call a torch function on f64; try --flag=--iree-input-demote-f64-to-f32=false"
+            )
+        arguments, results = self.io_types(case, binary)
+        inputs = [as_element(data, type.element) for data, type in zip(case.inputs, arguments)]
+        stored = [values.packed(data) for data in inputs]
+        run_flags = [f"--function={entry}", *self.settings.run_flags]
+        if not any(flag.startswith("--device=") for flag in run_flags):
+            run_flags.insert(0, f"--device={self.placement.device}")
+        with self.workspace.subfolder() as folder:
+            outputs = [folder / f"{i}{values.output_suffix(type.element)}" for i, type in enumerate(results)]
+            # A model can have more arguments than a command line has room for.
+            lines = [values.input_flag(data, self.workspace.file_of(raw)) for data, raw in zip(inputs, stored)]
+            lines += (f"--output=@{path}" for path in outputs)
+            (folder / "flags").write_text("".join(f"{line}\n" for line in lines), "utf-8")
+            command = [self.toolchain.runner, f"--module={binary}", *run_flags, f"--flagfile={folder}/flags"]
+            with self._device_turn, self.working():
+                done = process.run(self.workspace, command, attempt, self.settings.env, Path.cwd())
+            if done.status == 0:
+                return Ran(tuple(Data(values.read_output(path, type)) for path, type in zip(outputs, results)))
+        return _run_failure(replace(done, output=done.output.replace(f"EXEC @{entry}\n", "")), case.module)
+
+    def reproducer(self, case: Case, kind: FailureKind, phase: Phase) -> Reproducer:
+        self.probe()
+        compiling = reproducer.of_compile(self.compile_flags(case.flags), self.platform, self.settings)
+        if phase == "compile":
+            return compiling
+        return reproducer.of_run(compiling, case, self.io_types(case), self.placement.portable_device, self.settings)
+
+    def script_environment(self) -> dict[str, str]:
+        self.probe()
+        tools = filter(None, (self.toolchain.compiler, self.toolchain.runner, Path(sys.executable)))
+        device = self.placement.device if self.accelerator else ""
+        return {"PATH": path_with(tools), "REPRO_DEVICE": device, **machine.device_selection(self.settings.env)}
+
+
+def _key(case: Case, source: Path | None = None) -> str:
+    return f"{source or printed(case.module).digest} {case.flags}"
+
+
+def _retyped(signature: Sequence[Value], declared: list[str], replaced: Mapping[str, str]) -> list[Type]:
+    if len(declared) != len(signature):
+        declared = [replaced.get(value.type.element, value.type.element) for value in signature]
+    return [
+        value.type._replace(element=element) if bit_width(element) != bit_width(value.type.element) else value.type
+        for value, element in zip(signature, declared)
+    ]
+
+
+def _run_failure(done: process.Finished, module: Module) -> Outcome:
+    if match := re.search(r"flag '([^']*)' not recognized", done.output):
+        raise BadInput(f"iree-run-module has no flag --{match[1]}")
+    outcome = done.failure("run")
+    if isinstance(outcome, ToolFailure) and outcome.how == "error":
+        why = f"iree-run-module could not run it: {done.output.strip()[:300]}"
+        if _NO_DEVICE.search(done.output) or (_HOST_ALLOCATOR_FAILED in done.output and _is_huge(module)):
+            return Inconclusive(why, is_transient=True)
+        if _NOT_THE_MODULE.search(done.output):
+            return Inconclusive(why)
+    return outcome
+
+
+def _is_huge(module: Module) -> bool:
+    return sum(v.type.size * v.type.dtype.itemsize for v in module.values() if v.type.is_tensor) > _MODEST_BYTES
+
+
+def _first_line(failure: ToolFailure) -> str:
+    return next(iter(failure.diagnostics.strip().splitlines()), "no message")

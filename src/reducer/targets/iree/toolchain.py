@@ -1,0 +1,71 @@
+"""Finds IREE's tools, and learns from them which flags this release takes and which devices are here."""
+
+import importlib.util
+import os
+import re
+import shutil
+import sys
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+
+from reducer.errors import BadInput
+from reducer.runtime import process
+from reducer.runtime.attempt import Attempt
+from reducer.runtime.workspace import Workspace
+from reducer.targets.iree.devices import Device, parse_dump
+
+#: Where a tool lies in a virtual environment, an install folder and a build folder. The native executable comes
+#: first: the launcher in a virtual environment's bin/ is slow, and turns death by signal into an exit status.
+_IN_WHEELS = ("compiler/_mlir_libs", "_runtime_libs", "runtime")
+_IN_FOLDERS = ("tools", "bin", ".")
+
+
+class Toolchain:
+    """One installation of IREE's tools. Each question is put to a tool once."""
+
+    def __init__(self, folder: Path | None, workspace: Workspace, env: Mapping[str, str]) -> None:
+        if folder and not folder.is_dir():
+            raise BadInput(f"the toolchain {folder} is not a folder")
+        self.folder, self.workspace, self.env = folder and folder.absolute(), workspace, env
+        if (compiler := self.find("iree-compile")) is None:
+            raise BadInput(f"the toolchain {folder or sys.prefix} has no iree-compile in bin/, tools/ or its packages")
+        self.compiler = compiler
+        self.runner = self.find("iree-run-module")
+        self.ask = cache(self._ask)
+
+    def find(self, tool: str) -> Path | None:
+        """Finds a tool's native executable."""
+        if self.folder:
+            packages = sorted(self.folder.glob("lib*/python*/site-packages/iree"))
+        else:
+            spec = importlib.util.find_spec("iree")
+            packages = list(map(Path, spec.submodule_search_locations or ())) if spec else []
+        places = [package / part for package in packages for part in _IN_WHEELS]
+        places += [(self.folder or Path(sys.prefix)) / part for part in _IN_FOLDERS]
+        return next((place / tool for place in places if os.access(place / tool, os.X_OK)), None)
+
+    def _ask(self, tool: Path, *arguments: str) -> str:
+        return process.run(
+            self.workspace, [tool, *arguments], Attempt(60), self.env, Path.cwd(), kept_bytes=1 << 24
+        ).output
+
+    def version(self) -> str:
+        """Asks the compiler for its release."""
+        match = re.search(r"IREE compiler version (\S+)", self.ask(self.compiler, "--version"))
+        return match[1] if match else "unknown"
+
+    def flag_names(self) -> set[str]:
+        """Asks the compiler which flags it takes."""
+        return set(re.findall(r"^\s+--([\w-]+)", self.ask(self.compiler, "--help-hidden"), re.MULTILINE))
+
+    def rival_on_path(self) -> str | None:
+        """Another iree-compile that the user's shell would find first."""
+        found = shutil.which("iree-compile")
+        home = (self.folder or Path(sys.prefix)).resolve()
+        return found if found and not Path(found).resolve().is_relative_to(home) else None
+
+    def devices(self, driver: str, driver_flags: tuple[str, ...]) -> list[Device]:
+        """Asks the runtime for a driver's devices."""
+        # The tool acts on each flag as it parses it, so those that locate the driver come first.
+        return parse_dump(self.ask(self.runner, *driver_flags, f"--dump_devices={driver}")) if self.runner else []

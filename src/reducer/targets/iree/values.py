@@ -1,0 +1,72 @@
+"""Tensors as iree-run-module reads and writes them."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from reducer.ir.data import Data, cast, storable, wide
+from reducer.ir.types import COMPLEX_NAMES, DTYPES, Array, Type, bit_width, is_complex, is_float, is_packed
+
+_INLINE_ELEMENTS = 64
+
+
+def spelled_type(data: Data) -> str:
+    """Spells a shape and an element type as `2x3xf32`."""
+    return "x".join([*map(str, data.shape), COMPLEX_NAMES.get(data.element, data.element)])
+
+
+def inline(data: Data) -> str | None:
+    """The whole `--input` value, if it is short and exact."""
+    if data.array.size == 0:
+        return spelled_type(data)
+    values = data.array.flat[:1] if data.is_splat else data.array.reshape(-1)
+    has_decimal_form = not is_complex(data.element) and bit_width(data.element) >= (16 if is_float(data.element) else 8)
+    if values.size > _INLINE_ELEMENTS or not has_decimal_form or not np.isfinite(wide(values)).all():
+        return None
+    exact = cast(values, "f64" if data.element == "f64" else "f32") if is_float(data.element) else wide(values)
+    return f"{spelled_type(data)}={' '.join(str(number).removesuffix('.0') for number in exact)}"
+
+
+def input_flag(data: Data, path: object) -> str:
+    """Spells the flag for an input whose packed bytes lie in a file."""
+    return f"--input={spelled_type(data)}=@{path}" if data.array.size else f"--input={spelled_type(data)}"
+
+
+def packed(data: Data) -> Data:
+    """Integers of under 8 bits share their bytes, the first in the lowest bits."""
+    if not is_packed(data.element):
+        return data
+    bits = np.unpackbits(storable(data.array).reshape(-1, 1), axis=1, count=bit_width(data.element), bitorder="little")
+    return Data(np.packbits(bits, bitorder="little"))
+
+
+def output_suffix(element: str) -> str:
+    """An .npy file also tells the shape, but only holds NumPy's own types."""
+    return ".npy" if DTYPES[element].type.__module__ == "numpy" else ".bin"
+
+
+def read_output(path: Path, type: Type) -> Array:
+    """Reads a result that the tool has written."""
+    if path.suffix == ".npy":
+        array: Array = np.load(path, mmap_mode="r" if path.stat().st_size > 32 << 20 else None)
+        # The runtime calls every integer signed, and a boolean a byte.
+        same_width = array.dtype.kind in "iub" and array.itemsize == type.dtype.itemsize
+        return (array.view("u1") != 0 if type.element == "i1" else array.view(type.dtype)) if same_width else array
+    raw = np.fromfile(path, np.uint8)
+    if is_packed(type.element):
+        bits = np.unpackbits(raw, bitorder="little").reshape(-1, bit_width(type.element))[: type.size]
+        raw = np.packbits(bits, axis=1, bitorder="little")
+    flat = raw.reshape(-1).view(type.dtype)
+    return flat.reshape(type.shape) if flat.size == type.size else flat
+
+
+def compiled_elements(binary: Path, function: str) -> tuple[list[str], list[str]] | None:
+    """The element types of the arguments and results, as the compiled module declares them."""
+    with binary.open("rb") as file:
+        head = file.read(8 << 20)
+    match = re.search(rb"func @" + re.escape(function.encode()) + rb"\(([^\0]*)\) -> \(([^\0]*)\)\0", head)
+    if match is None:
+        return None
+    element = r"%\w+: tensor<(?:[\d?]+x)*(complex<\w+>|\w+)>"
+    return re.findall(element, match[1].decode()), re.findall(element, match[2].decode())

@@ -1,0 +1,48 @@
+"""The references for ONNX."""
+
+from functools import partial
+from pathlib import Path
+
+from reducer.ir.case import Case
+from reducer.ir.graph import Module
+from reducer.ir.printer import printed
+from reducer.languages.onnx import export
+from reducer.runtime.attempt import Attempt
+from reducer.runtime.outcome import Inconclusive, Outcome
+from reducer.runtime.pool import Message, pool_of
+from reducer.runtime.workspace import Workspace
+from reducer.targets.base import Description, Settings, Target
+
+#: The reference evaluator loops in Python over the windows of a convolution or a pool.
+_SECONDS_PER_ELEMENT = 2e-5
+
+
+class OnnxRuntime(Target):
+    """onnxruntime, with its graph optimisation off."""
+
+    languages = ("onnx",)
+
+    def __init__(self, settings: Settings, workspace: Workspace, is_reference: bool = True) -> None:
+        super().__init__(settings, workspace, is_reference)
+        self.pool = pool_of(workspace, Path(__file__).with_name("engine.py"))
+        self._setup: Message = {"env": {}, "options": {"runtime": self.name}}
+        self.pool.start()
+
+    def probe_once(self) -> Description:
+        return Description(self.pool.call(self._setup, "versions"))
+
+    def execute_once(self, case: Case, attempt: Attempt) -> Outcome:
+        write = partial(export.save, case.module, typed=False)
+        try:
+            with self.working():
+                return self.pool.execute(self._setup, printed(case.module).digest, write, case.inputs, attempt)[0]
+        except export.NotOnnx as error:
+            return Inconclusive(str(error))
+
+
+class OnnxReference(OnnxRuntime):
+    """The onnx package's own reference evaluator."""
+
+    @classmethod
+    def estimated_seconds(cls, module: Module) -> float:
+        return _SECONDS_PER_ELEMENT * sum(op.results[0].type.size for op in module.walk() if op.operands)

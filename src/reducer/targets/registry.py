@@ -1,0 +1,144 @@
+"""The targets and references, by the names that users give them. Their code is imported when it is needed."""
+
+import difflib
+import pkgutil
+import re
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from reducer.errors import BadInput
+from reducer.options import Options
+
+if TYPE_CHECKING:
+    from reducer.runtime.outcome import Phase
+    from reducer.runtime.workspace import Workspace
+    from reducer.targets.base import Settings, Target
+
+
+@dataclass(frozen=True)
+class Family:
+    """The targets that one class serves."""
+
+    #: The class, or its name as `module:class`.
+    implementation: "type[Target] | str"
+    names: tuple[str, ...]
+    #: A pattern for further names.
+    pattern: str | None = None
+    is_only_a_reference: bool = False
+
+
+FAMILIES = [
+    Family("reducer.targets.iree.target:Iree", ("cpu", "vmvx", "vulkan", "cuda", "rocm", "metal")),
+    Family(
+        "reducer.targets.xla.target:Xla",
+        ("xla-cpu", "xla-cuda", "xla-rocm", "xla-tpu", "xla-metal", "xla-neuron"),
+        r"xla-\w+",
+    ),
+    Family("reducer.targets.interpreter.target:Interpreter", ("interpreter",), is_only_a_reference=True),
+    Family("reducer.targets.onnx_runtime.target:OnnxRuntime", ("onnxruntime",), is_only_a_reference=True),
+    Family("reducer.targets.onnx_runtime.target:OnnxReference", ("onnx-reference",), is_only_a_reference=True),
+]
+#: By the name of a language: the references that may judge it, best first.
+REFERENCES = {"stablehlo": ["xla-cpu", "interpreter", "cpu"], "onnx": ["onnxruntime", "onnx-reference"]}
+#: By the phase of a failure: the other targets that the explanation tries it on.
+_PEERS = {
+    "compile": ("cpu", "vulkan", "cuda", "rocm", "xla-cpu"),
+    "run": ("cpu", "vmvx", "vulkan", "cuda", "rocm", "xla-cpu"),
+}
+_ALIASES = {"hip": "rocm"}
+
+
+def register(family: Family, reference_for: tuple[str, ...] = ()) -> None:
+    """Adds targets. The first of them becomes the preferred reference for the languages named."""
+    FAMILIES.append(family)
+    for language in reference_for:
+        REFERENCES[language] = [family.names[0], *REFERENCES.get(language, ())]
+
+
+def target_names() -> list[str]:
+    """Lists what `--target` takes, less the aliases and the patterns."""
+    return [name for family in FAMILIES if not family.is_only_a_reference for name in family.names]
+
+
+def reference_names() -> list[str]:
+    """Lists what only `--reference` takes."""
+    return [name for family in FAMILIES if family.is_only_a_reference for name in family.names]
+
+
+def _family(name: str) -> Family | None:
+    return next((f for f in FAMILIES if name in f.names or (f.pattern and re.fullmatch(f.pattern, name))), None)
+
+
+def canonical(name: str, is_reference: bool = False) -> str:
+    """Resolves an alias. Raises `BadInput` for a name that is unknown."""
+    family = _family(_ALIASES.get(name, name))
+    if family and (is_reference or not family.is_only_a_reference):
+        return _ALIASES.get(name, name)
+    known = [*target_names(), *_ALIASES, *(reference_names() if is_reference else ())]
+    near = difflib.get_close_matches(name.lower(), known, 1, 0.5)
+    hint = f"did you mean {near[0]}?" if near else f"choose from {', '.join(known)}"
+    raise BadInput(f"unknown {'reference' if is_reference else 'target'} {name}; {hint}")
+
+
+def check_names(options: Options) -> None:
+    """Raises `BadInput` for an unknown target or reference."""
+    if options.target:
+        canonical(options.target)
+    if options.reference != "auto":
+        canonical(options.reference, is_reference=True)
+
+
+def implementation(name: str) -> "type[Target]":
+    """Imports the class of a target or a reference."""
+    family = _family(canonical(name, is_reference=True))
+    assert family
+    found = family.implementation
+    return pkgutil.resolve_name(found) if isinstance(found, str) else found
+
+
+def create(settings: "Settings", workspace: "Workspace", is_reference: bool = False) -> "Target":
+    """Makes the target or the reference that the settings name."""
+    name = canonical(settings.name, is_reference)
+    return implementation(name)(replace(settings, name=name), workspace, is_reference)
+
+
+def from_options(options: Options, workspace: "Workspace", file_name: str = "module.mlir") -> "Target":
+    """Makes what the user has asked to judge on: a target, a runner or a test of the module `file_name`."""
+    from reducer.targets.base import Settings
+    from reducer.targets.command import Runner, Test
+
+    settings = Settings(
+        options.target or "", options.chip, options.device, options.toolchain, options.run_flags, options.env
+    )
+    if options.runner:
+        return Runner(replace(settings, name="runner"), workspace, options.runner)
+    if options.test:
+        return Test(replace(settings, name="test"), workspace, options.test, file_name, options.invert_test)
+    return create(settings, workspace)
+
+
+def beside(target: "Target", name: str) -> "Settings":
+    """Makes settings for another target, with what the user has said of this machine's devices."""
+    from reducer.targets.base import Settings
+
+    ours, other = target.settings, implementation(name)
+    settings = Settings(name, ours.chip, ours.device) if name == target.name else Settings(name)
+    if (accelerator := other.accelerator_of(name)) is None:
+        return settings
+    if accelerator == target.accelerator and (ours.device or "").isdigit():
+        settings = replace(settings, device=ours.device)
+    return replace(settings, run_flags=other.device_run_flags(ours.run_flags), env=ours.env)
+
+
+def peers(target: "Target", phase: "Phase") -> list["Settings"]:
+    """Makes settings for the other targets on which a failure is worth trying."""
+    found = []
+    for name in _PEERS[phase] if not target.is_command else ():
+        settings, other = beside(target, name), implementation(name)
+        # A GPU that the user has not chosen may be somebody else's.
+        is_off_limits = (
+            other.accelerator_of(name) and target.accelerator and target.settings.device and not settings.device
+        )
+        if name != target.name and (phase == "compile" or not is_off_limits):
+            found.append(replace(settings, toolchain=target.settings.toolchain if other is type(target) else None))
+    return found

@@ -1,0 +1,30 @@
+"""A compiler's published releases."""
+
+import re
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from reducer.runtime.environments import cached_environment
+from reducer.runtime.workspace import Workspace
+
+
+@dataclass(frozen=True, order=True)
+class Release:
+    """One release. Releases sort by age."""
+
+    rank: tuple[int, ...]
+    version: str = field(compare=False)
+    #: Empty for a build that was never published.
+    pip_arguments: tuple[str, ...] = field(default=(), compare=False)
+
+
+def rank_of(version: str) -> tuple[int, ...]:
+    """IREE numbered its releases by date until it changed its packages' names, and then began at 2.9."""
+    numbers = tuple(map(int, re.findall(r"\d+", re.split(r"[a-z+]", version)[0]))) or (sys.maxsize,)
+    return (not 20_000_000 < numbers[0] < 30_000_000, *numbers)
+
+
+def environment(release: Release, workspace: Workspace) -> Path:
+    """Raises `CannotJudge` where the release does not install."""
+    return cached_environment(next(w for w in release.pip_arguments if "==" in w), release.pip_arguments, workspace)

@@ -1,0 +1,104 @@
+"""Compiles and runs StableHLO through PJRT, on any jaxlib from 0.4.23 on. Needs only jax and NumPy."""
+
+import io
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from jax._src.interpreters.mlir import make_ir_context
+from jax._src.lib import xla_client
+from jax._src.sharding_impls import GSPMDSharding
+from jaxlib.mlir import ir
+from jaxlib.mlir.dialects import stablehlo
+
+
+def xla_mlir() -> Any:
+    """Gives XLA's MLIR helpers."""
+    return xla_client._xla.mlir
+
+
+def entry_type(module: Any) -> Any:
+    """Gives the type of the function main."""
+    functions = (op for op in module.body.operations if "function_type" in op.attributes)
+    main = next(op for op in functions if str(op.attributes["sym_name"]) == '"main"')
+    return ir.FunctionType(ir.TypeAttr(main.attributes["function_type"]).value)
+
+
+def with_static_shapes(text: str, inputs: list[Any]) -> str:
+    """XLA compiles for one set of sizes."""
+    from jaxlib.mlir import passmanager
+
+    stablehlo.register_stablehlo_passes()
+    with make_ir_context():
+        module = ir.Module.parse(text)
+        elements = (ir.RankedTensorType(argument).element_type for argument in entry_type(module).inputs)
+        types = ",".join(f"tensor<{'x'.join(map(str, (*a.shape, e)))}>" for a, e in zip(inputs, elements))
+        if types:
+            passmanager.PassManager.parse(f"builtin.module(stablehlo-refine-arguments{{types='{types}'}})").run(
+                module.operation
+            )
+        bytecode = io.BytesIO()
+        module.operation.write_bytecode(bytecode)
+        refined = xla_mlir().refine_polymorphic_shapes(bytecode.getvalue(), validate_static_shapes=False)
+        return str(ir.Module.parse(refined))
+
+
+class Engine:
+    """Compiles and runs on the devices of one platform."""
+
+    def __init__(self, platform: str, device: "int | None" = 0, partitions: int = 1) -> None:
+        """Claims `partitions` devices, counting from `device`. With no `device`, it sees them all."""
+        first = device or 0
+        if platform == "cpu":
+            count = f"--xla_force_host_platform_device_count={first + partitions}"
+            os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} {count}"
+        # JAX opens every GPU that it can see, and other people may be using those.
+        hides_others = device is not None and platform in ("cuda", "rocm", "gpu")
+        if hides_others:
+            for vendor in ("cuda", "rocm"):
+                jax.config.update(f"jax_{vendor}_visible_devices", ",".join(map(str, range(first, first + partitions))))
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+        platform = {"metal": "METAL"}.get(platform, platform)
+        jax.config.update("jax_platforms", platform)
+        jax.config.update("jax_enable_x64", True)
+        self.visible = jax.devices(platform)
+        is_filtered = hides_others and len(self.visible) <= partitions
+        self.devices = self.visible if is_filtered else self.visible[first : first + partitions]
+        if len(self.devices) < partitions:
+            raise RuntimeError(f"the module needs {partitions} devices, and there are {len(self.devices)}")
+
+    def compile(self, path: str, inputs: list[Any]) -> Any:
+        """Compiles the module in a file, for inputs of these shapes."""
+        text = Path(path).read_text(encoding="utf-8")
+        if re.search(r"tensor<[\dx]*\?", text):
+            text = with_static_shapes(text, inputs)
+        count, client = len(self.devices), self.devices[0].client
+        options = xla_client.CompileOptions()
+        options.num_replicas, options.num_partitions = 1, count
+        options.device_assignment = xla_client.DeviceAssignment.create(np.array([[d.id for d in self.devices]]))
+        options.executable_build_options.use_spmd_partitioning = count > 1
+        if "sdy." in text:
+            options.executable_build_options.use_shardy_partitioner = True
+        if hasattr(client, "compile_and_load"):
+            return client.compile_and_load(text, xla_client.DeviceList(tuple(self.devices)), options), text
+        return client.compile(text, options), text
+
+    def run(self, compiled: Any, inputs: list[Any]) -> list[Any]:
+        """Runs what `compile` gave, and gathers the results."""
+        program, text = compiled
+        if len(self.devices) == 1:
+            results = program.execute_sharded([jax.device_put(array, self.devices[0]) for array in inputs])
+            return [np.asarray(shards[0]) for shards in results.disassemble_into_single_device_arrays()]
+        whole = [xla_client.HloSharding.replicate()]
+        layouts = program.get_parameter_shardings() or whole * len(inputs)
+        placed = [jax.device_put(a, GSPMDSharding(self.devices, layout)) for a, layout in zip(inputs, layouts)]
+        pieces = program.execute_sharded(placed).disassemble_into_single_device_arrays()
+        with make_ir_context():
+            shapes = [tuple(ir.RankedTensorType(result).shape) for result in entry_type(ir.Module.parse(text)).results]
+        return [
+            np.asarray(jax.make_array_from_single_device_arrays(shape, GSPMDSharding(self.devices, layout), shards))
+            for shards, layout, shape in zip(pieces, program.get_output_shardings() or whole * len(shapes), shapes)
+        ]

@@ -1,0 +1,91 @@
+"""repro.py, which is the very engine that judged the module with a few lines to run it; and the issue's snippet."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from reducer.failure_kind import FailureKind
+from reducer.ir.case import Case
+from reducer.ir.data import Data, storable
+from reducer.runtime.outcome import Phase
+from reducer.targets.reproducer import Reproducer
+
+_ENGINE = Path(__file__).with_name("engine.py")
+_INLINE_ELEMENTS = 256
+_MAIN = """
+if __name__ == "__main__":
+    folder = Path(__file__).parent
+    stored = np.load(folder / "inputs.npz")
+    inputs = [stored[f"arg{{i}}"].view(np.dtype(name)) for i, name in enumerate({dtypes!r})]
+    engine = Engine({platform!r}, int(os.environ.get("REPRO_DEVICE", 0)), {partitions})
+    print("Compiling.", flush=True)
+    program = engine.compile(str(folder / "repro.mlir"), inputs)
+    print("Compiled.", flush=True)
+"""
+_RUN = "    results = engine.run(program, inputs)\n"
+_COMPARE = "\n    import compare\n\n    raise SystemExit(compare.report(results))\n"
+_PLAIN_SNIPPET = """\
+import jax, numpy as np
+from jax._src.lib import xla_client as xc
+jax.config.update('jax_enable_x64', True)
+device = jax.devices({platform!r})[0]
+options = xc.CompileOptions()
+options.device_assignment = xc.DeviceAssignment.create(np.array([[device.id]]))
+client, text = device.client, open('repro.mlir').read()
+if hasattr(client, 'compile_and_load'):
+    program = client.compile_and_load(text, xc.DeviceList((device,)), options)
+else:
+    program = client.compile(text, options)"""
+
+
+def of(case: Case, kind: FailureKind, phase: Phase, platform: str, env: Mapping[str, str]) -> Reproducer:
+    """Spells the script's command, repro.py and the snippet."""
+    # Before jax is imported, since it reads some variables then.
+    setting = f"import os\n\nos.environ.update({dict(env)!r})\n\n" if env else ""
+    dtypes = [data.array.dtype.name for data in case.inputs]
+    program = f"{setting}{_ENGINE.read_text('utf-8')}\n"
+    program += _MAIN.format(dtypes=dtypes, platform=platform, partitions=case.module.partitions)
+    if phase == "run":
+        program += _RUN
+    if kind is FailureKind.MISMATCH:
+        program += _COMPARE
+    is_small = sum(data.array.size for data in case.inputs if not data.is_splat) <= _INLINE_ELEMENTS
+    return Reproducer(
+        before=["need python3"],
+        command="python3 repro.py",
+        after=["said 'Compiling.' || unknown 'jax, or its device, is not here'"],
+        is_in_phase="said 'Compiled.'" if phase == "run" else "! said 'Compiled.'",
+        pasteable=f"python3 - <<'EOF'\n{setting}{_snippet(case, phase, platform, is_small)}\nEOF",
+        needs_attachment=not is_small,
+        files={"repro.py": program},
+    )
+
+
+def _snippet(case: Case, phase: Phase, platform: str, is_small: bool) -> str:
+    arrays = (
+        _literal(data) if is_small else f'np.load("inputs.npz")["arg{i}"].view({data.array.dtype.name!r})'
+        for i, data in enumerate(case.inputs)
+    )
+    inputs, module = f"inputs = [{', '.join(arrays)}]", case.module
+    if module.partitions > 1 or module.declarations or any(value.type.dynamic for value in module.values()):
+        lines = [_ENGINE.read_text("utf-8"), inputs, f"engine = Engine({platform!r}, 0, {module.partitions})"]
+        lines.append("program = engine.compile('repro.mlir', inputs)")
+        running = ["print(engine.run(program, inputs))"]
+    else:
+        lines = [_PLAIN_SNIPPET.format(platform=platform.replace("metal", "METAL"))]
+        running = [inputs, "print(program.execute([jax.device_put(a, device) for a in inputs]))"]
+    return "\n".join([*lines, *running] if phase == "run" else lines)
+
+
+def _literal(data: Data) -> str:
+    array, bits = data.array, storable(data.array)
+    values = repr((bits.flat[0] if data.is_splat else bits).tolist())
+    if "nan" in values or "inf" in values:
+        bits = np.ascontiguousarray(array).reshape(-1).view("u1")
+        return f"np.array({bits.tolist()}, 'u1').view({array.dtype.name!r}).reshape({array.shape})"
+    if data.is_splat or array.size == 0:
+        text = f"np.full({array.shape}, {values if array.size else 0}, {bits.dtype.name!r})"
+    else:
+        text = f"np.array({values}, {bits.dtype.name!r})"
+    return text if bits.dtype == array.dtype else f"{text}.view({array.dtype.name!r})"

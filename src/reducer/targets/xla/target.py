@@ -1,0 +1,235 @@
+"""XLA, on any PJRT platform and any jaxlib."""
+
+import os
+import re
+import shutil
+import sys
+import time
+from dataclasses import replace
+from functools import cache, partial
+from importlib.metadata import version
+from pathlib import Path
+
+from reducer.errors import BadInput, CannotJudge
+from reducer.events import Notice
+from reducer.failure_kind import FailureKind
+from reducer.ir import edits
+from reducer.ir.case import Case
+from reducer.ir.graph import Module
+from reducer.ir.printer import printed
+from reducer.languages.stablehlo import portable
+from reducer.runtime import machine
+from reducer.runtime.attempt import Attempt
+from reducer.runtime.outcome import Inconclusive, Outcome, Phase, ToolFailure
+from reducer.runtime.pool import EngineFailed, Message, pool_of
+from reducer.runtime.workspace import Workspace
+from reducer.targets.base import Description, Settings, Target
+from reducer.targets.releases import Release
+from reducer.targets.reproducer import Reproducer, path_with
+from reducer.targets.xla import flags as xla_flags
+from reducer.targets.xla import releases, reproducer
+
+#: TF32 keeps 10 bits of an operand, and a bf16 pass 7.
+_MATMUL_EPSILON = {"cpu": 0.0, "cuda": 2.0**-10, "gpu": 2.0**-10, "rocm": 2.0**-10}
+_BUSY = re.compile(r"busy|already in use|in use by|lockfile|not available - Requested|resource.*unavailable", re.I)
+_NO_OPTIMISATION = "--xla_backend_optimization_level=0"
+#: On the CPU these save four fifths of a compile. Below this many elements, that outweighs the slower code.
+_QUICK_FLAGS = (_NO_OPTIMISATION, "--xla_cpu_use_fusion_emitters=false")
+_QUICK_ELEMENTS = 1 << 25
+_PLUG_INS = {
+    "xla-cuda": "an NVIDIA GPU, and pip install 'jax[cuda13]'",
+    "xla-rocm": "an AMD GPU with ROCm 7, and pip install 'jax[rocm7-local]'",
+    "xla-tpu": "a TPU, and pip install 'jax[tpu]'",
+    "xla-metal": "macOS, and a --toolchain with pip install jax==0.5.0 jaxlib==0.5.0 jax-metal (it fails on later jax)",
+    "xla-neuron": "a Neuron device, and a --toolchain with 'jax-neuronx[stable]' from the package index of AWS Neuron",
+}
+
+
+class Xla(Target):
+    """XLA on one platform. As a reference, it runs a partitioned module on one device."""
+
+    project = "jaxlib"
+    languages = ("stablehlo",)
+    text_varies_by_release = True
+    #: The last process may take seconds to let go of the device.
+    retry_waits = (0.5, 2, 5)
+
+    def __init__(self, settings: Settings, workspace: Workspace, is_reference: bool = False) -> None:
+        if settings.chip:
+            raise BadInput("XLA compiles for the device that is present, so it takes no --chip")
+        if not (settings.device or "0").isdigit():
+            raise BadInput(f"--device for {settings.name} is the number of a device, not {settings.device}")
+        self.platform = settings.name.removeprefix("xla-")
+        cleared = dict.fromkeys(xla_flags.VARIABLES, "")
+        # The user's flags are meant for the target. The failure may need those in the shell too.
+        self._exported = {} if is_reference else xla_flags.exported(self.platform, os.environ, settings.env)
+        env = {**settings.env, **cleared} if is_reference else {**self._exported, **settings.env}
+        super().__init__(replace(settings, env=env), workspace, is_reference)
+        self.python = _python_of(settings.toolchain) if settings.toolchain else Path(sys.executable)
+        self.matmul_epsilon = _MATMUL_EPSILON.get(self.platform, 2.0**-7)
+        self.max_jobs = 1 if self.accelerator else None
+        self._stablehlo_version = ""
+        self._takes = cache(self._starts_with)
+        self.pool = pool_of(
+            workspace, Path(__file__).with_name("worker.py"), self.python, {**cleared, **env}, self.accelerator
+        )
+        self.pool.start()
+
+    @classmethod
+    def accelerator_of(cls, name: str) -> str | None:
+        return None if name == "xla-cpu" else name.removeprefix("xla-")
+
+    @classmethod
+    def needs(cls, name: str) -> str | None:
+        return _PLUG_INS.get(name)
+
+    @classmethod
+    def releases(cls, name: str, workspace: Workspace) -> list[Release]:
+        return releases.published(name, workspace)
+
+    def _setup(self, flags: tuple[str, ...] = (), partitions: int = 1) -> Message:
+        options = {"platform": self.platform, "device": int(self.settings.device or 0), "partitions": partitions}
+        return {"env": xla_flags.by_variable(self.platform, flags), "options": options}
+
+    def probe_once(self) -> Description:
+        waits = list(self.retry_waits)
+        while True:
+            try:
+                found = self.pool.call(self._setup(), "describe")
+                break
+            except EngineFailed as error:
+                if "ModuleNotFoundError" in str(error) and self.settings.toolchain:
+                    raise BadInput(f"the toolchain {self.settings.toolchain} has no working jax: {error}") from None
+                problem = self._not_started(str(error))
+            if not problem.is_transient or not waits:
+                raise CannotJudge(problem.why)
+            time.sleep(waits.pop(0))
+        self._stablehlo_version = found["stablehlo"]
+        notices = [
+            Notice(f"{name} is exported, and is used and recorded: {text}") for name, text in self._exported.items()
+        ]
+        versions = {name: found[name] for name in ("jax", "jaxlib")}
+        return Description(versions, None, found["device"], str(self.python), None, notices)
+
+    def probe_hardware(self) -> dict[str, str]:
+        if not self.accelerator:
+            return {}
+        found = self.pool.call(self._setup(), "hardware")
+        drivers = ", ".join(filter(None, (found["driver"], machine.kernel_driver(self.platform))))
+        return {"accelerator": self.probe().device or "", "driver": " ".join(drivers.split())}
+
+    def probe_interchangeable_devices(self) -> list[str]:
+        if self.platform not in ("cuda", "rocm", "gpu"):
+            return []
+        kinds = self.pool.call({"env": {}, "options": {"platform": self.platform, "device": None}}, "hardware")["kinds"]
+        self.reset()
+        return [str(number) for number, kind in enumerate(kinds) if kind == kinds[0]]
+
+    def reconfigured(self, settings: Settings) -> "Xla":
+        # An empty variable keeps the exported one out.
+        return Xla(replace(settings, env={**dict.fromkeys(xla_flags.VARIABLES, ""), **settings.env}), self.workspace)
+
+    def execute_once(self, case: Case, attempt: Attempt) -> Outcome:
+        module = case.module.language.unpartitioned(case.module) if self.is_reference else case.module
+        key = f"{attempt.source or printed(module).digest} {[data.shape for data in case.inputs]}"
+        source = attempt.source if module.entry.name == "main" else None
+        write = partial(_copy, source) if source else partial(self.write, module)
+        try:
+            with self.working():
+                outcome, compiled = self.pool.execute(
+                    self._setup(case.flags, module.partitions), key, write, case.inputs, attempt
+                )
+        except portable.NotPortable as error:
+            return Inconclusive(str(error))
+        except EngineFailed as error:
+            return self._not_started(str(error))
+        if compiled and not attempt.is_control:
+            self.compiles += 1
+        return outcome
+
+    def _not_started(self, cause: str) -> Inconclusive:
+        if match := re.search(
+            r"Unknown flags? in XLA_FLAGS: (.*)|Couldn't interpret value.*|Flag parsing failed.*", cause
+        ):
+            raise BadInput(f"XLA does not take this flag: {match[1] or match[0]}")
+        reason = cause.strip().splitlines()[0] if cause.strip() else "no message"
+        # An accelerator that has worked is busy, full or gone.
+        has_worked = self.accelerator is not None and self._description is not None
+        return Inconclusive(f"{self.name} did not start: {reason}", has_worked or bool(_BUSY.search(cause)))
+
+    def uses_device(self, phase: Phase) -> bool:
+        return self.accelerator is not None
+
+    def reset(self) -> None:
+        self.pool.release()
+
+    def reference_flags(self, case: Case) -> tuple[str, ...]:
+        is_small = sum(value.type.size for value in case.module.values()) < _QUICK_ELEMENTS
+        # A later jaxlib may not know them.
+        return _QUICK_FLAGS if is_small and self._takes(_QUICK_FLAGS) else ()
+
+    def _starts_with(self, flags: tuple[str, ...]) -> bool:
+        try:
+            self.pool.call(self._setup(flags), "describe")
+        except EngineFailed:
+            return False
+        return True
+
+    def unoptimised(self, flags: tuple[str, ...]) -> str | None:
+        return None if any("optimization_level" in flag for flag in flags) else _NO_OPTIMISATION
+
+    def check_that_it_parses(self, case: Case, attempt: Attempt, failure: ToolFailure) -> None:
+        with self.workspace.subfolder() as folder:
+            self.write(case.module, folder / "module.mlir")
+            if error := self.pool.call(self._setup(), "parse_error", folder / "module.mlir"):
+                raise BadInput(f"jaxlib {self.probe().versions['jaxlib']} cannot parse this module: {error}")
+
+    def write(self, module: Module, path: Path) -> None:
+        printed(edits.with_entry_named_main(module)).write(path)
+        if self.settings.toolchain is None or (theirs := self.probe().versions["jaxlib"]) == version("jaxlib"):
+            return
+        if self.pool.call(self._setup(), "parse_error", path):
+            artifact = path.with_suffix(".vhlo")
+            artifact.write_bytes(portable.serialised(path.read_text("utf-8"), self._stablehlo_version))
+            try:
+                self.pool.call(self._setup(), "artifact_to_text", artifact, path)
+            except EngineFailed as error:
+                raise portable.NotPortable(f"jaxlib {theirs} cannot read the module: {error}") from None
+            finally:
+                artifact.unlink()
+
+    def translate(self, text: str) -> str | None:
+        if self.settings.toolchain is None:
+            return None
+        self.probe()
+        with self.workspace.subfolder() as folder:
+            (folder / "text").write_text(text, "utf-8")
+            shared = portable.shared_version(self._stablehlo_version)
+            try:
+                self.pool.call(self._setup(), "text_to_artifact", folder / "text", folder / "artifact", shared)
+            except EngineFailed:
+                return None
+            return portable.text_of_artifact((folder / "artifact").read_bytes())
+
+    def reproducer(self, case: Case, kind: FailureKind, phase: Phase) -> Reproducer:
+        env = xla_flags.merged(machine.portable(self.settings.env), xla_flags.by_variable(self.platform, case.flags))
+        return reproducer.of(case, kind, phase, self.platform, env)
+
+    def script_environment(self) -> dict[str, str]:
+        return {
+            "PATH": path_with([self.python]),
+            "REPRO_DEVICE": self.settings.device or "0",
+            **dict.fromkeys(xla_flags.VARIABLES, ""),
+            **machine.device_selection(self.settings.env),
+        }
+
+
+def _copy(source: Path, target: Path) -> None:
+    shutil.copyfile(source, target)
+
+
+def _python_of(toolchain: Path) -> Path:
+    for python in (toolchain / "bin/python", toolchain / "bin/python3"):
+        if python.is_file():
+            return python.absolute()
+    raise BadInput(f"the toolchain {toolchain} has no bin/python; for XLA it must be a virtual environment with jax")

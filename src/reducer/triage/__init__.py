@@ -1,1 +1,0 @@
-"""Many modules (`suite`), and many releases (`bisection`)."""

@@ -1,0 +1,127 @@
+"""Finds the release that broke a bundle's module, and the one that fixed it, by running its repro.sh on each."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from reducer.analysis.boundary import Boundary, Verdict, boundary
+from reducer.bundle import script
+from reducer.bundle.record import BisectRecord, Record
+from reducer.bundle.storage import Bundle, read_record
+from reducer.errors import BadInput, CannotJudge, ReducerError
+from reducer.events import Events
+from reducer.loading.source import load
+from reducer.options import Options
+from reducer.oracle.flakiness import Rate
+from reducer.runtime.workspace import Workspace
+from reducer.targets import registry, releases
+from reducer.targets.base import Settings
+from reducer.targets.releases import Release
+from reducer.workflows.confirm import run_script
+
+_SCRIPT_SECONDS = 3600
+
+
+@dataclass(frozen=True)
+class Bisection:
+    """The boundaries on both sides of a bad release."""
+
+    project: str
+    earlier: Boundary[Release]
+    later: Boundary[Release]
+    tried: dict[Release, Verdict]
+
+    def as_json(self) -> BisectRecord:
+        """Gives the record for result.json."""
+        broke, fixed = self.earlier.good, self.later.good
+        return {
+            "format": 1,
+            "project": self.project,
+            "last_good": broke.version if broke else None,
+            "first_bad": self.earlier.bad.version if broke else None,
+            "last_bad": self.later.bad.version if fixed else None,
+            "first_fixed": fixed.version if fixed else None,
+            "tried": {release.version: verdict for release, verdict in sorted(self.tried.items())},
+            "sentences": self.sentences(),
+        }
+
+    def sentences(self) -> list[str]:
+        """Says what was found."""
+        earlier, later, project = self.earlier, self.later, self.project
+        return [
+            f"First bad release: {project} {earlier.bad.version}; {earlier.good.version} is good.{_gap(earlier)}"
+            if earlier.good
+            else f"No good release was found before it; the oldest bad one is {project} {earlier.bad.version}.",
+            f"First fixed release: {project} {later.good.version}; {later.bad.version} is bad.{_gap(later)}"
+            if later.good
+            else f"No fixed release was found; the newest bad one is {project} {later.bad.version}.",
+        ]
+
+
+def _gap(found: Boundary[Release]) -> str:
+    versions = ", ".join(release.version for release in sorted(found.skipped))
+    return f" Those between could not be judged: {versions}." if versions else ""
+
+
+def bisect(folder: Path, events: Events, only: list[str] | None = None) -> Bisection:
+    """Searches outward from the release that a bundle was reduced on, and writes the result into the bundle."""
+    if (record := read_record(folder)) is None:
+        raise BadInput(f"{folder} is not a bundle: it has no result.json of ours")
+    if record["target"] in ("runner", "test"):
+        raise BadInput(f"this bundle fails on a --{record['target']} command, which has no releases to try")
+    implementation = registry.implementation(record["target"])
+    with Workspace() as workspace, Bundle(folder, workspace) as bundle:
+        events.doing("listing releases")
+        if not (published := sorted(implementation.releases(record["target"], workspace))):
+            raise CannotJudge("pip lists no releases; is the package index within reach?")
+        if unknown := set(only or ()) - {release.version for release in published}:
+            known = ", ".join(release.version for release in published)
+            raise BadInput(f"there is no release {min(unknown)}; there are {known}")
+        version = record["versions"][implementation.project.lower()]
+        rank = releases.rank_of(version)
+        own = next((release for release in published if release.rank == rank), None)
+        trials = _Trials(folder, record, workspace, events)
+        # A nightly build bears the number of the release that follows it, and may differ from that release.
+        if own is None or trials.verdict(own) != "bad":
+            own = Release((*rank[:-1], rank[-1] - 1, 1), f"{version} (as reduced)")
+        chosen = [release for release in published if only is None or release.version in only]
+        earlier = boundary([own, *(release for release in reversed(chosen) if release < own)], trials.verdict)
+        later = boundary([own, *(release for release in chosen if release > own)], trials.verdict)
+        if set(trials.tried.values()) <= {"skipped"}:
+            raise CannotJudge("no release could be judged here; run the bundle's repro.sh to see why")
+        found = Bisection(implementation.project, earlier, later, trials.tried)
+        bundle.rewrite({**record, "bisect": found.as_json()})
+    return found
+
+
+class _Trials:
+    """Runs a bundle's script on releases, once on each."""
+
+    def __init__(self, bundle: Path, record: Record, workspace: Workspace, events: Events) -> None:
+        self.bundle, self.record, self.workspace, self.events = bundle, record, workspace, events
+        self.tried: dict[Release, Verdict] = {}
+
+    def verdict(self, release: Release) -> Verdict:
+        if release not in self.tried:
+            self.events.doing(f"trying {release.version}")
+            why = ""
+            try:
+                self.tried[release] = self._on(releases.environment(release, self.workspace))
+            except ReducerError as error:
+                self.tried[release], why = "skipped", f" ({str(error).splitlines()[0][:200]})"
+            self.events.fact(f"{release.version}: {self.tried[release]}{why}")
+        return self.tried[release]
+
+    def _on(self, toolchain: Path) -> Verdict:
+        with Workspace() as workspace:
+            target = registry.create(Settings(self.record["target"], toolchain=toolchain), workspace)
+            folder = shutil.copytree(self.bundle, workspace.path(), ignore=shutil.ignore_patterns("repro.zip"))
+            if target.text_varies_by_release:
+                module = load(folder / "repro.mlir", "repro.mlir", Options(), workspace, target.translate).module
+                target.write(module, folder / "repro.mlir")
+
+            def unless_good() -> Verdict | None:
+                status = run_script(folder, target, _SCRIPT_SECONDS)
+                return None if status == script.ABSENT else "bad" if status == script.PRESENT else "skipped"
+
+            return Rate(**self.record["rate"]).first_showing(unless_good) or "good"

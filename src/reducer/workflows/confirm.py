@@ -1,0 +1,78 @@
+"""Confirms a result by a second reference and by the bundle's own script, and steps back if it must."""
+
+import sys
+from pathlib import Path
+
+from reducer.analysis import wording
+from reducer.bundle import script
+from reducer.errors import CannotJudge, NothingToReduce
+from reducer.failure_kind import FailureKind
+from reducer.oracle.flakiness import Rate
+from reducer.oracle.references import PATIENT_SECONDS
+from reducer.oracle.verdict import Failure, Opinion
+from reducer.reduction.interestingness import Finding
+from reducer.runtime import process
+from reducer.runtime.attempt import Attempt
+from reducer.targets.base import Target
+from reducer.workflows.history import History
+
+#: Wrong values can come from memory that differs from run to run, so the bundle's script must fail repeatedly.
+_CONFIRMATIONS = {FailureKind.MISMATCH: 2, FailureKind.RUN_CRASH: 2}
+#: A flaky failure gets as many runs of the script as should show it this often.
+_FLAKY_FAILURES = 6
+
+
+def confirm(history: History) -> Rate:
+    """Makes the best finding the last one that no reference disputes and whose script fails, and gives its rate."""
+    session, test = history.session, history.test
+    name, disputed = session.target.name, None
+    for position in _steps_back(len(history.findings)):
+        finding = _with_second_opinion(history, history.findings[position])
+        opinion = finding.failure.opinion
+        if opinion is Opinion.SIDES_WITH_TARGET:
+            disputed = wording.reference_looks_wrong(finding.failure, name)
+        if disputed and opinion is not Opinion.AGREES:
+            continue
+        history.save(finding, "interrupted")
+        runs = (
+            test.rate.runs_to_show(_FLAKY_FAILURES)
+            if test.rate.is_flaky
+            else _CONFIRMATIONS.get(finding.failure.kind, 1)
+        )
+        statuses = [run_script(history.journal.bundle.folder, session.target, 3 * session.timeout) for _ in range(runs)]
+        test.check_setup(after_failure=True)
+        failures = statuses.count(script.PRESENT)
+        if failures < (1 if test.rate.is_flaky else runs):
+            continue
+        if disputed:
+            session.notices.add(f"on a smaller case {disputed}; this is the last one on which the references agree")
+        elif position < len(history.findings) - 1:
+            session.notices.add("a smaller case did not fail in its own repro.sh; this is the last one that does")
+        if opinion is Opinion.DIFFERS:
+            session.notices.add(wording.all_three_differ(finding.failure, name))
+        history.findings[position:] = [finding]
+        return Rate(failures, runs) if test.rate.is_flaky else test.rate
+    if disputed:
+        raise NothingToReduce(disputed)
+    raise CannotJudge("the failure does not show in the bundle's own repro.sh, not even for the original module")
+
+
+def run_script(folder: Path, target: Target, timeout: float) -> int | None:
+    """Runs a bundle's repro.sh with the target's own tools, and gives its exit status."""
+    env = {"REPRO_PYTHON": sys.executable, **target.script_environment()}
+    target.reset()
+    with target.working():
+        return process.run(target.workspace, ["sh", folder / "repro.sh"], Attempt(timeout), env).status
+
+
+def _with_second_opinion(history: History, finding: Finding[Failure]) -> Finding[Failure]:
+    if finding.failure.kind is not FailureKind.MISMATCH or finding.failure.opinion is not Opinion.NONE:
+        return finding
+    oracle, attempt = history.session.oracle, history.test.contexts.attempt
+    return Finding(finding.case, oracle.with_second_opinion(finding.case, finding.failure, attempt, PATIENT_SECONDS))
+
+
+def _steps_back(count: int) -> list[int]:
+    """The last few steps one by one, then in growing strides, and always the first."""
+    distances = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64)
+    return list(dict.fromkeys([*(count - 1 - distance for distance in distances if distance < count), 0]))

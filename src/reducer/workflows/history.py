@@ -1,0 +1,77 @@
+"""The findings of one reduction, from the original to the best, and their saving."""
+
+import time
+from collections import Counter
+from functools import partial
+
+from reducer.analysis.explanation import Explanation
+from reducer.bundle.record import Record, Status
+from reducer.oracle.flakiness import Rate
+from reducer.oracle.interestingness import InterestingnessTest
+from reducer.oracle.verdict import Failure
+from reducer.reduction.interestingness import Finding
+from reducer.reduction.order import size
+from reducer.workflows import packaging
+from reducer.workflows.reporting import Reporter
+from reducer.workflows.resume import Journal
+from reducer.workflows.session import Session
+
+#: A case with more data than this is slow to write, so it is saved at most once a minute.
+_HEAVY_ELEMENTS = 1 << 24
+_HEAVY_INTERVAL = 60
+
+
+class History:
+    """Keeps each gain, so that the result can step back, and keeps the bundle at the best one."""
+
+    def __init__(
+        self,
+        session: Session,
+        test: InterestingnessTest,
+        journal: Journal,
+        first: Finding[Failure],
+        exceptions: Counter[str],
+    ) -> None:
+        self.session, self.test, self.journal = session, test, journal
+        self.findings = [Finding(test.contexts.sized(first.case, test.contexts.attempt), first.failure)]
+        self.reporter = Reporter(session, test, first.case, journal.earlier, exceptions)
+        self._saved_at = time.monotonic()
+
+    @property
+    def best(self) -> Finding[Failure]:
+        """The smallest finding so far."""
+        return self.findings[-1]
+
+    def add(self, by_pass: str, gain: Finding[Failure]) -> None:
+        """Makes a finding the best one."""
+        self.session.oracle.recorder.forget(self.best.case)
+        # With the same ops, the time may be that of a cached compile.
+        if size(gain.case).ops < size(self.best.case).ops:
+            self.test.follow(gain.failure.seconds)
+        self.findings.append(gain)
+        self.session.events.reached(str(size(gain.case)), by_pass)
+        self.checkpoint()
+
+    def checkpoint(self) -> None:
+        """Saves the best finding as an interrupted result, unless that would be slow and is not due."""
+        if size(self.best.case).elements < _HEAVY_ELEMENTS or time.monotonic() - self._saved_at > _HEAVY_INTERVAL:
+            self.save(self.best, "interrupted")
+
+    def save(
+        self,
+        finding: Finding[Failure],
+        status: Status,
+        rate: Rate | None = None,
+        explanation: Explanation | None = None,
+    ) -> Record:
+        """Writes the bundle for a finding."""
+        failure, session = finding.failure, self.session
+        reproducer = session.target.reproducer(finding.case, failure.kind, failure.signature.phase)
+        record = self.reporter.record(finding, reproducer, status, rate or self.test.rate, explanation)
+        others = list(self.test.other_failures.values())
+        write = partial(
+            packaging.write_files, session, finding, reproducer, explanation.passing if explanation else None, others
+        )
+        record = self.journal.bundle.save(record, write, self.journal.header)
+        self._saved_at = time.monotonic()
+        return record

@@ -1,0 +1,131 @@
+"""The main job: from a failing module to a confirmed bundle."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from reducer import strictness
+from reducer.analysis import explanation
+from reducer.analysis.wording import account
+from reducer.bundle.record import Record, Status
+from reducer.bundle.storage import Bundle
+from reducer.errors import NothingToReduce
+from reducer.events import Events
+from reducer.ir.case import Case
+from reducer.languages import registry as languages
+from reducer.oracle.control import Control, SetupBroke
+from reducer.oracle.interestingness import InterestingnessTest
+from reducer.oracle.verdict import Failure, Passed
+from reducer.reduction import passes
+from reducer.reduction.driver import Search
+from reducer.reduction.interestingness import Finding
+from reducer.reduction.order import size
+from reducer.reduction.passes.base import Pass
+from reducer.reduction.race import OutOfTime
+from reducer.runtime.workspace import Workspace
+from reducer.workflows.confirm import confirm
+from reducer.workflows.history import History
+from reducer.workflows.preprocess import ReprintPasses, preprocess
+from reducer.workflows.reproduce import Reproduction, reproduce, why_it_passes
+from reducer.workflows.resume import Journal
+from reducer.workflows.session import Request, Session, open_session
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """A finished reduction: its smallest case, and the record that its bundle holds."""
+
+    case: Case
+    failure: Failure
+    record: Record
+
+
+def reduce(request: Request, output: Path, events: Events, warm: Workspace | None = None) -> Reduction:
+    """Reduces a module into a bundle. Raises `NothingToReduce`, `BadInput` or `CannotJudge`."""
+    passes.check_names(languages.all_passes(), request.options.passes)
+    read_from = [path for path in (request.module, request.inputs) if isinstance(path, Path)]
+    with (
+        Workspace(warm) as workspace,
+        Bundle(output, workspace, read_from) as bundle,
+        strictness.counting_exceptions() as exceptions,
+    ):
+        session = open_session(request, workspace, events)
+        journal = Journal(session, bundle)
+        found = (journal.resume() if request.options.resume else None) or reproduce(session, will_reduce=True)
+        if isinstance(found, Passed):
+            raise NothingToReduce(why_it_passes(session, found))
+        return reduce_failure(session, found, journal, exceptions)
+
+
+def reduce_failure(session: Session, found: Reproduction, journal: Journal, exceptions: Counter[str]) -> Reduction:
+    """Reduces one failure. However that ends, the bundle holds the best result so far, unless it is no bug."""
+    finding, bundle = found.finding, journal.bundle
+    control = (
+        None if session.target.is_command else Control(session.target, finding.case, found.signature, session.timeout)
+    )
+    test = InterestingnessTest(session.oracle, found.signature, session.timeout, found.seconds, found.rate, control)
+    test.rejected, test.on_rejected = journal.rejected, journal.note_rejected
+    session.events.fact(account(finding.failure, session.target.name, found.rate))
+    session.events.reached(str(size(finding.case)))
+    history = History(session, test, journal, finding, exceptions)
+    test.measure_rate(finding, found.source)
+    if test.rate.is_flaky:
+        session.notices.add(f"the failure is flaky: it showed in {test.rate}, so each candidate is run repeatedly")
+    try:
+        history.checkpoint()
+        return _finish(history, _shrink(found, history), exceptions)
+    except (NothingToReduce, ReprintPasses):
+        bundle.discard()
+        raise
+    except BaseException as error:
+        # If this fails too, the last saved bundle is still whole.
+        with suppress(Exception):
+            if isinstance(error, SetupBroke):
+                journal.retract_since(error.last_worked)
+            history.save(history.best, "interrupted")
+        if bundle.is_saved:
+            error.add_note(f"The best result so far is in {bundle.given}; --resume goes on from it.")
+        raise
+
+
+def _shrink(found: Reproduction, history: History) -> Status:
+    session, test = history.session, history.test
+    chosen = passes.selected(passes.pipeline(found.finding.case.module.language.passes), session.options.passes)
+    try:
+        preprocess(found, history, chosen, partial(_search, history))
+        _search(history, history.best, chosen)
+        if test.rate.is_flaky:
+            # A candidate may have passed by luck.
+            test.rejected.clear()
+            _search(history, history.best, chosen)
+    except OutOfTime:
+        return "out-of-time"
+    return "reduced"
+
+
+def _search(history: History, start: Finding[Failure], chosen: Sequence[Pass]) -> None:
+    session, options = history.session, history.session.options
+    deadline = session.started + options.max_time if options.max_time else None
+    Search(
+        start, history.test, chosen, session.jobs, deadline, options.keep_signature, session.events.doing, history.add
+    ).run()
+
+
+def _finish(history: History, status: Status, exceptions: Counter[str]) -> Reduction:
+    session, test = history.session, history.test
+    if count := len(test.unanswered):
+        session.notices.add(f"{count} candidates could not be judged, and --resume tries them again", is_local=True)
+    session.events.doing("confirming")
+    rate = confirm(history)
+    history.reporter.stop_counting()
+    explained = None
+    if session.options.explain and status == "reduced":
+        session.events.doing("explaining")
+        original = explanation.Original(session.source.module, session.options.flags, history.reporter.before.ops)
+        explained = explanation.explain(history.best, test, original, session.jobs)
+    if exceptions:
+        session.notices.add(strictness.summary(exceptions), is_local=True)
+    return Reduction(history.best.case, history.best.failure, history.save(history.best, status, rate, explained))

@@ -1,0 +1,166 @@
+"""Turns what a reduction knows into the plain record of result.json."""
+
+import platform
+import re
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterable
+from importlib.metadata import version
+from pathlib import PurePath
+
+from reducer.analysis import privacy, values_table, wording
+from reducer.analysis.explanation import Explanation
+from reducer.bundle.record import FORMAT, TOOL, Record, Report, SignatureRecord, SizeRecord, Status, WrongResult
+from reducer.ir.case import Case
+from reducer.oracle.flakiness import Rate
+from reducer.oracle.interestingness import InterestingnessTest
+from reducer.oracle.signature import Signature
+from reducer.oracle.verdict import Failure
+from reducer.reduction.interestingness import Finding
+from reducer.reduction.order import size
+from reducer.results import Size
+from reducer.runtime import machine
+from reducer.safe_text import anonymous, printable
+from reducer.targets.reproducer import Reproducer
+from reducer.workflows.session import Session
+
+_COMMAND_CHARACTERS = 12_000
+_DIAGNOSTIC_CHARACTERS = 5_000
+_SHOWN_RESULTS = 3
+_SHOWN_ORIGINS = 12
+
+
+class Reporter:
+    """Makes the records of one reduction. `earlier` is that of the run which it resumes."""
+
+    def __init__(
+        self,
+        session: Session,
+        test: InterestingnessTest,
+        original: Case,
+        earlier: Record | None,
+        exceptions: Counter[str],
+    ) -> None:
+        self.session, self.test, self.original, self.exceptions = session, test, original, exceptions
+        self.before = Size(**earlier["before"]) if earlier else size(original)
+        self._earlier = (earlier["target_compiles"], earlier["seconds"]) if earlier else (0, 0.0)
+        self._machine = {"os": platform.platform(), "cpu": machine.cpu_model(), **session.target.probe_hardware()}
+        self._stopped: tuple[int, float] | None = None
+
+    def stop_counting(self) -> None:
+        """Keeps later compiles and seconds, such as the explanation's, out of the record."""
+        self._stopped = self.session.target.compiles, time.monotonic()
+
+    def record(
+        self,
+        finding: Finding[Failure],
+        reproducer: Reproducer,
+        status: Status,
+        rate: Rate,
+        explanation: Explanation | None,
+    ) -> Record:
+        """Makes the record for a finding."""
+        session, target, case, failure = self.session, self.session.target, finding.case, finding.failure
+        compiles, now = self._stopped or (target.compiles, time.monotonic())
+        seconds = self._earlier[1] + now - session.started
+        busy = (span for tool in (target, *session.oracle.references.used) for span in tool.busy if span[0] < now)
+        second = {"name": failure.second_reference, "opinion": failure.opinion.value}
+        return Record(
+            format=FORMAT,
+            tool=TOOL,
+            status=status,
+            kind=failure.kind.value,
+            signature=str(failure.signature),
+            before=_size_record(self.before),
+            after=_size_record(size(case)),
+            target_compiles=self._earlier[0] + compiles,
+            seconds=round(seconds, 2),
+            own_seconds=round(max(seconds - _covered_seconds(busy), 0), 2),
+            target=target.name,
+            chip=target.probe().chip,
+            device=target.probe().device,
+            function=case.module.entry.name,
+            flags=list(case.flags),
+            run_flags=list(target.settings.run_flags),
+            env=dict(target.settings.env),
+            machine=self._machine,
+            versions=self._versions(failure),
+            reference=failure.reference or None,
+            second_reference=second if failure.second_reference else None,
+            rate={"failures": rate.failures, "runs": rate.runs},
+            held=_signature_record(self.test.signature),
+            notices=session.notices.texts,
+            exceptions=dict(self.exceptions),
+            explanation=explanation.record if explanation else None,
+            report=self._report(finding, reproducer, rate),
+        )
+
+    def _versions(self, failure: Failure) -> dict[str, str]:
+        found = {
+            **self.session.target.probe().versions,
+            TOOL: version(TOOL),
+            "python": platform.python_version(),
+            "platform": f"{sys.platform} {platform.machine()}",
+        }
+        for reference in self.session.oracle.references.used:
+            if reference.name in (failure.reference, failure.second_reference):
+                found |= {
+                    f"{reference.name} reference: {name}": text for name, text in reference.probe().versions.items()
+                }
+        return found
+
+    def _report(self, finding: Finding[Failure], reproducer: Reproducer, rate: Rate) -> Report:
+        session, case, failure = self.session, finding.case, finding.failure
+        name, chip = session.target.name, session.target.probe().chip
+        is_short = len(reproducer.pasteable) <= _COMMAND_CHARACTERS
+        ops = (op for op in case.module.body.ops if op.location and not op.is_constant)
+        return Report(
+            title=_public(
+                wording.title(case.module, failure, name if chip in (None, "host", "generic") else f"{name} {chip}")
+            ),
+            summary=_public(wording.account(failure, name, rate)),
+            diagnostics=_public(_shortened(failure.diagnostics)),
+            timeout=session.timeout,
+            results=[_wrong_result(failure, position) for position in list(failure.wrong)[:_SHOWN_RESULTS]],
+            commands=_public(reproducer.pasteable) if is_short else "sh repro.sh",
+            commands_need_attachment=reproducer.needs_attachment or not is_short,
+            origins=list(dict.fromkeys(f"{op.name}: {PurePath(op.location).name}" for op in ops))[:_SHOWN_ORIGINS],
+            notes=list(map(_public, session.notices.public_texts)),
+            private_values=privacy.private_values(case, self.original, session.request.inputs is not None),
+        )
+
+
+def _public(text: str) -> str:
+    return anonymous(printable(text))
+
+
+def _shortened(diagnostics: str) -> str:
+    """The start of the diagnostics, without the folders of the paths in them."""
+    lines = (line[:400] for line in diagnostics.strip().splitlines()[:40])
+    return re.sub(r"/\S*/(?=[\w.+-]+)", "", "\n".join(lines))[:_DIAGNOSTIC_CHARACTERS]
+
+
+def _wrong_result(failure: Failure, position: int) -> WrongResult:
+    comparison = failure.comparisons[position]
+    return WrongResult(position=position, rows=values_table.rows(comparison), map=values_table.wrong_map(comparison))
+
+
+def _size_record(found: Size) -> SizeRecord:
+    return SizeRecord(ops=found.ops, elements=found.elements)
+
+
+def _signature_record(signature: Signature) -> SignatureRecord:
+    kind, symptoms = signature.kind.value, sorted(signature.symptoms)
+    return SignatureRecord(
+        kind=kind, phase=signature.phase, signal=signature.signal, message=signature.message, symptoms=symptoms
+    )
+
+
+def _covered_seconds(spans: Iterable[tuple[float, float]]) -> float:
+    """For how long at least one of the spans was going on."""
+    total, reached = 0.0, 0.0
+    for start, end in sorted(spans):
+        total += max(end - max(start, reached), 0)
+        reached = max(reached, end)
+    return total

@@ -1,0 +1,238 @@
+"""Finds out whether, and how, the user's module fails."""
+
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from reducer.analysis import wording
+from reducer.errors import BadInput, CannotJudge, ReducerError
+from reducer.failure_kind import FailureKind
+from reducer.ir import edits
+from reducer.ir.case import Case
+from reducer.ir.verifier import stays_valid
+from reducer.loading.draws import WILD
+from reducer.oracle.control import Control
+from reducer.oracle.flakiness import Rate
+from reducer.oracle.judge import Verdict
+from reducer.oracle.references import PATIENT_SECONDS, QUICK_SECONDS
+from reducer.oracle.signature import Signature, headline, signature_of
+from reducer.oracle.suspects import is_worth_a_probe, probe
+from reducer.oracle.verdict import Failure, Opinion, Passed
+from reducer.reduction.interestingness import Finding
+from reducer.reduction.passes.base import PassContext
+from reducer.reduction.passes.cut import extract_subgraph
+from reducer.runtime.attempt import Attempt, Cancellation, Cancelled
+from reducer.runtime.outcome import Compiled, Inconclusive, Outcome, ToolFailure
+from reducer.workflows.initial_cases import choose_shapes, initial_cases
+from reducer.workflows.session import Session
+
+#: Before "it passes" is said. A failure that shows in one run of three escapes this many once in 650 times.
+_RUNS_BEFORE_PASSING = 16
+_REPEAT_SECONDS = 20
+
+
+@dataclass(frozen=True)
+class Reproduction:
+    """A failure that is believed, and what a reduction needs to know of it."""
+
+    finding: Finding[Failure]
+    #: What candidates must show. After resuming, it may have more symptoms than the finding has left.
+    signature: Signature
+    rate: Rate
+    #: How long the judging took.
+    seconds: float
+    #: The user's own file, if that is what failed.
+    source: Path | None = None
+
+
+@dataclass(frozen=True)
+class _Run:
+    """One case on the target. `source` is the user's own file, if that was compiled in the place of our reprint."""
+
+    draw: str
+    case: Case
+    source: Path | None
+    outcome: Outcome
+    started: float
+
+
+def reproduce(session: Session, will_reduce: bool = False) -> Reproduction | Passed:
+    """Judges the module on each draw of inputs until it fails. Raises `BadInput` or `CannotJudge`."""
+    session.events.doing("reproducing")
+    # A reduction asks the second reference again at its end, when that is quick.
+    patience = QUICK_SECONDS if will_reduce else PATIENT_SECONDS
+    shapes = choose_shapes(session)
+    runs: list[_Run] = []
+    passed: Passed | None = None
+    problems: list[Inconclusive] = []
+    for draw, case in initial_cases(session, shapes or [value.shape for value in session.arguments]):
+        if runs:
+            run = _run(session, draw, case, runs[-1].source)
+        else:
+            run = _first_run(session, draw, case, will_reduce, has_sizes=shapes is not None)
+        if isinstance(run.outcome, Inconclusive) and (runnable := session.target.runnable(case)) is not case:
+            run = _run(session, draw, runnable, None)
+        verdict = _verdict(session, run, patience)
+        if (
+            isinstance(verdict, Passed)
+            and (verdict.hides_much or verdict.open_ops)
+            and not (passed and passed.hides_much)
+        ):
+            run, verdict = _closer_look(session, run, verdict)
+        if isinstance(verdict, Failure):
+            return _believed(session, run, verdict, Rate())
+        if isinstance(verdict, Inconclusive):
+            if verdict.is_transient:
+                raise CannotJudge(verdict.why)
+            problems.append(verdict)
+        elif passed is None or (not passed.excuse and draw != WILD):
+            passed = verdict
+        runs.append(run)
+        if isinstance(run.outcome, Compiled) and not session.target.gives_verdict:
+            break
+    if passed is None:
+        raise CannotJudge(problems[0].why)
+    return _flaky_failure(session, runs, patience) or passed
+
+
+def _run(session: Session, draw: str, case: Case, source: Path | None) -> _Run:
+    started = time.monotonic()
+    return _Run(draw, case, source, session.target.execute(case, Attempt(session.timeout, source=source)), started)
+
+
+def _first_run(session: Session, draw: str, case: Case, will_reduce: bool, has_sizes: bool) -> _Run:
+    """Runs the user's own bytes, and tells the user what they are run on."""
+    target = session.target
+    if not target.gives_verdict and not (target.accelerator and target.probe().why_it_cannot_run):
+        session.oracle.references.warm_up(case)
+    session.announce_target()
+    probing = _compile_probe_in_background(session, case) if will_reduce else Cancellation()
+    run = _run(session, draw, case, session.source.own_bytes)
+    if isinstance(run.outcome, ToolFailure):
+        probing.request()
+        run = _parsed(session, run)
+    fails_to_compile = isinstance(run.outcome, ToolFailure) and run.outcome.phase == "compile"
+    if not has_sizes and not fails_to_compile and not target.gives_verdict:
+        raise BadInput("the module has dynamic sizes, and the reference accepts none that were tried; give --inputs")
+    if transcript := target.transcript():
+        session.events.fact(transcript)
+    narrowing = target.narrowing(case.flags)
+    if changed := {value.type.element for value in case.module.values()} & narrowing.keys():
+        changes = ", ".join(f"{element} as {narrowing[element]}" for element in sorted(changed))
+        session.notices.add(f"{target.name} computes {changes}, and is judged so")
+    return run
+
+
+def _compile_probe_in_background(session: Session, case: Case) -> Cancellation:
+    """A mismatch is reduced starting with a probe, and the other core is idle."""
+    target, attempt = session.target, Attempt(session.timeout, compile_only=True)
+
+    def compile_probe() -> None:
+        with suppress(ReducerError, Cancelled, OSError):
+            target.execute(probe(case.with_weights_promoted), attempt)
+
+    is_kept = target.caches_compiles and not target.probe().why_it_cannot_run
+    if is_kept and session.jobs > 1 and is_worth_a_probe(case.with_weights_promoted.module.body.ops):
+        threading.Thread(target=compile_probe, daemon=True).start()
+    return attempt.cancellation
+
+
+def _parsed(session: Session, run: _Run) -> _Run:
+    """Rules out that a compile error only comes from the target's parser. Our reprint avoids some new spellings."""
+    outcome = run.outcome
+    if not isinstance(outcome, ToolFailure) or (outcome.phase, outcome.how) != ("compile", "error"):
+        return run
+    try:
+        session.target.check_that_it_parses(run.case, Attempt(session.timeout, source=run.source), outcome)
+    except BadInput:
+        # A bad flag fails as early as a parser does.
+        _run_control(session, run.case, signature_of(outcome))
+        if run.source is None:
+            raise
+        run = _parsed(session, _run(session, run.draw, run.case, None))
+        session.notices.add("the target cannot parse the file as it is written, so our reprint of it is judged")
+    return run
+
+
+def _verdict(session: Session, run: _Run, patience: float) -> Verdict:
+    verdict = session.oracle.verdict_on(run.case, run.outcome, Attempt(session.timeout), patience)
+    if isinstance(verdict, Failure) and verdict.opinion is Opinion.SIDES_WITH_TARGET:
+        return Passed(wording.reference_looks_wrong(verdict, session.target.name))
+    return verdict
+
+
+def _closer_look(session: Session, run: _Run, excuse: Passed) -> tuple[_Run, Verdict]:
+    """Looks for a real fault behind an excuse. It shows without the open ops, or in an intermediate value."""
+    inlined, attempt = run.case.inlined, Attempt(session.timeout)
+    values = session.oracle.recorder.values(inlined, attempt)
+    others = {op.id for op in inlined.module.body.ops if not op.is_constant} - excuse.open_ops
+    context = PassContext(inlined, runs=True, recorded=lambda: values)
+    for closer in (extract_subgraph(context, others) if excuse.open_ops else None, probe(inlined)):
+        if not closer or not closer.module.body.returns or not stays_valid(closer.module, inlined.module):
+            continue
+        verdict = session.oracle.judge(closer, attempt, patience=PATIENT_SECONDS)
+        if not isinstance(verdict, Failure) or verdict.opinion not in (Opinion.NONE, Opinion.AGREES):
+            continue
+        if (verdict.kind is FailureKind.MISMATCH) == excuse.hides_much:
+            session.notices.add(f"as a whole {excuse.excuse}; but a part of it fails beyond that")
+            return replace(run, case=closer, source=None), verdict
+    return run, excuse
+
+
+def _flaky_failure(session: Session, runs: list[_Run], patience: float) -> Reproduction | None:
+    """Runs again what has passed, in case it fails only now and then."""
+    first, deadline = runs[0], time.monotonic() + _REPEAT_SECONDS
+    if isinstance(first.outcome, Compiled) and session.target.caches_compiles:
+        return None
+    for number in range(2, _RUNS_BEFORE_PASSING - len(runs) + 2):
+        if time.monotonic() > deadline:
+            break
+        run = _run(session, first.draw, first.case, first.source)
+        if run.outcome != first.outcome and isinstance(verdict := _verdict(session, run, patience), Failure):
+            return _believed(session, run, verdict, Rate(1, number))
+    return None
+
+
+def _believed(session: Session, run: _Run, failure: Failure, rate: Rate) -> Reproduction:
+    """Checks that a failure is the module's, and the one that the user means."""
+    seconds, match = time.monotonic() - run.started, session.options.match
+    if session.target.gives_verdict:
+        _refuse_a_test_that_accepts_anything(session, run.case)
+    _run_control(session, run.case, failure.signature)
+    if match is not None and failure.signature.message != f"/{match}/":
+        seen = headline(failure.diagnostics)[:200] or str(failure.signature)
+        raise BadInput(f"the module fails ({failure.kind}: {seen}), but --match finds nothing in its diagnostics")
+    if run.draw == WILD and failure.signature.phase == "run":
+        session.notices.add("it fails only on the wild draw of inputs: very large and small numbers, and any index")
+    if failure.opinion is Opinion.DIFFERS:
+        session.notices.add(wording.all_three_differ(failure, session.target.name))
+    return Reproduction(Finding(run.case, failure), failure.signature, rate, seconds, run.source)
+
+
+def _run_control(session: Session, case: Case, signature: Signature) -> None:
+    control = Control(session.target, case, signature, session.timeout)
+    if not session.target.is_command:
+        control.require()
+    elif control.fails_alike(session.options.match):
+        name = session.target.name
+        session.notices.add(f"the {name} fails in the same way on a trivial module; check that the set-up is sound")
+
+
+def _refuse_a_test_that_accepts_anything(session: Session, case: Case) -> None:
+    module = case.edited(edits.returning(case.module, ())).module
+    empty = Case(module.with_body(replace(module.body, arguments=(), ops=())), (), case.flags)
+    if isinstance(session.target.execute(empty, Attempt(session.timeout)), ToolFailure):
+        raise BadInput(
+            "the test also accepts an empty module, so it does not identify the failure; "
+            "make it check the message or the values"
+        )
+
+
+def why_it_passes(session: Session, passed: Passed) -> str:
+    """Says in one line that there is no failure, and why a difference is none."""
+    if session.target.gives_verdict:
+        return "the test does not accept the original module (for a test that fails on the bug, add --invert-test)"
+    passes = f"the module passes on {session.target.name}"
+    return f"{passes}: {passed.excuse}" if passed.excuse else passes

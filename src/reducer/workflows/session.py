@@ -1,0 +1,137 @@
+"""What lives as long as one model is worked on: its target, its oracle and the module itself."""
+
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from reducer.errors import BadInput
+from reducer.events import Events, Notices
+from reducer.ir.data import Data
+from reducer.ir.graph import Value
+from reducer.languages import parameters
+from reducer.loading.inputs import Given, fitted
+from reducer.loading.source import Source, load
+from reducer.options import Options
+from reducer.oracle.comparison import Tolerance
+from reducer.oracle.judge import Oracle
+from reducer.oracle.references import References
+from reducer.runtime.workspace import Workspace
+from reducer.targets import registry
+from reducer.targets.base import Settings, Target
+
+#: The default time-out is generous, since running past it is called a hang.
+_BASE_SECONDS = 300
+_SECONDS_PER_OP = 0.25
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user has asked about. `module` is a file, or the bytes of one."""
+
+    module: Path | bytes
+    options: Options
+    inputs: Given | None = None
+    #: The GPU that a batch has set aside for this job. Unlike `--device`, it may differ when the job is resumed.
+    leased_device: str | None = None
+
+    @property
+    def name(self) -> str:
+        """What messages call the module."""
+        return self.module.name if isinstance(self.module, Path) else "module.mlir"
+
+    @property
+    def default_output(self) -> Path:
+        """The bundle's folder, unless the user names one."""
+        return Path(f"{Path(self.name).stem}.reduced")
+
+
+@dataclass(frozen=True)
+class Session:
+    """One loaded model, with what judges it."""
+
+    request: Request
+    workspace: Workspace
+    events: Events
+    notices: Notices
+    oracle: Oracle
+    source: Source
+    #: The arguments that take inputs (the rest were parameters), and the user's own data for them.
+    arguments: tuple[Value, ...]
+    inputs: tuple[Data, ...] | None
+    #: For one compile or run.
+    timeout: float
+    #: By `time.monotonic`.
+    started: float
+
+    @property
+    def options(self) -> Options:
+        """The user's options."""
+        return self.request.options
+
+    @property
+    def target(self) -> Target:
+        """What the module is judged on."""
+        return self.oracle.target
+
+    @property
+    def jobs(self) -> int:
+        """How many candidates are tried at once."""
+        return min(self.options.jobs, self.target.max_jobs or self.options.jobs)
+
+    def announce_target(self) -> None:
+        """Probes the target, and tells the user what it is."""
+        found = self.target.probe()
+        facts = ", ".join(
+            f"{k} {v}" for k, v in {**found.versions, "chip": found.chip, "device": found.device}.items() if v
+        )
+        self.events.fact(f"target: {self.target.name}{f' ({facts})' if facts else ''}: {found.location}")
+        for notice in found.notices:
+            self.notices.add(*notice)
+
+
+def open_session(request: Request, workspace: Workspace, events: Events) -> Session:
+    """Checks the options, starts the target, and reads the module and its inputs. Raises `BadInput`."""
+    started, notices = time.monotonic(), Notices(events)
+    options = replace(request.options, device=request.options.device or request.leased_device)
+    options.validate()
+    target = registry.from_options(options, workspace, request.name)
+    references = References(target, _chosen_reference(options, target), options.reference_flags)
+    has_tolerance = options.rtol is not None or options.atol is not None
+    tolerance = Tolerance(options.rtol or 0, options.atol or 0) if has_tolerance else None
+    events.counts_compiles_with(lambda: target.compiles)
+    events.doing("reading")
+    source = load(_as_file(request.module, workspace), request.name, options, workspace, target.translate)
+    for text in source.notices:
+        notices.add(text)
+    if source.parameters:
+        kept = tuple(flag for flag in options.run_flags if not flag.startswith(parameters.FLAG))
+        target.settings = replace(target.settings, run_flags=kept)
+    if request.leased_device and source.module.partitions > 1:
+        # It needs several GPUs, counting from the first.
+        target.settings = replace(target.settings, device=None)
+    everything = source.module.body.arguments
+    arguments = everything[: len(everything) - len(source.parameters)]
+    inputs = None if request.inputs is None else fitted(request.inputs, arguments, notices.add)
+    timeout = options.timeout or round(_BASE_SECONDS + _SECONDS_PER_OP * sum(1 for _ in source.module.walk()), -1)
+    oracle = Oracle(target, references, tolerance, options.match)
+    return Session(request, workspace, events, notices, oracle, source, arguments, inputs, timeout, started)
+
+
+def _as_file(module: Path | bytes, workspace: Workspace) -> Path:
+    # A pipe can be read only once.
+    is_pipe = isinstance(module, Path) and module.exists() and not module.is_file() and not module.is_dir()
+    if isinstance(module, Path) and not is_pipe:
+        return module
+    (path := workspace.path(".mlir")).write_bytes(module if isinstance(module, bytes) else module.read_bytes())
+    return path
+
+
+def _chosen_reference(options: Options, target: Target) -> Settings | None:
+    if options.reference == "auto" and not options.reference_flags and not options.reference_toolchain:
+        return None
+    name = target.name if options.reference == "auto" else registry.canonical(options.reference, is_reference=True)
+    if (name, options.reference_flags, options.reference_toolchain) == (target.name, options.flags, options.toolchain):
+        raise BadInput(
+            "the reference would be the target itself; give it a --reference-flag or a --reference-toolchain"
+        )
+    return replace(registry.beside(target, name), toolchain=options.reference_toolchain)

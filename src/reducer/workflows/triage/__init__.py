@@ -1,0 +1,1 @@
+"""Many modules in, one bundle for each distinct bug out. `suite` is the entry."""

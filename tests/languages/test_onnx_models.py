@@ -1,0 +1,101 @@
+"""Each ONNX op, held by a fake oracle, shrinks to its smallest form, which onnx's checker still accepts."""
+
+import onnx
+import pytest
+from support.fake_oracle import has, shrunk
+from support.modules import case_of, names, the_op, types_of
+from support.onnx_models import imported, loaded, model
+
+from reducer.ir.printer import printed
+from reducer.languages.onnx import export
+
+X = "float[2,6,9,8] x"
+I64 = "int64"
+
+# The arguments, the constants, the node, and the types that it ends with.
+OPS = [
+    (f"{X}, float[6,1,8] b", "", "Add(x, b)", "f32, f32 -> f32"),
+    (X, "", "Mish(x)", "f32 -> f32"),
+    (X, "", "Cast<to=10>(x)", "f32 -> f32"),
+    (
+        f"{X}, float[4,3,3,3] w, float[4] b", "",
+        "Conv<group=2, strides=[2,2], pads=[1,1,1,1], dilations=[2,1]>(x, w, b)", "1x1x1xf32, 1x1x1xf32 -> 1x1x1xf32",
+    ),
+    (
+        f"{X}, float[6,2,3,3] w", "", "ConvTranspose<group=3, strides=[2,2], output_padding=[1,0]>(x, w)",
+        "1x1x1xf32, 1x1x1xf32 -> 1x1x1xf32",
+    ),
+    (X, "", "MaxPool<kernel_shape=[3,2], strides=[2,2], ceil_mode=1>(x)", "1x1x1xf32 -> 1x1x1xf32"),
+    (X, "", 'AveragePool<kernel_shape=[3,3], auto_pad="SAME_UPPER">(x)', "1x1x1xf32 -> 1x1x1xf32"),
+    (X, "", "GlobalAveragePool(x)", "1x1x1xf32 -> 1x1x1xf32"),
+    (
+        "float[5,4] a, float[6,5] b, float[6] c", "", "Gemm<transA=1, transB=1, alpha=0.5>(a, b, c)",
+        "1x1xf32, 1x1xf32 -> 1x1xf32",
+    ),
+    (f"{X}, float[8,5] b", "", "MatMul(x, b)", "1x1xf32, 1x1xf32 -> 1x1xf32"),
+    (X, "int64[3] s = {0, -1, 4}", "Reshape(x, s)", "f32 -> f32"),
+    ("float[6,1] x", "int64[3] s = {3, 1, 7}", "Expand(x, s)", "f32 -> f32"),
+    (
+        X, "int64[2] s={1, 7}, int64[2] e={8, 0}, int64[2] a={2, 3}, int64[2] t={2, -3}", "Slice(x, s, e, a, t)",
+        "1xf32 -> 1xf32",
+    ),
+    (X, "int64[2] s = {2, 4}", "Split<axis=1>(x, s)", "2xf32 -> 1xf32, 1xf32"),
+    (X, "int64[8] p = {0, 0, 1, 2, 0, 0, 2, 1}", 'Pad<mode="reflect">(x, p)', "1xf32 -> 1xf32"),
+    (X, "float[4] s = {1, 1, 2, 2}", 'Resize<mode="linear">(x, , s)', "1xf32 -> 1xf32"),
+    (f"{X}, float[2,3,9,8] b", "", "Concat<axis=1>(x, b)", "1xf32 -> 1xf32"),
+    (X, "", "Transpose<perm=[0,2,3,1]>(x)", "f32 -> f32"),
+    (X, "int64[2] a = {1, -1}", "Unsqueeze(x, a)", "f32 -> 1xf32"),
+    ("float[4,1,5] x", "int64[1] a = {1}", "Squeeze(x, a)", "1xf32 -> f32"),
+    (X, "", "Flatten<axis=2>(x)", "f32 -> 1x1xf32"),
+    (X, "int64[4] r = {1, 2, 3, 1}", "Tile(x, r)", "f32 -> f32"),
+    (f"{X}, int64[3,4] i", "", "Gather<axis=2>(x, i)", "1xf32, i32 -> f32"),
+    ("float[5,4] x, int64[3,4] i", "", "GatherElements(x, i)", "1xf32, 1xi32 -> 1xf32"),
+    (f"{X}, int64[3,2] i", "", "GatherND(x, i)", "1x1xf32, 2xi64 -> f32"),
+    (
+        "float[5,4] x, int64[3,4] i, float[3,4] u", "", 'ScatterElements<reduction="add">(x, i, u)',
+        "1xf32, 1xi32, 1xf32 -> 1xf32",
+    ),
+    ("float[5,4] x, int64[3,1] i, float[3,4] u", "", "ScatterND(x, i, u)", "1xf32, 1xi64, f32 -> 1xf32"),
+    (X, "int64[2] a = {1, -1}", "ReduceSum<keepdims=0>(x, a)", "f32 -> f32"),
+    (X, "", "ArgMax<axis=2>(x)", "1xf32 -> 1xi64"),
+    (X, "", "Softmax<axis=1>(x)", "1xf32 -> 1xf32"),
+    (f"{X}, float[8] s, float[8] b", "", "LayerNormalization(x, s, b)", "1xf32, 1xf32 -> 1xf32"),
+    (f"{X}, float[6] s, float[6] b", "", "InstanceNormalization(x, s, b)", "1x1x1xf32, 1xf32, 1xf32 -> 1x1x1xf32"),
+    (f"{X}, float[6] s", "", "BatchNormalization(x, s, s, s, s)", "1x1xf32, 1xf32, 1xf32, 1xf32, 1xf32 -> 1x1xf32"),
+    (X, "int64[1] k = {3}", "TopK<axis=2>(x, k)", "1xf32 -> 1xf32, 1xi64"),
+    ("float[2,8,3,5] x", "", "DepthToSpace<blocksize=2>(x)", "1x1x1x1xf32 -> 1x1x1x1xf32"),
+    (f"{X}, float[6] s, int8[6] z", "", "QuantizeLinear(x, s, z)", "f32, f32, i8 -> i8"),
+    ("int8[4,6] x, float s", "", "DequantizeLinear(x, s)", "i32, f32 -> f32"),
+    ("float[3,5,5] x", "", "Det(x)", "1x1x1xf32 -> 1xf32"),
+]  # fmt: skip
+
+
+def case_with(arguments, constants, node, warm):
+    outputs = "y, z" if node.startswith(("Split", "TopK")) else "y"
+    graph = f"({arguments}) => ({outputs}) {f'<{constants}>' if constants else ''} {{ {outputs} = {node} }}"
+    return case_of(printed(loaded(imported(model(graph)), warm)).text)
+
+
+def name_in(node):
+    return node.partition("(")[0].partition("<")[0]
+
+
+@pytest.mark.parametrize(("arguments", "constants", "node", "smallest"), OPS, ids=[name_in(row[2]) for row in OPS])
+def test_an_op_shrinks_to_its_smallest_types(arguments, constants, node, smallest, warm, tmp_path):
+    result = shrunk(case_with(arguments, constants, node, warm), has(name_in(node)))
+    assert types_of(the_op(result, name_in(node))) == smallest
+    export.save(result.module, tmp_path / "model.onnx")
+    onnx.checker.check_model(tmp_path / "model.onnx", full_check=True)
+
+
+def test_a_convolution_loses_all_but_its_groups_and_its_bias(warm):
+    def fails(case):
+        return (
+            "Conv" in names(case)
+            and (conv := the_op(case, "Conv")).get("group", 1) > 1
+            and len(conv.operands_and_captures) == 3
+        )
+
+    node = "Conv<group=6, strides=[2,2], pads=[1,1,1,1], kernel_shape=[3,3]>(x, w, b)"
+    conv = the_op(shrunk(case_with(f"{X}, float[6,1,3,3] w, float[6] b", "", node, warm), fails), "Conv")
+    assert (types_of(conv), conv.attrs) == ("1x2x1xf32, 2x1x1xf32, 2xf32 -> 1x2x1xf32", {"group": 2})
