@@ -3,13 +3,13 @@
 import sys
 
 import pytest
-from reducer.jobs import reducing
-from reducer.jobs.listener import Listener
-from reducer.jobs.setup import Request
 from support import EXAMPLES
 from support.modules import names, the_op, types_of
 
+from reducer.events import Events
 from reducer.options import Options
+from reducer.workflows import reduce as reducing
+from reducer.workflows.session import Request
 
 FOLDER = EXAMPLES / "stand-ins"
 
@@ -20,7 +20,7 @@ def reduce(tmp_path, warm):
         inputs = (FOLDER / module).with_suffix(".npz")
         options = Options(runner=f"{sys.executable} {FOLDER}/runner.py {fault}", explain=explain)
         request = Request(FOLDER / module, options, inputs if inputs.exists() else None)
-        return reducing.reduce(request, tmp_path / "out", Listener(), warm)
+        return reducing.reduce(request, tmp_path / "out", Events(), warm)
 
     return run
 
