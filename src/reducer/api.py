@@ -72,8 +72,11 @@ def reduce_jax(
 ) -> Result:
     """Lowers a JAX function, jitted or not, and reduces it with these very arguments, which may be pytrees."""
     from reducer.languages.stablehlo.jax_function import lowered
+    from reducer.targets import registry
 
-    text, inputs = lowered(function_to_lower, arguments)
+    target = registry.canonical(options["target"]) if options.get("target") else None
+    platform = registry.implementation(target).jax_platform(target) if target else None
+    text, inputs = lowered(function_to_lower, arguments, platform)
     name = re.sub(r"\W", "", getattr(function_to_lower, "__name__", "")) or "module"
     return reduce(text.encode(), inputs=inputs, output=output or f"{name}.reduced", progress=progress, **options)
 
@@ -93,10 +96,15 @@ def _request(module: ModuleLike, inputs: InputsLike | None, options: Mapping[str
         module = module.encode()
     if not isinstance(module, str | bytes | os.PathLike):
         raise BadInput(f"the module must be a path, text or bytes, not {type(module).__name__}")
-    if isinstance(inputs, Mapping):
-        inputs = [inputs[name] for name in sorted(inputs, key=lambda name: int(re.sub(r"\D", "", name) or 0))]
-    given = Path(inputs) if isinstance(inputs, str | os.PathLike) else inputs
-    return Request(module if isinstance(module, bytes) else Path(module), _options(options), given)
+    source = module if isinstance(module, bytes) else Path(module)
+    expected = _given(options.get("expected"))
+    return Request(source, _options({**options, "expected": None}), _given(inputs), expected=expected)
+
+
+def _given(arrays: InputsLike | None) -> Path | Sequence[Any] | None:
+    if isinstance(arrays, Mapping):
+        return [arrays[name] for name in sorted(arrays, key=lambda name: int(re.sub(r"\D", "", name) or 0))]
+    return Path(arrays) if isinstance(arrays, str | os.PathLike) else arrays
 
 
 def _options(given: Mapping[str, Any]) -> Options:

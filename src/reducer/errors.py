@@ -23,3 +23,7 @@ class CannotJudge(ReducerError):
     """A device or a reference is missing here."""
 
     exit_status = 125
+
+
+class Unsupported(CannotJudge):
+    """The module has something that we cannot take apart."""

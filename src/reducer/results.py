@@ -30,6 +30,11 @@ class Check:
     notices: tuple[str, ...] = ()
     #: Whether the signature alone tells this bug from others, as a message does and "wrong value" does not.
     is_specific: bool = False
+    #: Where it passes: the largest error, the bound at that place unless there is none, and whether some result's
+    #: bound is too wide to mean anything.
+    largest_error: float | None = None
+    bound: float | None = None
+    is_bound_too_wide: bool = False
 
 
 @dataclass(frozen=True)

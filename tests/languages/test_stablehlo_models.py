@@ -116,7 +116,6 @@ def test_every_op_of_the_spec_has_a_model_unless_it_talks_to_the_outside():
     every = {cls.OPERATION_NAME for cls in vars(dialect).values() if hasattr(cls, "OPERATION_NAME")}
     pinned = {name.removeprefix("stablehlo.") for name in every if type(MODELS.of(Op(0, name, (), ()))) is OpModel}
     assert pinned == {
-        *("all_gather", "all_reduce", "all_to_all", "collective_broadcast", "collective_permute", "reduce_scatter"),
         *("cross-replica-sum", "async_start", "async_done", "infeed", "outfeed", "send", "recv", "return"),
     }
 

@@ -8,7 +8,7 @@ from reducer.ir.graph import Module
 from reducer.ir.types import Array
 from reducer.oracle.flakiness import Rate
 from reducer.oracle.signature import headline
-from reducer.oracle.verdict import Failure, Opinion
+from reducer.oracle.verdict import Closeness, Failure, Opinion
 
 _SYMPTOMS = {
     FailureKind.COMPILE_ERROR: "fails to compile",
@@ -80,3 +80,18 @@ def reference_looks_wrong(failure: Failure, target: str) -> str:
 def all_three_differ(failure: Failure, target: str) -> str:
     """Says that the second reference agrees with nobody."""
     return f"all three differ: {target}, {failure.reference} and {failure.second_reference}"
+
+
+def closeness(found: Closeness) -> str:
+    """Says how near a passing target came, and what that is worth."""
+    if not found.error:
+        sentence = f"no finite element differs from {found.reference}"
+    else:
+        bound = f"{found.bound:.3g}" if np.isfinite(found.bound) else "anything"
+        sentence = f"the largest error against {found.reference} is {found.error:.3g}"
+        sentence += f", at {found.place}, where {bound} is allowed"
+    return (
+        f"{sentence}; the bound is too wide to mean anything, as half the result would pass too"
+        if found.is_too_wide
+        else sentence
+    )

@@ -50,15 +50,19 @@ def commands() -> None:
     """
 
 
-def _request(module: Path, inputs_file: Path | None, input_values: tuple[str, ...], given: dict[str, Any]) -> "Request":
-    if inputs_file and input_values:
-        raise click.UsageError("--inputs and --input cannot be used together")
+def _request(module: Path, given: dict[str, Any]) -> "Request":
+    inputs = _one_of(given.pop("inputs_file"), given.pop("input_values"), "--inputs and --input")
+    expected = _one_of(given.pop("expected_file"), given.pop("expected_values"), "--expected and --expected-output")
     chosen = options.collected(given)
     from reducer.workflows.session import Request
 
-    return Request(
-        sys.stdin.buffer.read() if str(module) == "-" else module, chosen, inputs_file or input_values or None
-    )
+    return Request(sys.stdin.buffer.read() if str(module) == "-" else module, chosen, inputs, expected=expected)
+
+
+def _one_of(file: Path | None, values: tuple[str, ...], names: str) -> Path | tuple[str, ...] | None:
+    if file and values:
+        raise click.UsageError(f"{names} cannot be used together")
+    return file or values or None
 
 
 def _list_passes(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
@@ -74,6 +78,7 @@ def _list_passes(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
 @_MODULE
 @options.judging
 @options.inputs
+@options.expected
 @options.searching
 @click.option("-o", "--output", type=click.Path(path_type=Path), metavar="DIR", help="Default: MODULE-STEM.reduced/")
 @options.as_json
@@ -82,14 +87,12 @@ def _list_passes(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
 )
 def reduce(
     module: Path,
-    inputs_file: Path | None,
-    input_values: tuple[str, ...],
     output: Path | None,
     as_json: bool,
     **given: Any,
 ) -> int:
     """Reduce a failing module (the default command)."""
-    request = _request(module, inputs_file, input_values, given)
+    request = _request(module, given)
     from reducer import progress
     from reducer.cli import display
     from reducer.workflows import reduce as workflow
@@ -108,10 +111,11 @@ def reduce(
 @_MODULE
 @options.judging
 @options.inputs
+@options.expected
 @options.as_json
-def check(module: Path, inputs_file: Path | None, input_values: tuple[str, ...], as_json: bool, **given: Any) -> int:
+def check(module: Path, as_json: bool, **given: Any) -> int:
     """Judge a module once. Exit 0: it passes; 1: it fails."""
-    request = _request(module, inputs_file, input_values, given)
+    request = _request(module, given)
     from reducer import progress
     from reducer.workflows import check as workflow
 

@@ -47,6 +47,17 @@ inputs = _together(
         "--input", "input_values", multiple=True, metavar="V", help="@a.npy, 2x3xf32=1 or 4xf32=@a.bin. Repeatable."
     ),
 )
+expected = _together(
+    click.option("--expected", "expected_file", type=_PATH, metavar="F.npz", help="The right results: result0, ..."),
+    click.option(
+        "--expected-output",
+        "--expected_output",
+        "expected_values",
+        multiple=True,
+        metavar="V",
+        help="One right result, spelt like --input. Repeatable.",
+    ),
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
 

@@ -43,3 +43,9 @@ def conversion_rounding(op: Op) -> Rounding:
     source, result = op.operands[0].type.element, op.result.type.element
     widens = source == result or bit_width(result) > bit_width(source)
     return Rounding.NONE if widens else Rounding.ONCE
+
+
+def shift_past_width(amounts: Array, is_defined: bool) -> Iterator[UndefinedBehaviour]:
+    """Finds shifts by a negative amount, or by the width or more. Even where that is defined, it is another case."""
+    if ((wide(amounts) < 0) | (wide(amounts) >= bit_width(ELEMENTS[amounts.dtype]))).any():
+        yield UndefinedBehaviour("a shift by the width or more", open_results=() if is_defined else (0,))

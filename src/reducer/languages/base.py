@@ -106,6 +106,10 @@ class Language:
         """Gives the op's model."""
         return _CALL if op.name == CALL_OP else self.models.of(op)
 
+    def adapted(self, module: Module, can_partition: bool, seed: int) -> tuple[Module, list[str]]:
+        """Takes out what a target cannot run through no fault of its own, and gives a notice for each change."""
+        return module, []
+
     def control_case(self, like: Module | None = None) -> Case:
         """Builds the product of two small vectors, which any working compiler gets right.
 
@@ -130,6 +134,10 @@ class Language:
     def partitions(self, module: Module) -> int:
         """Counts the devices that the module runs on."""
         return 1
+
+    def has_per_device_code(self, module: Module) -> bool:
+        """Says whether some ops are written for each device's own part of the data."""
+        return False
 
     def unpartitioned(self, module: Module) -> Module:
         """Gives the same computation on one device."""

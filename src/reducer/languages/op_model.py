@@ -11,6 +11,7 @@ from reducer.ir.axes import Gone, renumbered, without
 from reducer.ir.data import Data
 from reducer.ir.graph import Block, Module, Op, Value
 from reducer.ir.types import Array, is_inexact
+from reducer.languages.summands import Summands
 from reducer.shapes.relations import OpConstraints
 
 #: In `names_axes` and `per_axis`: the first result, where a number means that operand.
@@ -103,6 +104,10 @@ class OpModel:
     exact_operands: tuple[int, ...] = ()
     #: For `Rounding.SUM`: the position of the operand whose elements are summed.
     summed_operand = 0
+    #: Whether an accelerator may compute it with f32 matmuls of reduced precision.
+    is_matmul = False
+    #: For `Rounding.APPROXIMATE`: whether its error stays relative near a result of zero, as a quotient's does.
+    has_relative_error = False
     #: The value that a reduction by this op starts from, unless zero or the user's own will do.
     identity: int | None = None
     #: The attribute that names the function which the op stands for.
@@ -236,15 +241,23 @@ class OpModel:
         """Says how far correct implementations may be apart."""
         return Rounding.APPROXIMATE
 
+    def calls_external_code(self, op: Op) -> bool:
+        """Says whether only a runtime that has the code can run the op."""
+        return False
+
     def is_discontinuous(self, op: Op) -> bool:
         """Says whether the last bit of an operand can move the result by a whole step."""
         takes_floats = any(value.type.is_tensor and is_inexact(value.type.element) for value in op.operands)
         gives_discrete = any(value.type.is_tensor and not is_inexact(value.type.element) for value in op.results)
         return takes_floats and (gives_discrete or self.has_steps)
 
-    def may_lower_precision(self, op: Op) -> bool:
-        """Says whether an accelerator may multiply its f32 operands in TF32 or bf16."""
-        return False
+    def operand_epsilon(self, op: Op, of_target: float) -> float:
+        """Gives the precision to which the factors may be cut. `of_target` is the target's for an f32 matmul."""
+        return of_target if self.is_matmul else 0
+
+    def summands(self, op: Op, operands: Sequence[Array], outputs: Array) -> Summands | None:
+        """Gives the terms of the first result's elements at these flat positions, if the op is a plain sum of them."""
+        return None
 
     def terms(self, op: Op) -> int:
         """For `Rounding.SUM`: how many numbers go into one result."""

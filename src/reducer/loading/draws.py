@@ -15,6 +15,10 @@ from reducer.strictness import survivable
 #: The only draw with indices out of range.
 WILD = "wild"
 DRAWS = ("normal", "small and positive", "whole numbers", WILD)
+#: For a module on which the others give only NaN: one that wants a positive definite matrix, or a probability.
+SPARE_DRAWS = ("positive definite", "between 0 and 1", "above 1")
+#: An index with at least this range, in a batch of sequences, is taken for a token id.
+_VOCABULARY = 1000
 _SMALL_INTEGER = 3
 #: Up to the usual size of an image, which a convolutional net needs to get through all its strides.
 _DYNAMIC_SIZES = (4, 2, 8, 32, 64, 224, 1)
@@ -27,6 +31,8 @@ class _Bounds:
     #: By the id of a value: the largest index that is in range wherever it ends up.
     highest: dict[int, int]
     loop_control: set[int]
+    token_ids: set[int]
+    masks: set[int]
 
 
 def draws(
@@ -34,8 +40,15 @@ def draws(
 ) -> Iterator[tuple[str, list[Data]]]:
     """Yields each draw's name and its inputs."""
     flat = edits.inline_calls(module) if module.helpers else module
-    bounds = _Bounds(_highest_indices(flat), loop_control_values(flat))
-    for number, name in enumerate(DRAWS if arguments else DRAWS[:1]):
+    highest = _highest_indices(flat)
+    integers = [(value, shape) for value, shape in zip(arguments, shapes) if value.type.element in ("i1", "i32", "i64")]
+    token_ids = {
+        value.id: shape for value, shape in integers if len(shape) == 2 and highest.get(value.id, 0) >= _VOCABULARY
+    }
+    # An attention mask lies beside the token ids, and indexes nothing.
+    masks = {value.id for value, shape in integers if value.id not in highest and shape in token_ids.values()}
+    bounds = _Bounds(highest, loop_control_values(flat), set(token_ids), masks)
+    for number, name in enumerate((*DRAWS, *SPARE_DRAWS) if arguments else DRAWS[:1]):
         random = np.random.default_rng([seed, number])
         yield name, [_drawn(name, value, shape, bounds, random) for value, shape in zip(arguments, shapes)]
 
@@ -48,6 +61,11 @@ def _drawn(name: str, value: Value, shape: Shape, bounds: _Bounds, random: np.ra
         name = DRAWS[0] if value.id in bounds.loop_control else name
         parts = [_floats(name, shape, random) for _ in range(2 if is_complex(element) else 1)]
         return Data(np.asarray(parts[0] + 1j * parts[1] if len(parts) > 1 else parts[0]).astype(value.type.dtype))
+    if value.id in bounds.masks:
+        lengths = random.integers((shape[1] + 1) // 2, shape[1], (shape[0], 1), endpoint=True)
+        return Data(cast(np.arange(shape[1]) < lengths, element))
+    if value.id in bounds.token_ids and name != WILD:
+        return Data(cast(random.integers(0, bounds.highest[value.id], shape, endpoint=True), element))
     low, high = integer_range(element)
     if name != WILD or value.id in bounds.loop_control:
         is_free = name == "whole numbers" and value.id not in bounds.loop_control
@@ -62,6 +80,10 @@ def _floats(name: str, shape: Shape, random: np.random.Generator) -> Array:
     normal = np.asarray(random.standard_normal(shape, np.float32))
     if name == "small and positive":
         return np.asarray((0.25 + random.random(shape, np.float32)) / (max(shape[-2:]) if len(shape) > 1 else 1))
+    if name == "positive definite" and len(shape) > 1 and shape[-1] == shape[-2]:
+        return np.asarray(normal @ normal.swapaxes(-1, -2) / shape[-1] + np.eye(shape[-1], dtype=np.float32))
+    if name in ("between 0 and 1", "above 1"):
+        return np.asarray(random.uniform(0.1, 0.9, shape) + (1 if name == "above 1" else 0))
     if name == "whole numbers":
         return np.asarray(np.round(2 * normal))
     return np.asarray(normal * 10 ** (4 * random.random(shape, np.float32) - 2)) if name == WILD else normal

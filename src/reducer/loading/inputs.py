@@ -22,19 +22,41 @@ ELEMENT_NAMED = {**{name: name for name in DTYPES}, **{short: element for elemen
 
 def fitted(given: Given, arguments: Sequence[Value], notice: Callable[[str], None]) -> tuple[Data, ...]:
     """Reads the user's inputs, and gives them the arguments' types. Raises `BadInput`."""
+    arrays = _arrays(given)
+    if len(arrays) != len(arguments):
+        raise BadInput(
+            f"the function takes {len(arguments)} arguments ({_types(arguments)}), but {len(arrays)} inputs were given"
+        )
+    return tuple(_fitted(f"arg{i}", array, value, notice) for i, (array, value) in enumerate(zip(arrays, arguments)))
+
+
+def expected_results(given: Given, results: Sequence[Value]) -> tuple[Data, ...]:
+    """Reads the results that the user says are right, and rounds them to the results' types. Raises `BadInput`."""
+    arrays = _arrays(given)
+    if len(arrays) != len(results):
+        raise BadInput(
+            f"the function has {len(results)} results ({_types(results)}), but {len(arrays)} were given as expected"
+        )
+    arrays = [npz.from_storable(array, value.type) for array, value in zip(arrays, results)]
+    for position, (array, value) in enumerate(zip(arrays, results)):
+        if array.dtype not in ELEMENTS or not value.type.is_tensor or not value.type.admits(array.shape):
+            raise BadInput(
+                f"expected result {position} is {array.dtype}{list(array.shape)}, but the function gives {value.type}"
+            )
+    return tuple(Data(cast(array, value.type.element)) for array, value in zip(arrays, results))
+
+
+def _types(values: Sequence[Value]) -> str:
+    return ", ".join(str(value.type) for value in values[:8]) + (", ..." if len(values) > 8 else "")
+
+
+def _arrays(given: Given) -> list[Array]:
     try:
         if isinstance(given, Path):
-            arrays = list(_npy_arrays(given)) if given.suffix == ".npy" else npz.load(given)
-        else:
-            arrays = [
-                array for item in given for array in (_spelled(item) if isinstance(item, str) else [np.asarray(item)])
-            ]
+            return list(_npy_arrays(given)) if given.suffix == ".npy" else npz.load(given)
+        return [array for item in given for array in (_spelled(item) if isinstance(item, str) else [np.asarray(item)])]
     except OSError as error:
         raise BadInput(f"cannot read {error.filename}: {error.strerror}") from None
-    if len(arrays) != len(arguments):
-        types = ", ".join(str(value.type) for value in arguments[:8]) + (", ..." if len(arguments) > 8 else "")
-        raise BadInput(f"the function takes {len(arguments)} arguments ({types}), but {len(arrays)} inputs were given")
-    return tuple(_fitted(f"arg{i}", array, value, notice) for i, (array, value) in enumerate(zip(arrays, arguments)))
 
 
 def _fitted(name: str, array: Array, argument: Value, notice: Callable[[str], None]) -> Data:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from reducer.ir.data import Data, wide
-from reducer.ir.types import Array, bit_width, epsilon, is_inexact
+from reducer.ir.types import Array, epsilon, is_inexact
 
 #: Relative tolerances of the wide types. That of f32 is under the 5e-4 of a round trip through f16 or TF32.
 _RELATIVE = {"f64": 1e-9, "complex<f64>": 1e-9, "f32": 1e-4, "complex<f32>": 1e-4}
@@ -33,9 +33,8 @@ def allowance(expected: Data, tolerance: Tolerance | None = None) -> Array:
     if tolerance:
         return np.asarray(tolerance.atol + tolerance.rtol * size)
     relative = _RELATIVE.get(expected.element) or _NARROW_ULPS * epsilon(expected.element)
-    # Approximations are good to an absolute error near their zeros, but a tensor of small values is not all noise.
-    floor = epsilon(expected.element if bit_width(expected.element) >= 32 else "f32")
-    return np.asarray(max(relative / 10 * min(size.max(initial=0), 1), floor) + relative * size)
+    # Sums cancel, so an element is also given a share of the largest. Finer than that are the error bounds.
+    return np.asarray(relative / 10 * min(size.max(initial=0), 1) + relative * size)
 
 
 def _magnitude(data: Data) -> Array:
@@ -119,8 +118,31 @@ class Comparison:
         return tuple(map(int, np.unravel_index(np.argmax(self.wrong), self.wrong.shape))) if self.wrong.size else ()
 
     def allowing(self, more: Array) -> "Comparison":
-        """Widens the allowance."""
-        return Comparison(self.expected, self.actual, np.asarray(self.allowed + more))
+        """Widens the allowance to at least this."""
+        return Comparison(self.expected, self.actual, np.asarray(np.maximum(self.allowed, more)))
+
+    def exceeds(self, times: float) -> bool:
+        """Says whether some error is more than this many times what is allowed there."""
+        return self.has_wrong_shape or bool((self._distance > times * self.allowed).any())
+
+    def errs_by(self, share: float) -> bool:
+        """Says whether some error is more than this share of the result's largest finite value."""
+        return self.has_wrong_shape or bool((self._distance > share * _magnitude(self.expected).max(initial=0)).any())
+
+    @property
+    def largest_error(self) -> tuple[float, float, tuple[int, ...]]:
+        """The largest finite error, what is allowed there, and its index."""
+        errors = np.where(np.isfinite(self._distance), self._distance, 0)
+        if not errors.size:
+            return 0, 0, ()
+        index = tuple(map(int, np.unravel_index(np.argmax(errors), errors.shape)))
+        return float(errors[index]), float(np.broadcast_to(self.allowed, errors.shape)[index]), index
+
+    @property
+    def is_too_wide(self) -> bool:
+        """Whether a result of half the size would pass."""
+        size = _magnitude(self.expected)
+        return bool(size.any()) and not (size / 2 > self.allowed).any()
 
     def excusing(self, mask: Array) -> "Comparison":
         """Makes some elements no evidence."""

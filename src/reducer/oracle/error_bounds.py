@@ -1,202 +1,154 @@
-"""How far a correct implementation may be from the reference: measured, element by element.
+"""How far a correct implementation may be from the reference: evaluated, element by element.
 
-The module is run again with the operands and results of every inexact op perturbed by a few units in the last
-place, with its sums taken in reverse, and once in f64. Perturbations come in opposite pairs, so a value that sits on
-the edge of a comparison is pushed over it by one of the two.
+The reference runs the module in a wider type, which gives the truth. It then runs it again and again with each op's
+own error put in: what `summation` has evaluated for a sum, a rounding for any other op, and denormals flushed. The
+bound is the reference's distance from the truth, and a margin over the furthest that any run has moved.
 """
 
-import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from reducer.ir.case import Case
-from reducer.ir.data import Data, cast, wide
-from reducer.ir.graph import Block, Op, Value
-from reducer.ir.types import DTYPES, Array, Shape, bit_width, epsilon, is_complex, is_float, is_inexact
-from reducer.ir.verifier import verifier_errors
+from reducer.ir.data import Data, cast
+from reducer.ir.graph import Op, Value
+from reducer.ir.types import DTYPES, Array, bit_width, epsilon, is_complex, is_float, is_inexact
+from reducer.ir.verifier import stays_valid
 from reducer.languages.op_model import Rounding
-from reducer.oracle.comparison import distance
+from reducer.oracle.comparison import Comparison, any_wrong, distance
+from reducer.oracle.perturbation import Arithmetic, Factor, Perturber
 from reducer.shapes.retyping import with_elements_mapped
 
-#: An element is evidence only if the target is this many times further off than any perturbed run.
-MARGIN = 4
-_PAIRS = 2
-#: A step flips only if the perturbations happen to add up, so with one in the module there are more runs.
+Run = Callable[[Case], tuple[Data, ...] | None]
+
+#: The perturbations are about twice a typical error, so this is four to nine standard deviations.
+_MARGIN = 2
+#: After the least number of runs, an error this many times its bound is final. A smaller one gets the most.
+_LEAST_RUNS, _MOST_RUNS = 6, 48
+_DECISIVE = 30
+#: A margin on the results does not flip a comparison, so with one there are also pairs of larger, opposite moves.
 _PAIRS_WITH_STEPS = 8
-#: Perturbations in units of the last place, for types of 32 bits and more, and for narrower ones.
-_ULPS = {Rounding.ONCE: (4, 1), Rounding.APPROXIMATE: (16, 1), Rounding.SUM: (4, 1)}
-#: Ops of one type share their patterns of perturbations, but only this far apart, so that neighbours never cancel.
-_PATTERNS = 31
 _F64_OPS, _F64_ELEMENTS = 1000, 1 << 25
 #: In a larger tensor the pattern repeats. A prime, so that it never lines up with an axis.
 _PATTERN_LENGTH = 65_521
 
 
-def error_bounds(
+def within_bounds(
+    comparisons: Sequence[Comparison],
     case: Case,
     values: Mapping[int, Data],
-    expected: tuple[Data, ...],
-    run: Callable[[Case], tuple[Data, ...] | None],
-    matmul_epsilon: float = 0,
-) -> Iterator[list[Array]]:
-    """After each run, the furthest that each element has moved so far."""
-    moved = [np.zeros(data.shape) for data in expected]
-    for variant in _variants(case, values, matmul_epsilon):
-        if (results := run(variant)) is None:
-            continue
-        for index, (result, data) in enumerate(zip(results, expected)):
-            step = distance(result, data) if result.shape == data.shape else np.full(data.shape, np.inf)
-            moved[index] = np.maximum(moved[index], step if is_inexact(data.element) else np.where(step > 0, np.inf, 0))
-        yield moved
+    run: Run,
+    arithmetic: Arithmetic,
+    widest: str,
+) -> list[Comparison]:
+    """Widens the comparisons to the error bounds. It stops as soon as they are all right, or one is plainly wrong.
+
+    `run` is the reference, and `widest` the widest float type that it is good for.
+    """
+    perturber = Perturber(case.module, values, arithmetic)
+    module = perturber.rewritten()
+    has_denormals = any(arithmetic.denormals(data) is not None for data in case.known.values())
+    if not has_denormals and sum(1 for _ in module.walk()) == sum(1 for _ in case.module.walk()):
+        return list(comparisons)
+    ones = (Data.filled(f.argument.shape, f.argument.type.element, 1) for f in perturber.factors)
+    plain = Case(module, (*case.inputs, *ones), case.flags)
+    for wide_case in _widenings(plain, widest):
+        if (truth := run(wide_case)) is not None:
+            break
+    else:
+        return list(comparisons)
+    offsets = [_moved(c.expected, data) for c, data in zip(comparisons, truth)]
+    reach = [np.zeros(c.expected.shape) for c in comparisons]
+    bounded = [c.allowing(offset) for c, offset in zip(comparisons, offsets)]
+    for variant, margin, may_stop in _variants(plain, wide_case, perturber.factors, arithmetic):
+        if (results := run(variant)) is not None:
+            reach = [
+                np.maximum(far, margin * _moved(t, data, far.shape)) for far, t, data in zip(reach, truth, results)
+            ]
+            bounded = [c.allowing(offset + far) for c, offset, far in zip(comparisons, offsets, reach)]
+        if not any_wrong(bounded) or (may_stop and any(c.exceeds(_DECISIVE) for c in bounded)):
+            break
+    return bounded
 
 
-def _variants(case: Case, values: Mapping[int, Data], matmul_epsilon: float) -> Iterator[Case]:
-    perturber = _Perturber(case, values, matmul_epsilon)
-    body = perturber.block(case.module.body, is_top=True)
-    if len(list(body.walk())) == len(list(case.module.body.walk())):
-        return
-    module = case.module.with_body(replace(body, arguments=(*body.arguments, *perturber.amplitudes)))
+def _moved(start: Data, end: Data, shape: tuple[int, ...] | None = None) -> Array:
+    """An integer that moves at all is no evidence."""
+    if end.shape != start.shape or shape not in (None, start.shape):
+        return np.full(start.shape if shape is None else shape, np.inf)
+    step = distance(end, start)
+    return step if is_inexact(start.element) else np.where(step > 0, np.inf, 0)
+
+
+def _widenings(case: Case, widest: str) -> Iterator[Case]:
+    """The case in f64, in f32 and as it is. A large model is spared f64, which would add little."""
+    module, floats = case.module, list(filter(is_float, DTYPES))
+    ops = list(module.walk())
+    mappings = [{element: "f32" for element in floats if bit_width(element) < 32}]
+    if (
+        widest == "f64"
+        and len(ops) <= 3 * _F64_OPS
+        and sum(value.type.size for value in module.values()) <= _F64_ELEMENTS
+    ):
+        mappings.insert(0, dict.fromkeys(floats, "f64") | {"complex<f32>": "complex<f64>"})
+    for mapping in mappings if not any(module.model(op).depends_on_width for op in ops) else ():
+        if (wider := with_elements_mapped(case, mapping)) is not case and stays_valid(wider.module, module):
+            yield wider
+    yield case
+
+
+def _variants(
+    plain: Case, wide_case: Case, factors: Sequence[Factor], arithmetic: Arithmetic
+) -> Iterator[tuple[Case, float, bool]]:
+    """Each perturbed case, with its margin and whether enough has been run with it to call an error final."""
+    count = len(plain.inputs) - len(factors)
+    arguments = wide_case.module.body.arguments[count:]
+
+    def with_factors(base: Case, arrays: Sequence[Array]) -> Case:
+        return replace(base, inputs=(*base.inputs[:count], *map(_as_factor, arguments, arrays)))
+
+    def with_moves(patterns: Sequence[Array], scale: float) -> Case:
+        # A factor that cannot be widened must still differ from 1.
+        amplitudes = (np.maximum(f.amplitude, epsilon(value.type.element)) for f, value in zip(factors, arguments))
+        return with_factors(
+            wide_case, [1 + scale * amplitude * pattern for amplitude, pattern in zip(amplitudes, patterns)]
+        )
+
+    masks = {id: mask for id, data in plain.known.items() if (mask := arithmetic.denormals(data)) is not None}
+    if masks or any(factor.denormal is not None for factor in factors):
+        known = wide_case.known
+        flushed = wide_case.with_data(
+            {id: Data(cast(np.where(mask, 0, known[id].array), known[id].element)) for id, mask in masks.items()}
+        )
+        yield (
+            with_factors(flushed, [np.ones(()) if f.denormal is None else ~f.denormal for f in factors]),
+            _MARGIN,
+            False,
+        )
     random = np.random.default_rng(0)
-    pairs = (
-        _PAIRS_WITH_STEPS if any(case.module.model(op).is_discontinuous(op) for op in case.module.walk()) else _PAIRS
-    )
-    for pair in range(pairs + 1 if perturber.amplitudes else 1):
-        # The first pair leans all one way, as rounding errors in a long sum of like terms do.
-        patterns = [_pattern(random, value) if pair else np.ones(1) for value in perturber.amplitudes]
-        for sign in (1, -1) if perturber.amplitudes else (1,):
-            factors = (
-                _tiled(cast(1 + sign * amplitude * pattern, value.type.element), value.shape)
-                for (value, amplitude), pattern in zip(perturber.amplitudes.items(), patterns)
-            )
-            yield Case(module, (*case.inputs, *factors), case.flags)
-    if perturber.amplitudes and (widened := _widened(case)) is not case and not verifier_errors(widened.module):
-        yield widened
+    has_steps = any(plain.module.model(op).is_discontinuous(op) for op in plain.module.walk())
+    for number in range(1, _MOST_RUNS + 1) if factors else ():
+        # In every third run each op errs one way throughout, as a long sum of like terms does.
+        patterns = [_pattern(random, value, is_uniform=number % 3 == 0) for value in arguments]
+        if number == _LEAST_RUNS and has_steps:
+            for _ in range(_PAIRS_WITH_STEPS):
+                larger = [_pattern(random, value, is_uniform=False) for value in arguments]
+                yield from ((with_moves(larger, scale), 1.5, False) for scale in (_MARGIN, -_MARGIN))
+        yield with_moves(patterns, 1), _MARGIN, number >= _LEAST_RUNS
 
 
-def _widened(case: Case) -> Case:
-    """The case in f64. That costs much in a large model, so there only the narrow types are widened, to f32."""
-    ops = list(case.module.walk())
-    if any(case.module.model(op).depends_on_width for op in ops):
-        return case
-    floats = list(filter(is_float, DTYPES))
-    if len(ops) > _F64_OPS or sum(value.type.size for value in case.module.values()) > _F64_ELEMENTS:
-        return with_elements_mapped(case, {element: "f32" for element in floats if bit_width(element) < 32})
-    return with_elements_mapped(case, dict.fromkeys(floats, "f64") | {"complex<f32>": "complex<f64>"})
-
-
-def _pattern(random: np.random.Generator, value: Value) -> Array:
+def _pattern(random: np.random.Generator, value: Value, is_uniform: bool) -> Array:
     def draw() -> Array:
+        if is_uniform:
+            return np.asarray(random.choice([-1.0, 1.0]))
         count = min(value.type.size, _PATTERN_LENGTH)
-        return np.asarray((random.integers(0, 2, count) * 2 - 1) * (0.6 + 0.4 * random.random(count)))
+        return np.resize(random.choice([-1.0, 1.0], count) * random.uniform(0.6, 1, count), value.shape)
 
     return draw() + 1j * draw() if is_complex(value.type.element) else draw()
 
 
-def _tiled(pattern: Array, shape: Shape) -> Data:
-    return Data(np.broadcast_to(pattern.reshape(()), shape) if pattern.size == 1 else np.resize(pattern, shape))
-
-
-class _Perturber:
-    """Rewrites a module so that each inexact op is multiplied by factors near 1."""
-
-    def __init__(self, case: Case, values: Mapping[int, Data], matmul_epsilon: float) -> None:
-        self.values, self.matmul_epsilon = values, matmul_epsilon
-        self.module, self.build = case.module, case.module.language.build
-        self.ids = case.module.fresh_ids()
-        #: The new arguments that hold the factors, and how far from 1 each is.
-        self.amplitudes: dict[Value, float] = {}
-        self._factors: dict[object, list[Value]] = {}
-
-    def block(self, block: Block, is_top: bool = False) -> Block:
-        return replace(block, ops=tuple(new for op in block.ops for new in self.op(op, is_top)))
-
-    def op(self, op: Op, is_top: bool) -> list[Op]:
-        model = self.module.model(op)
-        if model.is_control_flow:
-            return [replace(op, regions=tuple(map(self.block, op.regions)))]
-        before: list[Op] = []
-        operands = list(op.operands)
-        for position, axes in model.unordered_axes(op).items():
-            if axes:
-                before.append(self.build.reverse(operands[position], axes, self.ids))
-                operands[position] = before[-1].result
-        rounding = model.rounding(op)
-        if rounding is Rounding.NONE or (rounding is not Rounding.APPROXIMATE and self._is_exact(op, model.terms(op))):
-            return [*before, replace(op, operands=tuple(operands))]
-        terms = model.terms(op) if rounding is Rounding.SUM else 1
-        for position, amplitude in self._operand_perturbations(op, rounding, terms, is_top):
-            before.append(
-                self.build.multiply(operands[position], self._factor(operands[position], amplitude, is_top), self.ids)
-            )
-            operands[position] = before[-1].result
-        results, after = list(op.results), []
-        for position, value in enumerate(op.results):
-            if self._can_be_perturbed(value, is_top):
-                results[position] = raw = Value(next(self.ids), value.type)
-                amplitude = _unit(value) * (_ULPS[rounding][bit_width(value.type.element) < 32] + terms / 16)
-                after.append(
-                    replace(
-                        self.build.multiply(raw, self._factor(value, amplitude, is_top), self.ids), results=(value,)
-                    )
-                )
-        return [*before, replace(op, operands=tuple(operands), results=tuple(results)), *after]
-
-    def _operand_perturbations(
-        self, op: Op, rounding: Rounding, terms: int, is_top: bool
-    ) -> Iterator[tuple[int, float]]:
-        """Cancellation inside a sum, and a steep function, turn a small change of an operand into a large one."""
-        model = self.module.model(op)
-        positions = [i for i, value in enumerate(op.operands) if self._can_be_perturbed(value, is_top)]
-        if rounding is Rounding.APPROXIMATE:
-            # A whole number is often meant as one: the exponent of a negative base, the edge of a domain.
-            yield from (
-                (i, _unit(op.operands[i]))
-                for i in positions
-                if not self._is_whole(op.operands[i]) and i not in model.exact_operands
-            )
-        elif rounding is Rounding.SUM and positions:
-            position = positions[model.summed_operand]
-            unit = max(map(_unit, (op.operands[position], *filter(_is_float_tensor, op.results))))
-            is_lowered = op.operands[position].type.element == "f32" and model.may_lower_precision(op)
-            yield position, max(unit * max(1, math.sqrt(terms) / 2), 2 * self.matmul_epsilon if is_lowered else 0)
-
-    def _can_be_perturbed(self, value: Value, is_top: bool) -> bool:
-        return _is_float_tensor(value) and self.build.can_multiply(value, in_region=not is_top)
-
-    def _factor(self, value: Value, amplitude: float, is_top: bool) -> Value:
-        # Inside a loop a dynamic size may change, but ONNX can broadcast a scalar.
-        type = value.type.static(() if value.type.dynamic and not is_top else value.shape)
-        amplitude = min(2.0 ** math.ceil(math.log2(amplitude) - 0.2), 0.5)
-        used = self._factors.setdefault((type, amplitude), [])
-        used.append(used[-_PATTERNS] if len(used) >= _PATTERNS else Value(next(self.ids), type))
-        self.amplitudes[used[-1]] = amplitude
-        return used[-1]
-
-    def _is_whole(self, value: Value) -> bool:
-        if value.id not in self.values:
-            return False
-        array = self.values[value.id].array
-        return all(bool(np.all(part == np.round(part))) for part in map(wide, (array.flat[:16], array)))
-
-    def _is_exact(self, op: Op, terms: int) -> bool:
-        """Sums and products of small whole numbers come out the same in any order."""
-        floats = [value for value in (*op.operands, *op.results) if _is_float_tensor(value)]
-        tensors = [value for value in (*op.operands, *op.results) if value.type.is_tensor]
-        if not floats or not all(map(self._is_whole, tensors)):
-            return not floats
-        peaks = [float(np.abs(wide(self.values[value.id].array)).max(initial=1)) for value in tensors]
-        bound = max(math.prod(peaks[: len(tensors) - len(op.results)]) * terms, *peaks)
-        return bound * max(map(_unit, floats)) <= 1
-
-
-def _is_float_tensor(value: Value) -> bool:
-    return value.type.is_tensor and is_inexact(value.type.element)
-
-
-def _unit(value: Value) -> float:
-    return epsilon(value.type.element)
+def _as_factor(argument: Value, array: Array) -> Data:
+    return Data(np.broadcast_to(cast(array, argument.type.element), argument.shape))
 
 
 def flips_only(case: Case, wrong_results: list[int]) -> bool:
@@ -210,6 +162,10 @@ def flips_only(case: Case, wrong_results: list[int]) -> bool:
                 value.id in stepped or value.id not in rounded for value in op.operands_and_captures
             ):
                 stepped.update(value.id for value in op.results)
-        elif case.module.model(op).rounding(op) is not Rounding.NONE and any(map(_is_float_tensor, op.results)):
+        elif case.module.model(op).rounding(op) is not Rounding.NONE and _gives_floats(op):
             rounded.update(value.id for value in op.results)
     return all(case.module.body.returns[position].id in stepped for position in wrong_results)
+
+
+def _gives_floats(op: Op) -> bool:
+    return any(value.type.is_tensor and is_inexact(value.type.element) for value in op.results)

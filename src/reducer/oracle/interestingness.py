@@ -5,9 +5,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from reducer.errors import CannotJudge
 from reducer.failure_kind import FailureKind
 from reducer.ir.case import Case
+from reducer.ir.data import wide
+from reducer.ir.types import Array
 from reducer.oracle import flakiness
 from reducer.oracle.comparison import Comparison
 from reducer.oracle.control import Control, SetupBroke
@@ -29,6 +33,8 @@ _MINIMUM_SECONDS = 15
 _HANG_MARGIN = 2
 #: For finding out whether a failure that looks steady is so.
 _REPEAT_SECONDS = 10
+#: So many different expected values are kept, if there were that many.
+_DISTINCT_VALUES = 4
 
 
 class InterestingnessTest:
@@ -79,7 +85,7 @@ class InterestingnessTest:
             recorder.inherit(case, recorder.values(best.case, self.contexts.attempt))
         start = time.monotonic()
         try:
-            answer = (self._flaky if self.rate.is_flaky else self._steady)(case, best.failure, keeps_values, attempt)
+            answer = (self._flaky if self.rate.is_flaky else self._steady)(case, best, keeps_values, attempt)
         except NoAnswer as error:
             self.unanswered.add(case.digest)
             self._require_an_answer_for(best, attempt)
@@ -89,7 +95,9 @@ class InterestingnessTest:
             return answer
         return Finding(self.contexts.sized(case, attempt), replace(answer, seconds=time.monotonic() - start))
 
-    def _steady(self, case: Case, best: Failure, keeps_values: bool, attempt: Attempt) -> Failure | Uninteresting:
+    def _steady(
+        self, case: Case, best: Finding[Failure], keeps_values: bool, attempt: Attempt
+    ) -> Failure | Uninteresting:
         answer = self._once(case, best, keeps_values, attempt)
         is_repeated = self.signature.phase == "run" and self.signature.kind not in (FailureKind.HANG, FailureKind.TEST)
         if (
@@ -100,7 +108,9 @@ class InterestingnessTest:
             return Uninteresting("it does not fail a second time")
         return answer
 
-    def _flaky(self, case: Case, best: Failure, keeps_values: bool, attempt: Attempt) -> Failure | Uninteresting:
+    def _flaky(
+        self, case: Case, best: Finding[Failure], keeps_values: bool, attempt: Attempt
+    ) -> Failure | Uninteresting:
         attempt = replace(attempt, fresh=True)
         first: Failure | None = None
 
@@ -114,7 +124,9 @@ class InterestingnessTest:
 
         return first if self.rate.is_kept_by(fails) and first else Uninteresting("it fails too seldom")
 
-    def _once(self, case: Case, best: Failure, keeps_values: bool, attempt: Attempt) -> Failure | Uninteresting:
+    def _once(
+        self, case: Case, best: Finding[Failure], keeps_values: bool, attempt: Attempt
+    ) -> Failure | Uninteresting:
         verdict = self.oracle.judge(case, attempt, self.signature)
         self.check_setup(after_failure=not isinstance(verdict, Passed))
         if isinstance(verdict, Inconclusive):
@@ -126,12 +138,14 @@ class InterestingnessTest:
         if not self.signature.covers(verdict.signature):
             self._note_other_failure(Finding(case, verdict))
             return Uninteresting(f"it fails in another way: {verdict.signature}")
-        if best.opinion is Opinion.AGREES and verdict.opinion in (Opinion.SIDES_WITH_TARGET, Opinion.DIFFERS):
+        if best.failure.opinion is Opinion.AGREES and verdict.opinion in (Opinion.SIDES_WITH_TARGET, Opinion.DIFFERS):
             return Uninteresting("the references no longer agree")
         # An edit that shrinks the error this far makes it look like rounding. A cut only shows it at its source.
-        if best.is_plain_to_see and not verdict.is_plain_to_see and not keeps_values:
+        if best.failure.is_plain_to_see and not verdict.is_plain_to_see and not keeps_values:
             return Uninteresting("the error has become too small to see")
-        if gained := verdict.undefined_behaviour - best.undefined_behaviour:
+        if not keeps_values and (why := _why_less_convincing(Finding(case, verdict), best)):
+            return Uninteresting(why)
+        if gained := verdict.undefined_behaviour - best.failure.undefined_behaviour:
             return Uninteresting(f"it has acquired {min(gained)}")
         return verdict
 
@@ -187,3 +201,27 @@ class InterestingnessTest:
         """Says whether another text of the same computation fails too. Only the target need be asked."""
         attempt = Attempt(self.original_timeout, fresh=not self._needs_no_repeats)
         return bool(self.rate.first_showing(lambda: self.recurs(reprint, attempt)))
+
+
+def _why_less_convincing(candidate: Finding[Failure], best: Finding[Failure]) -> str | None:
+    """Against expected values that are zero, or all alike, a buffer that was never written can look right."""
+    now, before = (
+        [
+            c.expected.array
+            for c in found.failure.comparisons
+            if c.is_wrong and not c.has_wrong_shape and c.expected.element != "i1"
+        ]
+        for found in (candidate, best)
+    )
+    if not now or not before:
+        return None
+    if not any(array.any() for array in now) and any(array.any() for array in before):
+        return "its expected values are all zero"
+    changes_only_values = order(candidate.case)._replace(values=0) == order(best.case)._replace(values=0)
+    if changes_only_values and _variety(now) < _variety(before):
+        return "its expected values are less distinct"
+    return None
+
+
+def _variety(arrays: list[Array]) -> int:
+    return min(max(len(np.unique(wide(array.flat[:4096]))) for array in arrays), _DISTINCT_VALUES)

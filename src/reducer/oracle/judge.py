@@ -11,10 +11,12 @@ from reducer.ir.case import Case
 from reducer.ir.data import Data
 from reducer.oracle import error_bounds, undefined
 from reducer.oracle.comparison import Comparison, Tolerance, allowance, any_wrong, distance
-from reducer.oracle.recording import Recorder, taken_apart
+from reducer.oracle.isolation import taken_apart
+from reducer.oracle.perturbation import Arithmetic
+from reducer.oracle.recording import Recorder
 from reducer.oracle.references import QUICK_SECONDS, Answer, References
 from reducer.oracle.signature import Signature, signature_of
-from reducer.oracle.verdict import Failure, Opinion, Passed
+from reducer.oracle.verdict import Closeness, Failure, NoAnswer, Opinion, Passed
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.outcome import Compiled, Inconclusive, Outcome, Ran, ToolFailure
 from reducer.strictness import survivable
@@ -22,6 +24,8 @@ from reducer.targets.base import Target
 
 Verdict = Failure | Passed | Inconclusive
 
+#: Given results cannot be perturbed, so they get the tolerance that is usual for a model.
+_WITHOUT_BOUNDS = Tolerance(rtol=1e-3, atol=1e-4)
 _FLIPPED = "a step taken on a rounded number"
 
 
@@ -41,7 +45,7 @@ class Oracle:
         answer = None
         if wanted and wanted.kind is FailureKind.MISMATCH:
             # A candidate that the reference cannot run never costs a compile.
-            if isinstance(found := self._answer(case, attempt), Inconclusive):
+            if isinstance(found := self.answer(case, attempt), Inconclusive):
                 return found
             answer = found
         compile_only = wanted is not None and wanted.phase == "compile"
@@ -51,7 +55,12 @@ class Oracle:
         return self.verdict_on(case, outcome, attempt, patience, answer)
 
     def verdict_on(
-        self, case: Case, outcome: Outcome, attempt: Attempt, patience: float, answer: Answer | None = None
+        self,
+        case: Case,
+        outcome: Outcome,
+        attempt: Attempt,
+        patience: float,
+        answer: Answer | Inconclusive | None = None,
     ) -> Verdict:
         """Judges what the target has made of a case."""
         if isinstance(outcome, Compiled):
@@ -67,7 +76,7 @@ class Oracle:
         with survivable("the checks of a verdict"):
             if isinstance(outcome, ToolFailure):
                 return self._broken(case, outcome, attempt)
-            found = answer or self._answer(case, attempt)
+            found = answer or self.answer(case, attempt)
             if isinstance(found, Inconclusive):
                 return replace(found, why=f"it runs on {self.target.name}, but no reference can run it ({found.why})")
             return self._compared(case, outcome.results, found, attempt, patience)
@@ -75,7 +84,8 @@ class Oracle:
             "a check that the verdict rests on failed, which is a bug in reduce-repro; --verbose shows it"
         )
 
-    def _answer(self, case: Case, attempt: Attempt) -> Answer | Inconclusive:
+    def answer(self, case: Case, attempt: Attempt) -> Answer | Inconclusive:
+        """Asks the reference for the results at the precision that the target works in."""
         answer = self.references.answer(self.references.as_computed(case), attempt)
         if isinstance(answer, Answer):
             for value, data in zip(case.module.body.returns, answer.results):
@@ -90,7 +100,7 @@ class Oracle:
         failure = Failure(signature_of(outcome, self.match), outcome.diagnostics)
         if outcome.phase == "compile" or outcome.how == "test":
             return failure
-        inlined = case.inlined
+        inlined = spelled_out(case)
         found = undefined.find(inlined, self.recorder, attempt)
         if fatal := [item for item in found if item.behaviour.may_crash]:
             return Passed(f"it depends on {fatal[0].behaviour.what}, which is undefined", _ops_of(fatal))
@@ -98,7 +108,7 @@ class Oracle:
         values = self.recorder.values(inlined, attempt)
         if any(value.id not in values for value in inlined.module.body.returns):
             # Perhaps the inputs are at fault, or the program never ends.
-            answer = self._answer(case, attempt)
+            answer = self.answer(case, attempt)
             if isinstance(answer, Inconclusive) and self.references.exist_for(case):
                 if outcome.how != "crash" or answer.is_transient:
                     return replace(
@@ -110,13 +120,16 @@ class Oracle:
     def _compared(
         self, case: Case, actual: tuple[Data, ...], answer: Answer, attempt: Attempt, patience: float
     ) -> Verdict:
-        comparisons = [Comparison(e, a, allowance(e, self.tolerance)) for e, a in zip(answer.results, actual)]
+        tolerance, reference = self.tolerance or (_WITHOUT_BOUNDS if answer.by.is_lookup else None), answer.by.name
+        comparisons = [Comparison(e, a, allowance(e, tolerance)) for e, a in zip(answer.results, actual)]
         if not any_wrong(comparisons):
-            rounds = any(not c.has_wrong_shape and distance(c.actual, c.expected).any() for c in comparisons)
-            return Passed("it differs only by rounding, within the tolerance" if rounds else "")
+            closeness = Closeness.of(comparisons, reference)
+            return Passed(
+                "it differs only by rounding, within the tolerance" if closeness.error else "", closeness=closeness
+            )
         # Wrong values may come with stray writes.
         self.target.reset()
-        inlined = case.inlined
+        inlined = spelled_out(case)
         found = undefined.find(inlined, self.recorder, attempt)
         causes = []
         for position, (mask, cause) in undefined.open_elements(inlined, found).items():
@@ -125,14 +138,13 @@ class Oracle:
             comparisons[position] = comparisons[position].excusing(mask)
         if not any_wrong(comparisons):
             excuse = f"it differs only through {causes[0]}, which the spec leaves open"
-            return Passed(excuse, _ops_of([item for item in found if item.behaviour.open_results]), hides_much=True)
-        if self.tolerance is None:
-            comparisons = self._beyond_noise(inlined, comparisons, answer.by, attempt)
+            open_ops = _ops_of([item for item in found if item.behaviour.open_results])
+            return Passed(excuse, open_ops, hides_much=True, closeness=Closeness.of(comparisons, reference))
+        if tolerance is None:
+            comparisons = self.within_bounds(inlined, comparisons, answer.by, attempt)
             if not any_wrong(comparisons):
-                excuse = (
-                    f"it differs only by rounding: {answer.by.name} moves as far when its own arithmetic is perturbed"
-                )
-                return Passed(excuse, hides_much=True)
+                excuse = "it differs only by rounding, as far as honest ways to compute it do"
+                return Passed(excuse, hides_much=True, closeness=Closeness.of(comparisons, reference))
         delicate = {item.behaviour.what for item in found}
         if error_bounds.flips_only(inlined, [position for position, c in enumerate(comparisons) if c.is_wrong]):
             delicate.add(_FLIPPED)
@@ -153,7 +165,7 @@ class Oracle:
 
     def references_differ(self, case: Case, attempt: Attempt) -> bool:
         """A target that agrees with the first reference may only share a bug with it."""
-        if isinstance(first := self._answer(case, attempt), Inconclusive):
+        if isinstance(first := self.answer(case, attempt), Inconclusive):
             return False
         second = self.references.second_answer(first.by.name, self.references.as_computed(case), attempt, QUICK_SECONDS)
         return second is not None and self._differ(first.results, second.results)
@@ -174,25 +186,32 @@ class Oracle:
         expected = [values[value.id] for value in apart.module.body.returns]
         return results is not None and not self._differ(expected, results)
 
-    def _beyond_noise(
+    def within_bounds(
         self, case: Case, comparisons: list[Comparison], by: Target, attempt: Attempt
     ) -> list[Comparison]:
-        values = self.recorder.values(case, attempt)
-        computed = self.references.as_computed(case.with_run_time_sizes(values))
-        expected = tuple(comparison.expected for comparison in comparisons)
-        widened = comparisons
+        """Widens comparisons to the error bounds of an inlined case, as the reference `by` evaluates them."""
+        values = self.recorder.values_with_iterations(case, attempt)
+        computed = self.references.as_computed(case.with_run_time_sizes(self.recorder.values(case, attempt)))
+        arithmetic = Arithmetic(self.target.matmul_epsilon, self.target.flushes_narrow_denormals)
         run = partial(self._results_on, by, attempt)
-        for moved in error_bounds.error_bounds(computed, values, expected, run, self.target.matmul_epsilon):
-            widened = [
-                comparison.allowing(error_bounds.MARGIN * spread) for comparison, spread in zip(comparisons, moved)
-            ]
-            if not any_wrong(widened):
-                break
-        return widened
+        return error_bounds.within_bounds(comparisons, computed, values, run, arithmetic, by.widest_float)
 
     def _results_on(self, reference: Target, attempt: Attempt, case: Case) -> tuple[Data, ...] | None:
         answer = self.references.run_on(reference, case, attempt)
+        if isinstance(answer, Inconclusive) and answer.is_transient:
+            raise NoAnswer(answer.why)
         return answer.results if isinstance(answer, Answer) else None
+
+
+def spelled_out(case: Case) -> Case:
+    """Gives the case with every op's values in sight: its calls inlined, and its devices' work side by side."""
+    inlined = case.inlined
+    language = inlined.module.language
+    return (
+        replace(inlined, module=language.unpartitioned(inlined.module))
+        if language.has_per_device_code(inlined.module)
+        else inlined
+    )
 
 
 def _out_of_range_ops(found: list[undefined.Found]) -> frozenset[str]:

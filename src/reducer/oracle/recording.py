@@ -58,6 +58,15 @@ class Recorder:
                 recording.values = self._record(case, case.module.body.ops, case.known, attempt)
             return recording.values
 
+    def values_with_iterations(self, case: Case, attempt: Attempt) -> Values:
+        """Gives the top-level values, and those of the last recorded iteration of each top-level loop and branch."""
+        values = dict(self.values(case, attempt))
+        for op in case.module.body.ops:
+            if case.module.model(op).is_control_flow:
+                for inner in self.iterations(case, op, attempt)[-1:]:
+                    values = {**inner, **values}
+        return values
+
     def inherit(self, case: Case, values: Values) -> None:
         """For a case whose values are known to be these."""
         kept = {value.id: values[value.id] for value in case.module.body.defined() if value.id in values}
@@ -109,28 +118,6 @@ class Recorder:
             return self._record(case, block.ops, given, attempt)
 
         yield from itertools.islice(case.module.model(op).iterations(op, operands, run), ITERATIONS)
-
-
-def taken_apart(case: Case, values: Values) -> Case | None:
-    """The top-level ops side by side, each reading recorded values from arguments of its own."""
-    ops = [op for op in case.module.body.ops if not op.is_constant]
-    needed = [*case.module.body.returns, *(value for op in ops for value in (*op.operands_and_captures, *op.results))]
-    if len(ops) < 2 or any(value.id not in values for value in needed):
-        return None
-    ids = case.module.fresh_ids()
-    data: dict[Value, Data] = {}
-    apart: list[Op] = []
-    for op in ops:
-        own = {
-            v.id: Value(next(ids), v.type)
-            for v in op.operands_and_captures
-            if v.id in case.bound or v.id not in case.known
-        }
-        data |= {argument: values[id] for id, argument in own.items()}
-        apart.append(edits.reading(op, own))
-    constants = (op for op in case.module.body.ops if op.is_constant)
-    body = Block((), (*constants, *apart), tuple(value for op in ops for value in op.results))
-    return case.edited(case.module.with_body(body), data)
 
 
 def _pieces(ops: list[Op]) -> Iterator[list[Op]]:

@@ -4,8 +4,10 @@ import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from reducer.errors import Unsupported
 from reducer.ir.case import Case
 from reducer.ir.data import Data
+from reducer.oracle import pieces
 from reducer.oracle.signature import headline
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.outcome import Inconclusive, Ran, ToolFailure
@@ -72,10 +74,27 @@ class References:
 
     def run_on(self, reference: Target, case: Case, attempt: Attempt) -> Answer | Inconclusive:
         """Runs a case on one reference. Its failures are no verdict on anything."""
+        if reference.has_external_code or reference.is_lookup or not pieces.calls_external_code(case.module):
+            return self._run_whole(reference, case, attempt)
+        names = registry.REFERENCES.get(case.module.language.name, ())
+        library = next(
+            (self._named(name) for name in names if registry.implementation(name).has_external_code), reference
+        )
+
+        def run(piece: Case, is_external: bool) -> tuple[Data, ...] | Inconclusive:
+            found = self._run_whole(library if is_external else reference, piece, attempt)
+            return found.results if isinstance(found, Answer) else found
+
+        results = pieces.run_in_pieces(replace(case, module=case.module.language.unpartitioned(case.module)), run)
+        return results if isinstance(results, Inconclusive) else Answer(reference, results)
+
+    def _run_whole(self, reference: Target, case: Case, attempt: Attempt) -> Answer | Inconclusive:
         flags = self.chosen_flags if reference is self.chosen else reference.reference_flags(case)
         case = case.with_weights_promoted if case.inlined.heavy_constants else case
         try:
             outcome = reference.execute(replace(case, flags=flags), Attempt(attempt.timeout, attempt.cancellation))
+        except Unsupported as error:
+            return Inconclusive(f"{reference.name}: {error}")
         except EngineFailed as error:
             return Inconclusive(f"{reference.name} did not start: {error}")
         match outcome:
@@ -110,6 +129,8 @@ class References:
 
     def second_answer(self, first: str, case: Case, attempt: Attempt, seconds: float) -> Answer | None:
         """Asks a reference other than `first`, if one should answer within `seconds`."""
+        if self.chosen and self.chosen.is_lookup:
+            return None
         attempt = replace(attempt, timeout=min(attempt.timeout, 10 + 4 * seconds))
         for reference in self._within(case, seconds):
             if reference.name != first and isinstance(found := self.run_on(reference, case, attempt), Answer):

@@ -8,7 +8,7 @@ import numpy as np
 from reducer.ir.case import Case
 from reducer.ir.data import wide
 from reducer.ir.graph import Module, Op
-from reducer.ir.types import Array
+from reducer.ir.types import ELEMENTS, Array, is_inexact
 from reducer.languages.op_model import UndefinedBehaviour
 from reducer.oracle.recording import Recorder, Values
 from reducer.runtime.attempt import Attempt
@@ -68,10 +68,16 @@ def _of_op(module: Module, op: Op, values: Values) -> Iterator[Found]:
         yield from (Found(op, behaviour) for behaviour in model.undefined_behaviour(op, operands, results))
         if not op.is_constant and any(map(_has_nan, results)):
             yield Found(op, UndefinedBehaviour("NaN in the reference's own values", ()))
+        if not op.is_constant and any(map(_has_infinity, results)) and not any(map(_has_infinity, operands)):
+            yield Found(op, UndefinedBehaviour("an overflow or a pole in the reference's own values", ()))
 
 
 def _has_nan(array: Array) -> bool:
     return array.dtype.kind not in "iub" and bool((array != array).any())
+
+
+def _has_infinity(array: Array) -> bool:
+    return is_inexact(ELEMENTS[array.dtype]) and bool(np.isinf(array).any())
 
 
 def open_elements(case: Case, found: list[Found]) -> dict[int, tuple[Array, str]]:

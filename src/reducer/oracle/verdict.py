@@ -1,5 +1,6 @@
 """What the oracle says of one case."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 
@@ -7,6 +8,9 @@ from reducer.errors import CannotJudge
 from reducer.failure_kind import FailureKind
 from reducer.oracle.comparison import Comparison
 from reducer.oracle.signature import Signature
+
+#: About sixteen units in the last place of f32.
+_LAST_BITS = 2e-6
 
 
 class Opinion(Enum):
@@ -53,6 +57,30 @@ class Failure:
 
 
 @dataclass(frozen=True)
+class Closeness:
+    """How near a passing target came to the reference."""
+
+    reference: str
+    #: The largest error, what was allowed at that place, and the place.
+    error: float = 0
+    bound: float = 0
+    place: str = ""
+    #: Whether some result's bound is too wide to mean anything.
+    is_too_wide: bool = False
+    #: Whether the results differ by more than their last bits.
+    is_noticeable: bool = False
+
+    @classmethod
+    def of(cls, comparisons: Sequence[Comparison], reference: str) -> "Closeness":
+        """Sums up the comparisons of all results."""
+        errors = [(*comparison.largest_error, position) for position, comparison in enumerate(comparisons)]
+        error, bound, index, position = max(errors, default=(0, 0, (), 0))
+        place = f"result {position}{list(index) if index else ''}"
+        is_noticeable = any(c.errs_by(_LAST_BITS) for c in comparisons)
+        return cls(reference, error, bound, place, any(c.is_too_wide for c in comparisons), is_noticeable)
+
+
+@dataclass(frozen=True)
 class Passed:
     """A case shows no bug."""
 
@@ -62,6 +90,10 @@ class Passed:
     open_ops: frozenset[int] = frozenset()
     #: Whether the excuse is wide enough for a real fault to hide behind it.
     hides_much: bool = False
+    #: None where no values were compared.
+    closeness: Closeness | None = None
+    #: What else was tested and found right.
+    also_tested: str = ""
 
 
 class NoAnswer(CannotJudge):

@@ -39,6 +39,8 @@ class Inconclusive:
     is_transient: bool = False
     #: Whether a reference ran past its time limit.
     timed_out: bool = False
+    #: Whether the inputs that were generated are the cause.
+    wants_other_inputs: bool = False
 
 
 Outcome = Ran | Compiled | ToolFailure | Inconclusive

@@ -48,6 +48,15 @@ class Description:
     notices: Sequence[Notice] = ()
 
 
+@dataclass(frozen=True)
+class RunFlags:
+    """The user's run flags, and the inputs and expected results that were among them."""
+
+    others: tuple[str, ...]
+    inputs: tuple[str, ...] = ()
+    expected: tuple[str, ...] = ()
+
+
 class Target:
     """A compiler with its runtime. A subclass needs `execute_once` and, unless it is a reference, `reproducer`."""
 
@@ -64,6 +73,15 @@ class Target:
     max_jobs: int | None = None
     #: The relative error of an f32 matmul at default precision, where the platform lowers it.
     matmul_epsilon = 0.0
+    #: Whether it may flush the denormals of f16 and f8. Any target may flush those of the wider types.
+    flushes_narrow_denormals = False
+    #: As a reference: the widest float type that it has every op for.
+    widest_float = "f64"
+    #: Whether it runs a module on several devices, and whether it has the libraries that custom calls name.
+    can_partition = False
+    has_external_code = False
+    #: As a reference: whether it only looks up results that the user has given.
+    is_lookup = False
     #: The pauses before each new try, after a transient problem.
     retry_waits: tuple[float, ...] = (0.1, 0.5, 2.0)
     #: Whether it is so slow that its running out of time says nothing of the program.
@@ -102,6 +120,16 @@ class Target:
     def device_run_flags(cls, run_flags: Sequence[str]) -> tuple[str, ...]:
         """Picks those of another target's run flags that it needs to find a device."""
         return ()
+
+    @classmethod
+    def jax_platform(cls, name: str) -> str | None:
+        """Names the platform for which JAX should lower a function, unless that is the caller's own."""
+        return None
+
+    @classmethod
+    def split_run_flags(cls, run_flags: Sequence[str]) -> RunFlags:
+        """Takes out of the user's run flags those that hold for the original module only."""
+        return RunFlags(tuple(run_flags))
 
     @classmethod
     def releases(cls, name: str, workspace: Workspace) -> list[Release]:

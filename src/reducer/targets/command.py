@@ -29,6 +29,7 @@ class _Command(Target):
     """A command of the user's, run in a private folder."""
 
     is_command = True
+    can_partition = True
     caches_compiles = False
 
     def __init__(self, settings: Settings, workspace: Workspace, command: str) -> None:

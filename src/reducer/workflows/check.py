@@ -1,5 +1,8 @@
 """Judges a module once."""
 
+import math
+from dataclasses import replace
+
 from reducer.analysis.wording import account
 from reducer.events import Events
 from reducer.oracle.verdict import Passed
@@ -19,7 +22,11 @@ def check(request: Request, events: Events, warm: Workspace | None = None) -> Ch
             session.notices.add(summary(exceptions), is_local=True)
         notices = tuple(session.notices.texts)
         if isinstance(found, Passed):
-            return Check(False, why_it_passes(session, found), notices=notices)
+            verdict = Check(False, why_it_passes(session, found), notices=notices)
+            if (closeness := found.closeness) is None:
+                return verdict
+            bound = closeness.bound if math.isfinite(closeness.bound) else None
+            return replace(verdict, largest_error=closeness.error, bound=bound, is_bound_too_wide=closeness.is_too_wide)
         failure = found.finding.failure
         signature, line = failure.signature, account(failure, session.target.name, found.rate)
         return Check(

@@ -46,7 +46,7 @@ class Reduction:
 def reduce(request: Request, output: Path, events: Events, warm: Workspace | None = None) -> Reduction:
     """Reduces a module into a bundle. Raises `NothingToReduce`, `BadInput` or `CannotJudge`."""
     passes.check_names(languages.all_passes(), request.options.passes)
-    read_from = [path for path in (request.module, request.inputs) if isinstance(path, Path)]
+    read_from = [path for path in (request.module, request.inputs, request.expected) if isinstance(path, Path)]
     with (
         Workspace(warm) as workspace,
         Bundle(output, workspace, read_from) as bundle,

@@ -2,35 +2,40 @@
 
 import threading
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from reducer.analysis import wording
 from reducer.errors import BadInput, CannotJudge, ReducerError
-from reducer.failure_kind import FailureKind
 from reducer.ir import edits
 from reducer.ir.case import Case
-from reducer.ir.verifier import stays_valid
-from reducer.loading.draws import WILD
+from reducer.ir.data import Data
+from reducer.ir.types import is_inexact
+from reducer.loading.draws import SPARE_DRAWS, WILD
 from reducer.oracle.control import Control
 from reducer.oracle.flakiness import Rate
 from reducer.oracle.judge import Verdict
-from reducer.oracle.references import PATIENT_SECONDS, QUICK_SECONDS
+from reducer.oracle.references import PATIENT_SECONDS, QUICK_SECONDS, Answer
 from reducer.oracle.signature import Signature, headline, signature_of
 from reducer.oracle.suspects import is_worth_a_probe, probe
 from reducer.oracle.verdict import Failure, Opinion, Passed
 from reducer.reduction.interestingness import Finding
-from reducer.reduction.passes.base import PassContext
-from reducer.reduction.passes.cut import extract_subgraph
 from reducer.runtime.attempt import Attempt, Cancellation, Cancelled
-from reducer.runtime.outcome import Compiled, Inconclusive, Outcome, ToolFailure
+from reducer.runtime.outcome import Compiled, Inconclusive, Outcome, Ran, ToolFailure
+from reducer.workflows.closer_look import closer_look
+from reducer.workflows.expected import choose_reference
 from reducer.workflows.initial_cases import choose_shapes, initial_cases
 from reducer.workflows.session import Session
 
 #: Before "it passes" is said. A failure that shows in one run of three escapes this many once in 650 times.
 _RUNS_BEFORE_PASSING = 16
 _REPEAT_SECONDS = 20
+#: Generated inputs are drawn again if a smaller share of the reference's results is finite.
+_LEAST_FINITE = 0.1
 
 
 @dataclass(frozen=True)
@@ -65,36 +70,46 @@ def reproduce(session: Session, will_reduce: bool = False) -> Reproduction | Pas
     patience = QUICK_SECONDS if will_reduce else PATIENT_SECONDS
     shapes = choose_shapes(session)
     runs: list[_Run] = []
-    passed: Passed | None = None
+    passes: list[tuple[_Run, Passed]] = []
     problems: list[Inconclusive] = []
     for draw, case in initial_cases(session, shapes or [value.shape for value in session.arguments]):
+        if draw in SPARE_DRAWS and passes:
+            break
         if runs:
             run = _run(session, draw, case, runs[-1].source)
         else:
             run = _first_run(session, draw, case, will_reduce, has_sizes=shapes is not None)
         if isinstance(run.outcome, Inconclusive) and (runnable := session.target.runnable(case)) is not case:
             run = _run(session, draw, runnable, None)
+        runs.append(run)
+        choose_reference(session, run.case, run.outcome)
         verdict = _verdict(session, run, patience)
-        if (
-            isinstance(verdict, Passed)
-            and (verdict.hides_much or verdict.open_ops)
-            and not (passed and passed.hides_much)
-        ):
-            run, verdict = _closer_look(session, run, verdict)
         if isinstance(verdict, Failure):
             return _believed(session, run, verdict, Rate())
-        if isinstance(verdict, Inconclusive):
-            if verdict.is_transient:
-                raise CannotJudge(verdict.why)
+        if isinstance(verdict, Passed):
+            passes.append((run, verdict))
+        elif verdict.is_transient:
+            raise CannotJudge(verdict.why)
+        else:
             problems.append(verdict)
-        elif passed is None or (not passed.excuse and draw != WILD):
-            passed = verdict
-        runs.append(run)
         if isinstance(run.outcome, Compiled) and not session.target.gives_verdict:
             break
-    if passed is None:
+        if not passes and draw == WILD and not problems[-1].wants_other_inputs:
+            break
+    if not passes:
         raise CannotJudge(problems[0].why)
-    return _flaky_failure(session, runs, patience) or passed
+    run, passed = max(passes, key=_telling)
+    started = time.monotonic()
+    if isinstance(closer := closer_look(session, run.case, passed), Finding):
+        return _believed(session, replace(run, case=closer.case, source=None, started=started), closer.failure, Rate())
+    return _flaky_failure(session, [run for run, _ in passes], patience) or closer
+
+
+def _telling(judged: tuple[_Run, Passed]) -> tuple[bool, bool, bool, bool]:
+    """Ranks the passes by how much their excuse could hide. Of equals the first draw counts."""
+    run, passed = judged
+    is_noticeable = passed.closeness is not None and passed.closeness.is_noticeable
+    return run.draw != WILD, passed.hides_much or bool(passed.open_ops), is_noticeable, bool(passed.excuse)
 
 
 def _run(session: Session, draw: str, case: Case, source: Path | None) -> _Run:
@@ -157,28 +172,22 @@ def _parsed(session: Session, run: _Run) -> _Run:
 
 
 def _verdict(session: Session, run: _Run, patience: float) -> Verdict:
-    verdict = session.oracle.verdict_on(run.case, run.outcome, Attempt(session.timeout), patience)
+    oracle, attempt, answer = session.oracle, Attempt(session.timeout), None
+    if run.draw and session.arguments and isinstance(run.outcome, Ran):
+        found = oracle.answer(run.case, attempt)
+        if isinstance(found, Answer) and _is_mostly_not_finite(found.results):
+            why = f"every generated input makes {found.by.name} give NaN or infinity nearly everywhere; give --inputs"
+            return Inconclusive(why, wants_other_inputs=True)
+        answer = found
+    verdict = oracle.verdict_on(run.case, run.outcome, attempt, patience, answer)
     if isinstance(verdict, Failure) and verdict.opinion is Opinion.SIDES_WITH_TARGET:
         return Passed(wording.reference_looks_wrong(verdict, session.target.name))
     return verdict
 
 
-def _closer_look(session: Session, run: _Run, excuse: Passed) -> tuple[_Run, Verdict]:
-    """Looks for a real fault behind an excuse. It shows without the open ops, or in an intermediate value."""
-    inlined, attempt = run.case.inlined, Attempt(session.timeout)
-    values = session.oracle.recorder.values(inlined, attempt)
-    others = {op.id for op in inlined.module.body.ops if not op.is_constant} - excuse.open_ops
-    context = PassContext(inlined, runs=True, recorded=lambda: values)
-    for closer in (extract_subgraph(context, others) if excuse.open_ops else None, probe(inlined)):
-        if not closer or not closer.module.body.returns or not stays_valid(closer.module, inlined.module):
-            continue
-        verdict = session.oracle.judge(closer, attempt, patience=PATIENT_SECONDS)
-        if not isinstance(verdict, Failure) or verdict.opinion not in (Opinion.NONE, Opinion.AGREES):
-            continue
-        if (verdict.kind is FailureKind.MISMATCH) == excuse.hides_much:
-            session.notices.add(f"as a whole {excuse.excuse}; but a part of it fails beyond that")
-            return replace(run, case=closer, source=None), verdict
-    return run, excuse
+def _is_mostly_not_finite(results: Sequence[Data]) -> bool:
+    arrays = [data.array for data in results if is_inexact(data.element)]
+    return sum(np.isfinite(array).sum() for array in arrays) < _LEAST_FINITE * sum(array.size for array in arrays)
 
 
 def _flaky_failure(session: Session, runs: list[_Run], patience: float) -> Reproduction | None:
@@ -234,5 +243,6 @@ def why_it_passes(session: Session, passed: Passed) -> str:
     """Says in one line that there is no failure, and why a difference is none."""
     if session.target.gives_verdict:
         return "the test does not accept the original module (for a test that fails on the bug, add --invert-test)"
-    passes = f"the module passes on {session.target.name}"
-    return f"{passes}: {passed.excuse}" if passed.excuse else passes
+    parts = [f"the module passes on {session.target.name}", passed.excuse]
+    remarks = [wording.closeness(passed.closeness) if passed.closeness else "", passed.also_tested]
+    return "; ".join(filter(None, [": ".join(filter(None, parts)), *remarks]))

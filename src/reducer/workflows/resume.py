@@ -22,6 +22,8 @@ from reducer.oracle.verdict import Failure
 from reducer.reduction.interestingness import Finding
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.outcome import Inconclusive
+from reducer.targets.expected import ExpectedResults
+from reducer.workflows.initial_cases import initial_cases
 from reducer.workflows.reproduce import Reproduction
 from reducer.workflows.session import Session
 
@@ -64,6 +66,12 @@ class Journal:
             if "rejected" in entry:
                 self.rejected.add(entry["rejected"])
         self.session.announce_target()
+        if self.session.expected is not None and self.earlier["reference"] == ExpectedResults.NAME:
+            _, original = next(initial_cases(self.session, ()))
+            references = self.session.oracle.references
+            references.chosen = ExpectedResults(
+                references.as_computed(original), self.session.expected, self.session.workspace
+            )
         found = _judged_again(self.session, _saved_case(self.session, self.bundle.folder, self.earlier), self.earlier)
         self.bundle.keep_earlier_run()
         return found
@@ -118,7 +126,12 @@ def whole_lines(journal: Path) -> list[dict[str, Any]]:
 
 
 def _asked(session: Session) -> dict[str, str]:
-    return digests(session.options, module=session.source.digest, inputs=[item.digest for item in session.inputs or ()])
+    return digests(
+        session.options,
+        module=session.source.digest,
+        inputs=[item.digest for item in session.inputs or ()],
+        expected=[item.digest for item in session.expected or ()],
+    )
 
 
 def refuse_if_changed(header: dict[str, Any], asked: dict[str, str], journal: Path) -> None:

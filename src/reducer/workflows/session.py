@@ -9,7 +9,7 @@ from reducer.events import Events, Notices
 from reducer.ir.data import Data
 from reducer.ir.graph import Value
 from reducer.languages import parameters
-from reducer.loading.inputs import Given, fitted
+from reducer.loading.inputs import Given, expected_results, fitted
 from reducer.loading.source import Source, load
 from reducer.options import Options
 from reducer.oracle.comparison import Tolerance
@@ -33,6 +33,8 @@ class Request:
     inputs: Given | None = None
     #: The GPU that a batch has set aside for this job. Unlike `--device`, it may differ when the job is resumed.
     leased_device: str | None = None
+    #: The right results of the whole module, if the user knows them.
+    expected: Given | None = None
 
     @property
     def name(self) -> str:
@@ -58,6 +60,7 @@ class Session:
     #: The arguments that take inputs (the rest were parameters), and the user's own data for them.
     arguments: tuple[Value, ...]
     inputs: tuple[Data, ...] | None
+    expected: tuple[Data, ...] | None
     #: For one compile or run.
     timeout: float
     #: By `time.monotonic`.
@@ -94,6 +97,12 @@ def open_session(request: Request, workspace: Workspace, events: Events) -> Sess
     started, notices = time.monotonic(), Notices(events)
     options = replace(request.options, device=request.options.device or request.leased_device)
     options.validate()
+    if options.target:
+        flags = registry.implementation(options.target).split_run_flags(options.run_flags)
+        options = replace(options, run_flags=flags.others)
+        if (flags.inputs and request.inputs is not None) or (flags.expected and request.expected is not None):
+            raise BadInput("inputs or expected results are given twice: by an option and by a --run-flag")
+        request = replace(request, inputs=flags.inputs or request.inputs, expected=flags.expected or request.expected)
     target = registry.from_options(options, workspace, request.name)
     references = References(target, _chosen_reference(options, target), options.reference_flags)
     has_tolerance = options.rtol is not None or options.atol is not None
@@ -101,6 +110,8 @@ def open_session(request: Request, workspace: Workspace, events: Events) -> Sess
     events.counts_compiles_with(lambda: target.compiles)
     events.doing("reading")
     source = load(_as_file(request.module, workspace), request.name, options, workspace, target.translate)
+    if not target.gives_verdict:
+        source = _adapted(source, target, options.seed)
     for text in source.notices:
         notices.add(text)
     if source.parameters:
@@ -112,9 +123,18 @@ def open_session(request: Request, workspace: Workspace, events: Events) -> Sess
     everything = source.module.body.arguments
     arguments = everything[: len(everything) - len(source.parameters)]
     inputs = None if request.inputs is None else fitted(request.inputs, arguments, notices.add)
+    expected = None if request.expected is None else expected_results(request.expected, source.module.body.returns)
+    if expected is not None and (target.gives_verdict or (inputs is None and arguments)):
+        raise BadInput("expected results need the inputs that they are for, and a --target or a --runner")
     timeout = options.timeout or round(_BASE_SECONDS + _SECONDS_PER_OP * sum(1 for _ in source.module.walk()), -1)
     oracle = Oracle(target, references, tolerance, options.match)
-    return Session(request, workspace, events, notices, oracle, source, arguments, inputs, timeout, started)
+    return Session(request, workspace, events, notices, oracle, source, arguments, inputs, expected, timeout, started)
+
+
+def _adapted(source: Source, target: Target, seed: int) -> Source:
+    """The module less what only the program that made it could run."""
+    module, notices = source.module.language.adapted(source.module, target.can_partition, seed)
+    return replace(source, module=module, own_bytes=None, notices=[*source.notices, *notices]) if notices else source
 
 
 def _as_file(module: Path | bytes, workspace: Workspace) -> Path:

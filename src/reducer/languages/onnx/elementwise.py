@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from reducer.ir.axes import Gone
 from reducer.ir.graph import Op
-from reducer.ir.types import Array
+from reducer.ir.types import Array, is_integer
 from reducer.languages import arithmetic
 from reducer.languages.onnx.base import ExactOnnxModel, OnnxModel, constrain_by_inference, per_channel, setting, tensors
 from reducer.languages.onnx.protos import element_code
@@ -30,10 +30,11 @@ class Constant(ExactOnnxModel):
 
 @MODELS.register(
     "onnx",
-    """Acos Acosh Asin Asinh Atan Atanh Celu Cos Cosh Elu Erf Exp Gelu HardSigmoid HardSwish LeakyRelu Log Mish
-    PRelu Reciprocal Selu Shrink Sigmoid Sin Sinh Softplus Softsign Sqrt Swish Tan Tanh""",
+    """Acos Acosh Asin Asinh Atan Atanh Celu Cos Cosh Elu Erf Gelu HardSigmoid HardSwish LeakyRelu Log Mish
+    PRelu Selu Shrink Sigmoid Sin Sinh Softplus Softsign Swish Tan Tanh""",
 )
-@MODELS.register("onnx", "Pow", exact_operands=(1,))
+@MODELS.register("onnx", "Pow", exact_operands=(1,), has_relative_error=True)
+@MODELS.register("onnx", "Exp Reciprocal Sqrt", has_relative_error=True)
 class Elementwise(OnnxModel):
     """An approximated function of broadcast operands."""
 
@@ -44,7 +45,7 @@ class Elementwise(OnnxModel):
 
 @MODELS.register(
     "onnx",
-    """Abs And BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Clip Dropout Equal Greater GreaterOrEqual
+    """Abs And BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Clip Dropout Equal Greater GreaterOrEqual
     Identity IsInf IsNaN Less LessOrEqual Neg Not Or Relu ThresholdedRelu Where Xor""",
 )
 @MODELS.register("onnx", "Ceil Floor Round Sign", has_steps=True)
@@ -52,6 +53,16 @@ class ExactElementwise(Elementwise):
     """An elementwise op that does not round."""
 
     is_exact = True
+
+
+@MODELS.register("onnx", "BitShift")
+class Shift(ExactElementwise):
+    """A shift of bits."""
+
+    def undefined_behaviour(
+        self, op: Op, operands: Sequence[Array], results: Sequence[Array]
+    ) -> Iterator[UndefinedBehaviour]:
+        return arithmetic.shift_past_width(operands[1], is_defined=False)
 
 
 @MODELS.register("onnx", "Add Mul Sub")
@@ -73,7 +84,7 @@ class Variadic(Elementwise):
         return Rounding.SUM if op.name in ("onnx.Mean", "onnx.Sum") else Rounding.NONE
 
 
-@MODELS.register("onnx", "Div")
+@MODELS.register("onnx", "Div", has_relative_error=True)
 @MODELS.register("onnx", "Mod", has_steps=True)
 class Division(Elementwise):
     """A quotient or a remainder."""
@@ -108,7 +119,9 @@ class Cast(OnnxModel):
     def undefined_behaviour(
         self, op: Op, operands: Sequence[Array], results: Sequence[Array]
     ) -> Iterator[UndefinedBehaviour]:
-        return arithmetic.undefined_conversion(operands[0], op.result.type.element)
+        # ONNX says what becomes of every float that is too large for a float type, f8 included.
+        if is_integer(op.result.type.element):
+            yield from arithmetic.undefined_conversion(operands[0], op.result.type.element)
 
 
 @MODELS.register("onnx", "DequantizeLinear DynamicQuantizeLinear QuantizeLinear")

@@ -1,9 +1,16 @@
 """Matrix products."""
 
+from collections.abc import Sequence
+
+import numpy as np
+
 from reducer.ir.graph import Op
+from reducer.ir.types import Array
+from reducer.languages import summands
 from reducer.languages.onnx.base import OnnxModel, operand, setting, tensors
 from reducer.languages.onnx.table import MODELS
 from reducer.languages.op_model import Rounding
+from reducer.languages.summands import Summands
 from reducer.shapes.relations import OpConstraints, dims
 
 
@@ -31,6 +38,9 @@ class MatMul(OnnxModel):
     def terms(self, op: Op) -> int:
         return max(op.operands[0].shape[-1:], default=1)
 
+    def summands(self, op: Op, operands: Sequence[Array], outputs: Array) -> Summands | None:
+        return summands.of_matmul(operands[0], operands[1], outputs) if op.name == "onnx.MatMul" else None
+
 
 @MODELS.register("onnx", "Gemm")
 class Gemm(MatMul):
@@ -49,3 +59,8 @@ class Gemm(MatMul):
 
     def terms(self, op: Op) -> int:
         return max(op.operands[0].shape, default=1)
+
+    def summands(self, op: Op, operands: Sequence[Array], outputs: Array) -> Summands | None:
+        left, right = (array.T if setting(op, name) else array for array, name in zip(operands, ("transA", "transB")))
+        start = np.broadcast_to(operands[2], op.result.shape).flat[outputs] if len(operands) > 2 else None
+        return summands.of_matmul(left, right, outputs)._replace(start=start)

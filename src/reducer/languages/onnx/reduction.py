@@ -1,10 +1,13 @@
 """Reductions, and the normalisations that are built on them."""
 
 import math
+from collections.abc import Iterator, Sequence
 
 from reducer.ir.attributes import numbers
 from reducer.ir.axes import Gone, without
 from reducer.ir.graph import Op
+from reducer.ir.types import Array
+from reducer.languages import summands
 from reducer.languages.onnx.base import (
     ExactOnnxModel,
     OnnxModel,
@@ -15,7 +18,8 @@ from reducer.languages.onnx.base import (
     with_axes_renumbered,
 )
 from reducer.languages.onnx.table import MODELS
-from reducer.languages.op_model import Rounding
+from reducer.languages.op_model import Rounding, UndefinedBehaviour
+from reducer.languages.summands import Summands
 from reducer.shapes.relations import OpConstraints, dims
 
 
@@ -58,6 +62,10 @@ class Reduce(OnnxModel):
     def terms(self, op: Op) -> int:
         return op.operands[0].type.size // max(op.result.type.size, 1)
 
+    def summands(self, op: Op, operands: Sequence[Array], outputs: Array) -> Summands | None:
+        is_sum = op.name in ("onnx.ReduceMean", "onnx.ReduceSum") and not list(self.static_operands(op))
+        return summands.of_reduction(operands[0], self.axes(op), outputs) if is_sum else None
+
 
 @MODELS.register("onnx", "CumSum Hardmax LogSoftmax LpNormalization Softmax")
 class AlongAxis(OnnxModel):
@@ -72,7 +80,11 @@ class AlongAxis(OnnxModel):
         return Rounding.NONE if op.name == "onnx.Hardmax" else Rounding.SUM
 
     def terms(self, op: Op) -> int:
-        return max(op.result.shape, default=1)
+        axis = setting(op, "axis")
+        if axis is None or not op.result.rank:
+            return max(op.result.shape, default=1)
+        # Before opset 13, a softmax runs over all axes from this one on.
+        return op.result.shape[axis] if op.opset >= 13 else math.prod(op.result.shape[axis:])
 
 
 @MODELS.register("onnx", "TopK")
@@ -90,6 +102,13 @@ class TopK(ExactOnnxModel):
             s.mirror(name, 0, result[axis])
         else:
             s.fix(result[axis])
+
+    def undefined_behaviour(
+        self, op: Op, operands: Sequence[Array], results: Sequence[Array]
+    ) -> Iterator[UndefinedBehaviour]:
+        yield from super().undefined_behaviour(op, operands, results)
+        if not setting(op, "sorted", 1) and results[0].shape[setting(op, "axis")] > 1:
+            yield UndefinedBehaviour("the order of a TopK with sorted = 0", (0, 1))
 
 
 class _Normalisation(OnnxModel):

@@ -1,15 +1,20 @@
 """Convolutions and pools."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial, reduce
+
+import numpy as np
 
 from reducer.ir.attributes import numbers, with_numbers
 from reducer.ir.axes import Gone, without
 from reducer.ir.graph import Op, Value
+from reducer.ir.types import Array
+from reducer.languages import summands
 from reducer.languages.onnx.base import OnnxModel, per_channel, setting, tensors
 from reducer.languages.onnx.table import MODELS
-from reducer.languages.op_model import ABSENT, Rounding, spatial_names
+from reducer.languages.op_model import ABSENT, Rounding, UndefinedBehaviour, spatial_names
+from reducer.languages.summands import Summands, Window
 from reducer.shapes.relations import Dim, OpConstraints, dims, window_count
 
 _PER_SPATIAL_AXIS = ("kernel_shape", "strides", "dilations", "output_padding", "output_shape")
@@ -42,6 +47,12 @@ class _Windowed(OnnxModel):
         if setting(op, "ceil_mode"):
             return partial(_ceiling_count, stride, before, after, dilation, op.opset >= 22)
         return partial(window_count, stride=stride, padding=before + after, dilation=dilation)
+
+    def windows(self, op: Op) -> list[Window]:
+        """Says how the window moves along each spatial axis. The padding of `auto_pad` is left out."""
+        count = op.operands[0].rank - 2
+        strides, dilations = (op.get(name, [1] * count) for name in ("strides", "dilations"))
+        return list(map(Window, strides, op.get("pads", [0] * count), dilations))
 
     def axis_names(self, op: Op) -> Mapping[Value, Sequence[str]]:
         return {op.operands[0]: ["in the batch", "channels", *spatial_names(op.operands[0].rank - 2)]}
@@ -100,6 +111,13 @@ class Conv(_Windowed):
     def terms(self, op: Op) -> int:
         return math.prod(self.weights(op).shape[1:])
 
+    def summands(self, op: Op, operands: Sequence[Array], outputs: Array) -> Summands | None:
+        if op.name != "onnx.Conv":
+            return None
+        index = np.unravel_index(outputs, op.result.shape)
+        start = operands[2][index[1]] if len(operands) > 2 else None
+        return summands.of_convolution(operands[0], operands[1], self.windows(op), index)._replace(start=start)
+
 
 @MODELS.register("onnx", "AveragePool GlobalAveragePool GlobalLpPool GlobalMaxPool LpPool MaxPool")
 class Pool(_Windowed):
@@ -126,3 +144,20 @@ class Pool(_Windowed):
 
     def terms(self, op: Op) -> int:
         return math.prod(op.get("kernel_shape") or op.operands[0].shape[2:])
+
+    def undefined_behaviour(
+        self, op: Op, operands: Sequence[Array], results: Sequence[Array]
+    ) -> Iterator[UndefinedBehaviour]:
+        yield from super().undefined_behaviour(op, operands, results)
+        if "kernel_shape" not in op.attrs or setting(op, "count_include_pad") or "SAME" in setting(op, "auto_pad", ""):
+            return
+        empty = []
+        for window, taps, size, count in zip(
+            self.windows(op), op["kernel_shape"], operands[0].shape[2:], results[0].shape[2:]
+        ):
+            places = np.add.outer(
+                np.arange(count) * window.stride - window.low_padding, np.arange(taps) * window.dilation
+            )
+            empty.append(((places < 0) | (places >= size)).all(axis=1))
+        if (mask := reduce(np.logical_or.outer, empty)).any():
+            yield UndefinedBehaviour("a pool window that lies wholly in the padding", tuple(range(len(results))), mask)

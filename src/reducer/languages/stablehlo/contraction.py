@@ -6,15 +6,19 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
+import numpy as np
+
 from reducer.ir.attributes import numbers, with_numbers
 from reducer.ir.axes import Gone, disorder, without
 from reducer.ir.graph import Op, Value
-from reducer.ir.types import Array
+from reducer.ir.types import DTYPES, Array, epsilon
+from reducer.languages import summands
 from reducer.languages.op_model import ABSENT, RESULT, OpModel, Relayout, Rounding, UndefinedBehaviour, spatial_names
 from reducer.languages.stablehlo.table import MODELS
+from reducer.languages.summands import Summands, Window
 from reducer.shapes.relations import Dim, OpConstraints, dims, window_count
 
-_MATMULS = ("stablehlo.dot", "stablehlo.dot_general", "stablehlo.convolution")
+_TF32_EPSILON = 2.0**-10
 
 
 class Contraction(OpModel):
@@ -25,8 +29,11 @@ class Contraction(OpModel):
     def rounding(self, op: Op) -> Rounding:
         return Rounding.SUM
 
-    def may_lower_precision(self, op: Op) -> bool:
-        return op.name in _MATMULS and "HIGHEST" not in str(op.get("precision_config"))
+    def operand_epsilon(self, op: Op, of_target: float) -> float:
+        if "algorithm" in op.attrs:
+            asked = re.findall(r"_type = (\w+)", op["algorithm"].text)
+            return max(_TF32_EPSILON if name not in DTYPES else epsilon(name) for name in asked)
+        return 0 if "HIGHEST" in str(op.get("precision_config")) else of_target
 
     def features(self, op: Op) -> Iterator[str]:
         yield from super().features(op)
@@ -52,6 +59,9 @@ class Dot(Contraction):
 
     def terms(self, op: Op) -> int:
         return op.operands[0].shape[-1]
+
+    def summands(self, op: Op, operands: Sequence[Array], outputs: Array) -> Summands | None:
+        return summands.of_matmul(operands[0], operands[1], outputs)
 
 
 @MODELS.register("stablehlo", "dot_general")
@@ -85,6 +95,12 @@ class DotGeneral(Contraction):
     def terms(self, op: Op) -> int:
         return math.prod(op.operands[0].shape[axis] for axis in op["lhs_contracting_dimensions"])
 
+    def summands(self, op: Op, operands: Sequence[Array], outputs: Array) -> Summands | None:
+        batching, contracting = (
+            (op[f"lhs_{role}_dimensions"], op[f"rhs_{role}_dimensions"]) for role in ("batching", "contracting")
+        )
+        return summands.of_contraction(operands[0], operands[1], batching, contracting, outputs)
+
     def unordered_axes(self, op: Op) -> Mapping[int, Sequence[int]]:
         return {0: op["lhs_contracting_dimensions"], 1: op["rhs_contracting_dimensions"]}
 
@@ -111,7 +127,11 @@ class Einsum(Contraction):
         return op.with_attrs(einsum_config=f"{','.join(given)}->{result}")
 
     def terms(self, op: Op) -> int:
-        return op.operands[0].type.size
+        *given, result = re.split(",|->", op["einsum_config"])
+        sizes = {
+            letter: size for letters, value in zip(given, op.operands) for letter, size in zip(letters, value.shape)
+        }
+        return math.prod(size for letter, size in sizes.items() if letter not in result)
 
 
 @MODELS.register("chlo", "ragged_dot")
@@ -210,6 +230,19 @@ class Convolution(Contraction):
     def terms(self, op: Op) -> int:
         kernel = op.operands[1]
         return kernel.type.size // max(kernel.shape[op["kernel_output_feature_dimension"]], 1)
+
+    def summands(self, op: Op, operands: Sequence[Array], outputs: Array) -> Summands | None:
+        if op["batch_group_count"] != 1 or len(operands) > 2:
+            return None
+        (batch, *space, feature), (*taps, inputs, maps) = _layout(op, 0), _layout(op, 1)
+        image, kernel = operands[0].transpose(batch, feature, *space), operands[1].transpose(maps, inputs, *taps)
+        strides, paddings, spreads, dilations, reversals = (
+            op.get(name) or [plain] * len(space) for name, plain in _WINDOW.items()
+        )
+        kernel = np.flip(kernel, tuple(2 + axis for axis, is_reversed in enumerate(reversals) if is_reversed))
+        windows = list(map(Window, strides, (pair[0] if pair else 0 for pair in paddings), dilations, spreads))
+        index, (batch, *space, feature) = np.unravel_index(outputs, op.result.shape), _layout(op, RESULT)
+        return summands.of_convolution(image, kernel, windows, [index[axis] for axis in (batch, feature, *space)])
 
 
 @MODELS.register("stablehlo", "dynamic_conv")

@@ -4,26 +4,27 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from reducer.ir.axes import without
 from reducer.ir.graph import Op
 from reducer.ir.types import Array, bit_width, is_complex, is_float
 from reducer.languages import arithmetic
 from reducer.languages.op_model import ABSENT, Exact, OpModel, Rounding, UndefinedBehaviour
-from reducer.languages.stablehlo import sharding
 from reducer.languages.stablehlo.table import MODELS
 from reducer.shapes.relations import OpConstraints, dims
 
 
+@MODELS.register("stablehlo", "cbrt exponential rsqrt sqrt", has_relative_error=True)
 @MODELS.register(
     "stablehlo",
-    """atan2 cbrt cosine exponential exponential_minus_one log log_plus_one logistic rsqrt sine sqrt tan tanh
-    uniform_dequantize uniform_quantize""",
+    """atan2 cosine exponential_minus_one log log_plus_one logistic sine tan tanh uniform_dequantize
+    uniform_quantize""",
 )
 @MODELS.register(
     "chlo",
     """_asin_acos_kernel acos acosh asin asinh atan atanh bessel_i1e cosh digamma erf erf_inv erfc lgamma polygamma
     sinh tan zeta""",
 )
-@MODELS.register("stablehlo", "power", exact_operands=(1,))
+@MODELS.register("stablehlo", "power", exact_operands=(1,), has_relative_error=True)
 class Elementwise(OpModel):
     """An approximated function of operands of one shape."""
 
@@ -44,9 +45,8 @@ class Arithmetic(Elementwise):
 
 @MODELS.register(
     "stablehlo",
-    """abs and clamp complex count_leading_zeros imag is_finite maximum minimum negate not or popcnt real
-    select shift_left shift_right_arithmetic
-    shift_right_logical xor""",
+    """abs and clamp complex count_leading_zeros imag is_finite maximum minimum negate not or popcnt real select
+    xor""",
 )
 @MODELS.register("chlo", "conj constant_like is_inf is_neg_inf is_pos_inf mulhi")
 @MODELS.register("sdy", "reshard sharding_constraint")
@@ -58,6 +58,16 @@ class ExactElementwise(Elementwise):
     def rounding(self, op: Op) -> Rounding:
         is_norm = op.name.endswith(("abs", "sign")) and is_complex(op.operands[0].type.element)
         return Rounding.APPROXIMATE if is_norm else Rounding.NONE
+
+
+@MODELS.register("stablehlo", "shift_left shift_right_arithmetic shift_right_logical")
+class Shift(ExactElementwise):
+    """A shift of bits."""
+
+    def undefined_behaviour(
+        self, op: Op, operands: Sequence[Array], results: Sequence[Array]
+    ) -> Iterator[UndefinedBehaviour]:
+        return arithmetic.shift_past_width(operands[1], is_defined=True)
 
 
 @MODELS.register("stablehlo", "compare")
@@ -81,6 +91,8 @@ class Compare(ExactElementwise):
 @MODELS.register("stablehlo", "remainder", has_steps=True)
 class Division(Elementwise):
     """A quotient or a remainder."""
+
+    has_relative_error = True
 
     def rounding(self, op: Op) -> Rounding:
         return Rounding.APPROXIMATE if op.name.endswith("divide") else Rounding.NONE
@@ -128,14 +140,14 @@ class Bitcast(Exact):
 
 @MODELS.register(
     "chlo",
-    """broadcast_add broadcast_and broadcast_atan2 broadcast_compare broadcast_complex broadcast_divide
+    """broadcast_add broadcast_and broadcast_atan2 broadcast_compare broadcast_complex
     broadcast_maximum broadcast_minimum broadcast_multiply broadcast_or broadcast_polygamma
-    broadcast_remainder broadcast_select broadcast_shift_left broadcast_shift_right_arithmetic
+    broadcast_select broadcast_shift_left broadcast_shift_right_arithmetic
     broadcast_shift_right_logical broadcast_subtract broadcast_xor broadcast_zeta""",
 )
 @MODELS.register("chlo", "broadcast_power", exact_operands=(1,))
 @MODELS.register("chlo", "broadcast_next_after", depends_on_width=True)
-class Broadcasting(OpModel):
+class Broadcasting(Elementwise):
     """An elementwise op of CHLO, which broadcasts its operands."""
 
     def constrain(self, op: Op, s: OpConstraints) -> None:
@@ -145,15 +157,17 @@ class Broadcasting(OpModel):
             s.broadcast(map(dims, op.operands), dims(op.result))
 
 
-@MODELS.register("stablehlo", "custom_call", depends_on_width=True)
-class CustomCall(OpModel):
-    """A call to code outside the module."""
+@MODELS.register("chlo", "broadcast_divide")
+@MODELS.register("chlo", "broadcast_remainder", has_steps=True)
+class BroadcastingDivision(Broadcasting, Division):
+    """A quotient or a remainder of broadcast operands."""
 
-    def constrain(self, op: Op, s: OpConstraints) -> None:
-        if sharding.is_constraint(op):
-            s.same_shape(op.result, *op.operands)
-        else:
-            s.pin_everything()
+    def undefined_behaviour(
+        self, op: Op, operands: Sequence[Array], results: Sequence[Array]
+    ) -> Iterator[UndefinedBehaviour]:
+        def placed(array: Array) -> Array:
+            if "broadcast_dimensions" not in op.attrs or array.ndim == op.result.rank:
+                return array
+            return np.expand_dims(array, without(range(op.result.rank), op["broadcast_dimensions"]))
 
-    def rounding(self, op: Op) -> Rounding:
-        return Rounding.NONE if sharding.is_constraint(op) else Rounding.APPROXIMATE
+        return arithmetic.undefined_division(placed(operands[0]), placed(operands[1]))

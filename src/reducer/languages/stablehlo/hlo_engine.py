@@ -1,5 +1,6 @@
 """Converts HLO, as text or as a proto, to StableHLO bytecode."""
 
+import re
 from pathlib import Path
 
 from jaxlib import _hlo, _jax
@@ -19,13 +20,17 @@ def first_field(message: bytes) -> bytes:
 class Engine:
     """Runs in a worker."""
 
-    def convert(self, source: str, target: str) -> None:
-        """Converts one file to another."""
+    def convert(self, source: str, target: str) -> int:
+        """Converts one file to another, and returns the number of partitions, which the conversion loses."""
         proto = Path(source).read_bytes()
+        partitions = 1
         if proto.lstrip().startswith(b"HloModule"):
+            if stated := re.search(rb"\bnum_partitions=(\d+)", proto):
+                partitions = int(stated[1])
             proto = _hlo.hlo_module_from_text(proto.decode()).as_serialized_hlo_module_proto()
         else:
             # A dump wraps the module in an HloProto, a snapshot wraps that, and the module starts with its name.
             while (inner := first_field(proto)) and b"\x1a" in inner:
                 proto = inner
         Path(target).write_bytes(_jax.mlir.hlo_to_stablehlo(proto))
+        return partitions

@@ -12,7 +12,7 @@ from reducer.ir.data import Data
 from reducer.ir.graph import Module
 from reducer.ir.mlir import InvalidModule
 from reducer.languages.base import Loader
-from reducer.languages.stablehlo import portable
+from reducer.languages.stablehlo import portable, round_trip
 from reducer.languages.stablehlo.tuples import without_tuples
 from reducer.runtime.pool import EngineFailed, pool_of
 
@@ -20,7 +20,9 @@ _HLO_ENGINE = Path(__file__).with_name("hlo_engine.py")
 
 
 def import_file(path: Path, head: bytes, loader: Loader) -> Module | None:
-    """Reads a portable artifact or an HLO proto."""
+    """Reads a portable artifact, a serialised `jax.export.Exported` or an HLO proto."""
+    if artifact := portable.artifact_of_export(path, head):
+        return _from_artifact(artifact, loader)
     if portable.is_artifact(head):
         return _from_artifact(path.read_bytes(), loader)
     # A proto's first field starts with the code of a newline, but text has no other control characters.
@@ -62,9 +64,9 @@ def _from_hlo(path: Path, loader: Loader) -> Module:
     """Converts in a worker, because XLA aborts on HLO that it does not like."""
     converted = loader.workspace.path(".mlirbc")
     try:
-        pool_of(loader.workspace, _HLO_ENGINE).call({"env": {}, "options": {}}, "convert", path, converted)
+        partitions = pool_of(loader.workspace, _HLO_ENGINE).call({"env": {}, "options": {}}, "convert", path, converted)
     except EngineFailed as error:
         raise BadInput(f"jaxlib cannot convert this HLO: {str(error).strip()[:600]}") from None
-    module = loader.from_file(converted)
+    module = round_trip.with_shardy_ops(loader.from_file(converted), partitions)
     placeholders = tuple(Data(np.zeros(0)) for _ in module.body.arguments)
     return without_tuples(Case(module, placeholders)).module.with_arguments(module.body.arguments)

@@ -1,5 +1,6 @@
 """Ops that read or write at positions that an operand gives."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -256,7 +257,9 @@ class Scatter(_Indexed):
         return bodies.rounding(op.regions[0])
 
     def terms(self, op: Op) -> int:
-        return op.operands[len(op.results)].type.size
+        # At most every index vector names the same place.
+        view = self.view(op)
+        return math.prod(without(view.indices.shape, [view.vector_dim, *view.indices_batching])) + 1
 
     def undefined_behaviour(
         self, op: Op, operands: Sequence[Array], results: Sequence[Array]

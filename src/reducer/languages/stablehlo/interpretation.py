@@ -10,7 +10,6 @@ from reducer.ir.case import Case
 from reducer.ir.data import Data
 from reducer.ir.graph import Module, Op, Value
 from reducer.ir.types import is_complex
-from reducer.languages.stablehlo import sharding
 
 #: Measured: a step of a scalar region takes about four times as long as one term of a matmul.
 _REGION_FACTOR = 4
@@ -37,7 +36,7 @@ def scalar_steps(module: Module) -> float:
 
 def self_contained(case: Case) -> Module:
     """Makes the inputs constants, and each complex result two real ones, which the bindings can read."""
-    module = edits.inline_calls(sharding.unpartitioned(case.module))
+    module = edits.inline_calls(case.module.language.unpartitioned(case.module))
     module = edits.retype(module, {value.id: value.type.static() for value in module.body.arguments})
     body, ids = module.body, module.fresh_ids()
     ops = [

@@ -9,10 +9,12 @@ import numpy as np
 from reducer.ir.types import Array
 
 
-def lowered(function: Callable[..., Any], arguments: Sequence[Any]) -> tuple[str, list[Array]]:
+def lowered(
+    function: Callable[..., Any], arguments: Sequence[Any], platform: str | None = None
+) -> tuple[str, list[Array]]:
     """Lowers a function, and gives its text and the arrays that the module takes."""
-    jitted: Any = function if hasattr(function, "lower") else jax.jit(function, keep_unused=True)
-    program = jitted.lower(*arguments)
+    jitted: Any = function if hasattr(function, "_jit_info") else jax.jit(function, keep_unused=True)
+    program = jitted.trace(*arguments).lower(lowering_platforms=(platform,) if platform else None)
     # JAX has no public way to ask which arguments are static, or which it has dropped as unused.
     static = {position % len(arguments) for position in jitted._jit_info.static_argnums if position < len(arguments)}
     leaves = jax.tree.leaves([value for position, value in enumerate(arguments) if position not in static])

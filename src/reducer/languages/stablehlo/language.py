@@ -6,12 +6,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from reducer.errors import Unsupported
 from reducer.ir.axes import Gone
 from reducer.ir.case import Case
 from reducer.ir.graph import Module, Op, Value
 from reducer.languages.base import Language, Loader, code_of
 from reducer.languages.builders import Builders
-from reducer.languages.stablehlo import importer, partitions, sharding, tuples
+from reducer.languages.stablehlo import (
+    collectives,
+    custom_calls,
+    importer,
+    lockstep,
+    partitions,
+    per_device,
+    sharding,
+    tuples,
+)
 from reducer.languages.stablehlo.syntax import StableHloPrinter, StableHloReader
 from reducer.languages.stablehlo.table import MODELS
 from reducer.reduction.passes.base import Pass
@@ -52,6 +62,7 @@ class StableHlo(Language):
     models = MODELS
     passes = (
         Pass("tuples", tuples.tuples, after="inline"),
+        Pass("per-device", per_device.per_device, after="inline"),
         Pass("partitions", partitions.partitions, after="converts"),
     )
     families = (
@@ -94,7 +105,32 @@ class StableHlo(Language):
         return int(module.attrs.get(sharding.PARTITIONS, 1))
 
     def unpartitioned(self, module: Module) -> Module:
-        return sharding.unpartitioned(module)
+        return lockstep.unpartitioned(module)
+
+    def has_per_device_code(self, module: Module) -> bool:
+        return any(collectives.manual_computations(module))
+
+    def adapted(self, module: Module, can_partition: bool, seed: int) -> tuple[Module, list[str]]:
+        if module.attrs.get("mhlo.num_replicas", 1) > 1:
+            raise Unsupported(
+                "the module runs as several replicas. Export it with shard_map, or with a newer JAX's pmap"
+            )
+        notices = []
+        if callbacks := custom_calls.host_callbacks(module):
+            generated = any(value.type.is_tensor for op in callbacks for value in op.results)
+            module = custom_calls.without_host_callbacks(module, seed)
+            notices.append(
+                "The module's host callbacks are left out: only the process that traced it has their Python code."
+                + (" What they return is generated." if generated else "")
+            )
+        if not can_partition and (single := self.unpartitioned(module)) is not module and module.declarations:
+            notices.append(
+                "The module's sdy ops do nothing on one device, and the target lacks the dialect: they are left out."
+                if module.partitions == 1
+                else f"The target cannot partition, so the work of all {module.partitions} devices runs on one."
+            )
+            module = single
+        return module, notices
 
     def module_constraints(self, module: Module) -> Iterable[Relation]:
         return sharding.divisibility(module)

@@ -21,10 +21,10 @@ class _Summing(OpModel):
         return Rounding.SUM
 
     def terms(self, op: Op) -> int:
-        return math.prod(op.operands[0].shape[-2:])
+        return op.operands[0].shape[-1]
 
 
-@MODELS.register("stablehlo", "cholesky")
+@MODELS.register("stablehlo", "cholesky", is_matmul=True)
 class Cholesky(_Summing):
     """Factors a positive definite matrix."""
 
@@ -47,7 +47,7 @@ class Cholesky(_Summing):
             )
 
 
-@MODELS.register("stablehlo", "triangular_solve")
+@MODELS.register("stablehlo", "triangular_solve", is_matmul=True)
 class TriangularSolve(_Summing):
     """Solves a triangular system."""
 
@@ -62,7 +62,7 @@ class TriangularSolve(_Summing):
         s.keep(*a[-2:], *b[-2:])
 
 
-@MODELS.register("stablehlo", "fft")
+@MODELS.register("stablehlo", "fft", is_matmul=True)
 class Fft(_Summing):
     """A Fourier transform."""
 

@@ -1,8 +1,10 @@
 """Importing this registers every op model of the dialect."""
 
 from reducer.languages.stablehlo import (
+    collectives,
     contraction,
     control_flow,
+    custom_calls,
     dynamic,
     elementwise,
     indexing,
@@ -12,5 +14,6 @@ from reducer.languages.stablehlo import (
 )
 
 __all__ = [
-    "contraction", "control_flow", "dynamic", "elementwise", "indexing", "linear_algebra", "movement", "reduction",
+    "collectives", "contraction", "control_flow", "custom_calls", "dynamic", "elementwise", "indexing",
+    "linear_algebra", "movement", "reduction",
 ]  # fmt: skip

@@ -16,9 +16,11 @@ def partitions(context: PassContext) -> Iterator[Edit]:
     module = context.module
     if module.partitions == 1:
         return
-    yield edit("one", context.case.edited, sharding.unpartitioned(module))
-    for smaller in sharding.on_fewer_partitions(module):
-        yield edit((smaller.partitions, *sharding.mesh_sizes(smaller).items()), context.case.edited, smaller)
+    # Per-device code is written for its mesh.
+    if not module.language.has_per_device_code(module):
+        yield edit("one", context.case.edited, sharding.without_shardings(module))
+        for smaller in sharding.on_fewer_partitions(module):
+            yield edit((smaller.partitions, *sharding.mesh_sizes(smaller).items()), context.case.edited, smaller)
     constraints = [op for op in module.body.ops if sharding.is_constraint(op)]
     for op in constraints:
         yield edit(("constraint", op.id), _constraint_in_signature, context.case, op)

@@ -1,5 +1,8 @@
 """StableHLO across releases and encodings: bytecode, portable artifacts and MHLO."""
 
+import struct
+from pathlib import Path
+
 from reducer.errors import CannotJudge
 from reducer.ir.mlir import BYTECODE_MAGIC, InvalidModule, fresh_bindings, text_of_bytecode
 
@@ -53,3 +56,17 @@ def mhlo_as_stablehlo(text: str) -> str:
 def is_artifact(head: bytes) -> bool:
     """Says whether bytecode is a portable artifact. The names of its dialects come first."""
     return head.startswith(BYTECODE_MAGIC) and b"vhlo" in head[:4096]
+
+
+def artifact_of_export(path: Path, head: bytes) -> bytes | None:
+    """Gives the portable artifact in a file that `Exported.serialize()` wrote, or None for any other file."""
+    # A flatbuffer has no magic number. It starts with the offset of its root table, which is near.
+    if not 0 < int.from_bytes(head[:4], "little") < 256:
+        return None
+    from jax._src.export.serialization_generated import Exported
+
+    try:
+        artifact = bytes(Exported.GetRootAs(path.read_bytes()).MlirModuleSerializedAsNumpy())
+    except (struct.error, TypeError, ValueError):
+        return None
+    return artifact if is_artifact(artifact) else None

@@ -10,9 +10,11 @@ from reducer.ir.axes import without
 from reducer.ir.data import wide
 from reducer.ir.graph import Op, Value
 from reducer.ir.types import Array
+from reducer.languages import summands
 from reducer.languages.op_model import Exact, OpModel, Rounding, UndefinedBehaviour
 from reducer.languages.stablehlo import bodies
 from reducer.languages.stablehlo.table import MODELS
+from reducer.languages.summands import Summands, Window
 from reducer.shapes.relations import OpConstraints, dims, window_count
 
 
@@ -60,6 +62,10 @@ class Reduce(_Reduction):
     def terms(self, op: Op) -> int:
         return math.prod(op.operands[0].shape[axis] for axis in op["dimensions"])
 
+    def summands(self, op: Op, operands: Sequence[Array], outputs: Array) -> Summands | None:
+        is_sum = bodies.combiner(op.regions[0]) == "add"
+        return summands.of_reduction(operands[0], op["dimensions"], outputs) if is_sum else None
+
     def unordered_axes(self, op: Op) -> Mapping[int, Sequence[int]]:
         return dict.fromkeys(range(len(op.results)), op["dimensions"])
 
@@ -101,6 +107,17 @@ class ReduceWindow(_Reduction):
 
     def terms(self, op: Op) -> int:
         return math.prod(op.get("window_dimensions", ()))
+
+    def summands(self, op: Op, operands: Sequence[Array], outputs: Array) -> Summands | None:
+        if len(op.regions) > 1 or bodies.combiner(op.regions[0]) != "add" or not op.result.rank:
+            return None
+        strides, paddings, dilations, spreads = (
+            op.get(name) or [plain] * op.result.rank for name, plain in self.optional.items()
+        )
+        windows = list(map(Window, strides, (pair[0] if pair else 0 for pair in paddings), dilations, spreads))
+        ones = np.ones((1, 1, *op["window_dimensions"]), operands[0].dtype)
+        index = [outputs * 0, outputs * 0, *np.unravel_index(outputs, op.result.shape)]
+        return Summands(summands.of_convolution(operands[0][None, None], ones, windows, index).factors[:1])
 
 
 def _is_cumulative(op: Op, axis: int) -> bool:

@@ -91,6 +91,11 @@ def tiles(text: str, meshes: Mapping[str, int]) -> list[int]:
     return [math.prod(meshes.get(name, 1) for name in re.findall(r'"[^"]+"', axis)) for axis in axes]
 
 
+def axes_per_value(text: str) -> list[list[list[str]]]:
+    """Reads a `sharding_per_value`: for each value and each of its dims, the quoted names of the mesh axes."""
+    return [[re.findall(r'"[^"]+"', axis) for axis in _AXIS.findall(axes)] for axes in _AXES.findall(text)]
+
+
 def divisibility(module: Module) -> Iterator[Relation]:
     """Yields the constraints that keep sharded sizes divisible."""
     meshes = mesh_sizes(module)
@@ -124,8 +129,8 @@ def with_axis_whole(text: str, axis: int) -> str:
     return _AXES.sub(lambda m: ", ".join("{}" if i == axis else a for i, a in enumerate(_AXIS.findall(m[0]))), text)
 
 
-def unpartitioned(module: Module) -> Module:
-    """The same computation on one device."""
+def without_shardings(module: Module) -> Module:
+    """Removes shardings and partitions from a module that has no per-device code."""
     if module.partitions == 1 and not module.declarations and not any(op.attrs.keys() & NAMES for op in module.walk()):
         tables = (table for f in module.functions for table in (f.argument_attrs, f.result_attrs))
         if not any(attrs.keys() & NAMES for table in tables for attrs in table.values()):

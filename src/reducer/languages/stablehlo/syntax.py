@@ -47,7 +47,7 @@ class StableHloReader(FunctionReader):
 
     def decode(self, name: str, text: str) -> Attributes:
         if name == "padding" and text.endswith("x2xi64>"):
-            return {name: tuple(map(tuple, dense.from_attribute(_parsed(text)).array.tolist()))}
+            return {name: tuple(map(tuple, dense.from_attribute(parsed(text)).array.tolist()))}
         if match := re.match(r"#stablehlo\.(gather|scatter|dot|conv)<", text):
             return {name: Struct(match[1]), **_fields(match[1], text)}
         return super().decode(name, text)
@@ -57,12 +57,13 @@ class StableHloReader(FunctionReader):
 def _fields(kind: str, text: str) -> Attributes:
     from jaxlib.mlir.dialects import stablehlo
 
-    numbers = getattr(stablehlo, f"{kind.title()}DimensionNumbers")(_parsed(text))
+    numbers = getattr(stablehlo, f"{kind.title()}DimensionNumbers")(parsed(text))
     fields = {field: getattr(numbers, _NAME_IN_BINDINGS.get(field, field)) for field in STRUCT_FIELDS[kind]}
     return {name: value if isinstance(value, int) else tuple(value) for name, value in fields.items()}
 
 
-def _parsed(text: str) -> Any:
+def parsed(text: str) -> Any:
+    """Parses an attribute."""
     ir, context = bindings(iree=False)
     return ir.Attribute.parse(text, context)
 

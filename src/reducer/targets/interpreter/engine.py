@@ -1,9 +1,11 @@
 """StableHLO's reference interpreter. The inputs are constants in the module, which carries every element type."""
 
+import io
 from pathlib import Path
 from typing import Any
 
 import jaxlib
+from jaxlib import _jax
 from jaxlib.mlir import passmanager
 from jaxlib.mlir.dialects import stablehlo
 
@@ -21,13 +23,13 @@ class Engine:
         """Parses a module, and lowers what the interpreter lacks."""
         mlir, text = bindings(iree=False), Path(path).read_text(encoding="utf-8")
         module = mlir.parse(text)
-        # The interpreter aborts on CHLO and on dynamic sizes.
-        passes = []
-        if "chlo." in text:
-            passes.append("func.func(chlo-legalize-to-stablehlo)")
+        # The interpreter aborts on dynamic sizes and on CHLO. Refining the sizes also checks an export's assertions.
         if "?" in text:
-            passes += ["stablehlo-refine-shapes", "func.func(stablehlo-canonicalize-dynamism)"]
-        passmanager.PassManager.parse(f"builtin.module({','.join(passes)})", mlir.context).run(module.operation)
+            module.operation.write_bytecode(bytecode := io.BytesIO())
+            module = mlir.parse(_jax.mlir.refine_polymorphic_shapes(bytecode.getvalue(), validate_static_shapes=False))
+        if "chlo." in text:
+            lowering = "builtin.module(func.func(chlo-legalize-to-stablehlo))"
+            passmanager.PassManager.parse(lowering, mlir.context).run(module.operation)
         return module
 
     def run(self, module: Any, inputs: list[Any]) -> list[Any]:

@@ -1,8 +1,11 @@
-"""iree-compile's flags: their names, and what those that change element types do."""
+"""The flags of IREE's tools that we must understand: those that change element types, and those that give values."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
+from reducer.errors import BadInput
 from reducer.ir.types import bit_width
+from reducer.targets.base import RunFlags
 
 #: The compiler's flags that change element types, and whether each is on by default.
 _TYPE_FLAGS = {
@@ -12,6 +15,8 @@ _TYPE_FLAGS = {
     "iree-input-promote-f16-to-f32": (False, {"f16": "f32"}),
     "iree-input-promote-bf16-to-f32": (False, {"bf16": "f32"}),
 }
+_VALUE_FLAGS = ("input", "expected_output")
+_DEEPEST_FLAGFILE = 16
 
 
 def flag_name(flag: str) -> str:
@@ -25,3 +30,29 @@ def narrowing(flags: tuple[str, ...]) -> Mapping[str, str]:
     tables = [table for name, (default, table) in _TYPE_FLAGS.items() if given.get(name, default)]
     merged = {old: new for table in tables for old, new in table.items()}
     return {old: merged.get(new, new) if bit_width(new) < bit_width(old) else new for old, new in merged.items()}
+
+
+def split_run_flags(run_flags: Sequence[str]) -> RunFlags:
+    """Opens flagfiles, and takes out `--input` and `--expected_output`, which no candidate could satisfy."""
+    flags = [flag for given in run_flags for flag in _expanded(given)]
+    inputs, expected = (
+        tuple(flag.partition("=")[2] for flag in flags if flag_name(flag) == name) for name in _VALUE_FLAGS
+    )
+    return RunFlags(tuple(flag for flag in flags if flag_name(flag) not in _VALUE_FLAGS), inputs, expected)
+
+
+def _expanded(flag: str, depth: int = 0) -> Iterator[str]:
+    """A flagfile has one flag on each line, and comments that start with # or //."""
+    if flag_name(flag) != "flagfile":
+        yield flag
+        return
+    path = Path(flag.partition("=")[2])
+    if depth > _DEEPEST_FLAGFILE:
+        raise BadInput(f"the flagfile {path} includes itself")
+    try:
+        lines = path.read_text("utf-8-sig", errors="replace").splitlines()
+    except OSError as error:
+        raise BadInput(f"cannot read the flagfile {path}: {error.strerror}") from None
+    for line in map(str.strip, lines):
+        if line and not line.startswith(("#", "//")):
+            yield from _expanded(line, depth + 1)

@@ -30,9 +30,9 @@ from reducer.runtime.environments import versions_of_all
 from reducer.runtime.outcome import Compiled, Inconclusive, Outcome, Phase, Ran, ToolFailure
 from reducer.runtime.workspace import Workspace
 from reducer.shapes.retyping import with_elements_mapped_if_valid
-from reducer.targets.base import Description, Settings, Target
+from reducer.targets.base import Description, RunFlags, Settings, Target
 from reducer.targets.iree import devices, placement, reproducer, values
-from reducer.targets.iree.flags import flag_name, narrowing
+from reducer.targets.iree.flags import flag_name, narrowing, split_run_flags
 from reducer.targets.iree.platforms import PLATFORMS
 from reducer.targets.iree.toolchain import Toolchain
 from reducer.targets.releases import Release, rank_of
@@ -67,6 +67,7 @@ class Iree(Target):
     """One of IREE's targets."""
 
     project = "IREE"
+    widest_float = "f32"
     #: Set by `probe`.
     placement: placement.Placement
 
@@ -75,6 +76,7 @@ class Iree(Target):
         self.platform = PLATFORMS[settings.name]
         if settings.chip and not self.platform.chip_flags:
             raise BadInput(f"the target {self.name} takes no --chip")
+        self.flushes_narrow_denormals = self.name in ("vulkan", "metal")
         self.toolchain = Toolchain(settings.toolchain, workspace, settings.env)
         self._binaries: LRUCache[str, _Binary] = LRUCache(_CACHED_BYTES, _Binary.cache_cost)
         self._lock = threading.Lock()
@@ -93,6 +95,15 @@ class Iree(Target):
     @classmethod
     def device_run_flags(cls, run_flags: Sequence[str]) -> tuple[str, ...]:
         return devices.driver_flags(run_flags)
+
+    @classmethod
+    def jax_platform(cls, name: str) -> str | None:
+        # A platform that JAX has no rules of its own for gets plain StableHLO, with no calls into LAPACK or cuSOLVER.
+        return "iree"
+
+    @classmethod
+    def split_run_flags(cls, run_flags: Sequence[str]) -> RunFlags:
+        return split_run_flags(run_flags)
 
     @classmethod
     def releases(cls, name: str, workspace: Workspace) -> list[Release]:

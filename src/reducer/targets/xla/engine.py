@@ -46,6 +46,13 @@ def with_static_shapes(text: str, inputs: list[Any]) -> str:
         return str(ir.Module.parse(refined))
 
 
+def load_linear_algebra() -> None:
+    """Binds jaxlib's LAPACK calls to SciPy's library. JAX only does so when it lowers one, and else they crash."""
+    from jaxlib.cpu import _lapack
+
+    _lapack.initialize()
+
+
 class Engine:
     """Compiles and runs on the devices of one platform."""
 
@@ -73,6 +80,8 @@ class Engine:
     def compile(self, path: str, inputs: list[Any]) -> Any:
         """Compiles the module in a file, for inputs of these shapes."""
         text = Path(path).read_text(encoding="utf-8")
+        if "@lapack_" in text or "@blas_" in text:
+            load_linear_algebra()
         if re.search(r"tensor<[\dx]*\?", text):
             text = with_static_shapes(text, inputs)
         count, client = len(self.devices), self.devices[0].client

@@ -32,6 +32,7 @@ from reducer.targets.xla import releases, reproducer
 #: TF32 keeps 10 bits of an operand, and a bf16 pass 7.
 _MATMUL_EPSILON = {"cpu": 0.0, "cuda": 2.0**-10, "gpu": 2.0**-10, "rocm": 2.0**-10}
 _BUSY = re.compile(r"busy|already in use|in use by|lockfile|not available - Requested|resource.*unavailable", re.I)
+_SHAPE_ASSERTION = re.compile(r"Input shapes do not match the polymorphic shapes specification.*")
 _NO_OPTIMISATION = "--xla_backend_optimization_level=0"
 #: On the CPU these save four fifths of a compile. Below this many elements, that outweighs the slower code.
 _QUICK_FLAGS = (_NO_OPTIMISATION, "--xla_cpu_use_fusion_emitters=false")
@@ -51,6 +52,7 @@ class Xla(Target):
     project = "jaxlib"
     languages = ("stablehlo",)
     text_varies_by_release = True
+    can_partition = has_external_code = True
     #: The last process may take seconds to let go of the device.
     retry_waits = (0.5, 2, 5)
 
@@ -67,6 +69,7 @@ class Xla(Target):
         super().__init__(replace(settings, env=env), workspace, is_reference)
         self.python = _python_of(settings.toolchain) if settings.toolchain else Path(sys.executable)
         self.matmul_epsilon = _MATMUL_EPSILON.get(self.platform, 2.0**-7)
+        self.flushes_narrow_denormals = self.platform not in _MATMUL_EPSILON
         self.max_jobs = 1 if self.accelerator else None
         self._stablehlo_version = ""
         self._takes = cache(self._starts_with)
@@ -82,6 +85,10 @@ class Xla(Target):
     @classmethod
     def needs(cls, name: str) -> str | None:
         return _PLUG_INS.get(name)
+
+    @classmethod
+    def jax_platform(cls, name: str) -> str | None:
+        return {"xla-metal": "METAL", "xla-gpu": "cuda"}.get(name, name.removeprefix("xla-"))
 
     @classmethod
     def releases(cls, name: str, workspace: Workspace) -> list[Release]:
@@ -145,6 +152,8 @@ class Xla(Target):
             return self._not_started(str(error))
         if compiled and not attempt.is_control:
             self.compiles += 1
+        if isinstance(outcome, ToolFailure) and (match := _SHAPE_ASSERTION.search(outcome.diagnostics)):
+            return Inconclusive(f"the inputs' sizes are not those that the module was exported for: {match[0][:300]}")
         return outcome
 
     def _not_started(self, cause: str) -> Inconclusive:
