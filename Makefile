@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench bench-peers setup
+.PHONY: demo test lint bench bench-verdicts bench-peers setup
 
 demo: setup
 	$(BIN)/reduce-repro examples/negative-power/module.mlir --inputs examples/negative-power/inputs.npz \
@@ -23,6 +23,11 @@ bench: setup
 	$(BIN)/python -m benchmarks.minilm
 	$(BIN)/python -m benchmarks.old_releases
 	PYTHONPATH=tests $(BIN)/python -m support.onnx_nodes
+
+bench-verdicts: setup
+	$(BIN)/python -m benchmarks.verdicts healthy
+	$(BIN)/python -m benchmarks.verdicts faulty
+	$(BIN)/python -m benchmarks.verdicts reduced --count 33
 
 # Needs Debian's cvise and mlir-22-tools, and python3.12 on PATH or in $PYTHON312.
 bench-peers: setup

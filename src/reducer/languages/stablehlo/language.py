@@ -116,6 +116,11 @@ class StableHlo(Language):
                 "the module runs as several replicas. Export it with shard_map, or with a newer JAX's pmap"
             )
         notices = []
+        if (partitioned := sharding.with_partitions_of_its_mesh(module)) is not module:
+            notices.append(
+                f"The module's mesh has {partitioned.partitions} devices, so it is given as many partitions."
+            )
+            module = partitioned
         if callbacks := custom_calls.host_callbacks(module):
             generated = any(value.type.is_tensor for op in callbacks for value in op.results)
             module = custom_calls.without_host_callbacks(module, seed)

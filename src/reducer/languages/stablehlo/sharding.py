@@ -83,6 +83,13 @@ def mesh_sizes(module: Module) -> dict[str, int]:
     return {name: int(size) for mesh in meshes for name, size in _MESH_AXIS.findall(mesh)}
 
 
+def with_partitions_of_its_mesh(module: Module) -> Module:
+    """Raises the number of partitions to the size of the largest mesh. JAX leaves it at 1 for an abstract mesh."""
+    counts = (math.prod(mesh_sizes(replace(module, declarations=(op,))).values()) for op in module.declarations)
+    count = max(counts, default=1)
+    return replace(module, attrs={**module.attrs, PARTITIONS: Int32(count)}) if count > module.partitions else module
+
+
 def tiles(text: str, meshes: Mapping[str, int]) -> list[int]:
     """Into how many pieces each axis is cut."""
     if match := _TILES.match(text):
