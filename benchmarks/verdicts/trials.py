@@ -8,15 +8,17 @@ from unittest import mock
 import numpy as np
 
 from benchmarks.verdicts import rewrites, stand_in
-from benchmarks.verdicts.programs import Program, program
+from benchmarks.verdicts.programs import ELEMENTS, Program, program
 from reducer.errors import ReducerError
 from reducer.events import Events
+from reducer.ir.case import Case
 from reducer.ir.data import wide
 from reducer.ir.printer import printed
 from reducer.options import Options
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.outcome import Ran
 from reducer.runtime.workspace import Workspace
+from reducer.shapes.retyping import with_elements_mapped_if_valid
 from reducer.targets import registry
 from reducer.targets.base import Settings
 from reducer.workflows.check import check
@@ -25,6 +27,7 @@ from reducer.workflows.session import Request
 
 #: Faults draw other programs than the healthy trials do.
 _FAULTY_SEEDS = 1_000_000
+_PLAIN_TO_SEE, _F64_ROUNDING = 0.02, 1e-10
 
 
 @dataclass(frozen=True)
@@ -91,7 +94,14 @@ def _effect(drawn: Program, rewrite: str, warm: Workspace) -> float:
         if printed(rewrites.rewritten(case.module, rewrite)).digest == printed(case.module).digest:
             return 0
         target = stand_in.StandIn(Settings(stand_in.NAME, rewrite), workspace)
-        right, wrong = target.xla.execute(case, Attempt(60)), target.execute(case, Attempt(60))
+        error = _change(target, case)
+        # Two negations can cancel, and leave only other rounding. In f64 that vanishes.
+        in_f64 = with_elements_mapped_if_valid(case, dict.fromkeys(ELEMENTS, "f64"))
+        return 0 if 0 < error < _PLAIN_TO_SEE and _change(target, in_f64) < _F64_ROUNDING else error
+
+
+def _change(target: stand_in.StandIn, case: Case) -> float:
+    right, wrong = target.xla.execute(case, Attempt(60)), target.execute(case, Attempt(60))
     assert isinstance(right, Ran) and isinstance(wrong, Ran), (right, wrong)
     pairs = [(wide(a.array), wide(b.array)) for a, b in zip(right.results, wrong.results)]
     return max(float(np.nan_to_num(np.abs(a - b).max() / np.abs(a).max(), nan=1, posinf=1)) for a, b in pairs)

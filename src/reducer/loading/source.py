@@ -23,6 +23,8 @@ from reducer.loading import blobs, text
 from reducer.options import Options
 from reducer.runtime.workspace import Workspace
 
+_BINARY = re.compile(rb"[\0-\x08\x0e-\x19]")
+
 
 @dataclass
 class Source:
@@ -84,14 +86,15 @@ class _Loader:
             if not head:
                 raise BadInput(f"{self.name} is empty")
             # It knows UTF-16 and UTF-32 by their byte-order marks, and by the zeros between their letters.
-            if not (encoding := json.detect_encoding(head)).startswith("utf-8"):
+            encoding = json.detect_encoding(head)
+            if not encoding.startswith("utf-8") and not _BINARY.search(head.decode(encoding, "ignore").encode()):
                 return self._from_text(path.read_bytes().decode(encoding, errors="replace").encode())
             for language in languages.LANGUAGES:
                 if module := language.import_file(path, head, self):
                     return module
             if head.startswith(BYTECODE_MAGIC):
                 return self._from_bytecode(path.read_bytes())
-            if re.search(rb"[\0-\x08\x0e-\x19]", head):
+            if _BINARY.search(head):
                 raise BadInput(f"{self.name} is a binary file, but not MLIR bytecode, an ONNX model or an HLO proto")
             with mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as mapped:
                 return self._from_text(mapped, path)

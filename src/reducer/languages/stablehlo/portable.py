@@ -29,19 +29,19 @@ def serialised(text: str, their_version: str) -> bytes:
         raise NotPortable(f"StableHLO {their_version} cannot express the module: {error}") from None
 
 
-def bytecode_of_artifact(artifact: bytes | str) -> bytes:
-    """Converts a portable artifact, or VHLO as text, to StableHLO bytecode. Raises `InvalidModule`."""
-    from jaxlib.mlir.dialects import stablehlo
-
-    try:
-        return bytes(stablehlo.deserialize_portable_artifact_str(artifact))
-    except ValueError as error:
-        raise InvalidModule(f"the portable artifact is damaged, or newer than our jaxlib ({error})") from None
-
-
 def text_of_artifact(artifact: bytes | str) -> str:
     """Converts a portable artifact, or VHLO as text, to StableHLO text. Raises `InvalidModule`."""
-    return text_of_bytecode(bytecode_of_artifact(artifact), iree=False)
+    from jaxlib import _jax
+
+    try:
+        # StableHLO's own function lacks the sdy dialect, which JAX's artifacts may hold.
+        with fresh_bindings(iree=False).context:
+            module = _jax.mlir.deserialize_portable_artifact(
+                artifact.encode() if isinstance(artifact, str) else artifact
+            )
+    except (ValueError, RuntimeError) as error:
+        raise InvalidModule(f"the portable artifact is damaged, or newer than our jaxlib ({error})") from None
+    return str(module.operation.get_asm(enable_debug_info=True))
 
 
 def mhlo_as_stablehlo(text: str) -> str:

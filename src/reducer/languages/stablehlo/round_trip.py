@@ -14,7 +14,7 @@ _FRONTEND = "mhlo.frontend_attributes"
 
 def with_shardy_ops(module: Module, partitions: int) -> Module:
     """Gives a module from HLO its number of partitions, its meshes and its manual computations."""
-    if partitions == 1:
+    if partitions == 1 and "meshes" not in _hidden(module.attrs):
         return module
     ids = module.fresh_ids()
     listed = re.findall(r"([\w.]+) = (#sdy\.mesh<[^>]*>)", _hidden(module.attrs).get("meshes", ""))
