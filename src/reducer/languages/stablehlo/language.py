@@ -128,13 +128,13 @@ class StableHlo(Language):
                 "The module's host callbacks are left out: only the process that traced it has their Python code."
                 + (" What they return is generated." if generated else "")
             )
-        if not can_partition and (single := self.unpartitioned(module)) is not module and module.declarations:
+        if not can_partition and any(op.name == "sdy.mesh" for op in module.declarations):
             notices.append(
                 "The module's sdy ops do nothing on one device, and the target lacks the dialect: they are left out."
                 if module.partitions == 1
                 else f"The target cannot partition, so the work of all {module.partitions} devices runs on one."
             )
-            module = single
+            module = self.unpartitioned(module)
         return module, notices
 
     def module_constraints(self, module: Module) -> Iterable[Relation]:
