@@ -27,7 +27,7 @@ bench: setup
 bench-verdicts: setup
 	$(BIN)/python -m benchmarks.verdicts healthy
 	$(BIN)/python -m benchmarks.verdicts faulty
-	$(BIN)/python -m benchmarks.verdicts reduced --count 33
+	$(BIN)/python -m benchmarks.verdicts reduced --count 30
 
 # Needs Debian's cvise and mlir-22-tools, and python3.12 on PATH or in $PYTHON312.
 bench-peers: setup
