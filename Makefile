@@ -21,6 +21,10 @@ bench: setup
 	$(BIN)/python -m benchmarks.reduce_corpus --jobs 1 --no-explain 'iree-[!r]*' iree-rocm-strided-conv
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.minilm
+	$(BIN)/python -m benchmarks.opinfo
+	$(BIN)/reduce-repro triage benchmarks/results/opinfo --target cpu --no-explain -o benchmarks/results/opinfo-triage
+	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[bench]'
+	$(BIN)/python -m benchmarks.distilgpt2
 	$(BIN)/python -m benchmarks.old_releases
 	PYTHONPATH=tests $(BIN)/python -m support.onnx_nodes
 
@@ -37,5 +41,5 @@ setup: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev,cluster]'
+	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev,cluster,torch]'
 	touch $@

@@ -1,5 +1,6 @@
 """One seeded trial of each sort: a healthy program, an injected fault, and the reduction of one."""
 
+from reducer.oracle.pieces import calls_external_code
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -97,7 +98,8 @@ def _effect(drawn: Program, rewrite: str, warm: Workspace) -> float:
         error = _change(target, case)
         # Two negations can cancel, and leave only other rounding. In f64 that vanishes.
         in_f64 = with_elements_mapped_if_valid(case, dict.fromkeys(ELEMENTS, "f64"))
-        return 0 if 0 < error < _PLAIN_TO_SEE and _change(target, in_f64) < _F64_ROUNDING else error
+        is_doubtful = 0 < error < _PLAIN_TO_SEE and not calls_external_code(case.module)
+        return 0 if is_doubtful and _change(target, in_f64) < _F64_ROUNDING else error
 
 
 def _change(target: stand_in.StandIn, case: Case) -> float:

@@ -1,6 +1,6 @@
 """Shrinks a StableHLO or ONNX module that fails on a compiler to the smallest one that fails in the same way."""
 
-from reducer.api import check, reduce, reduce_jax
+from reducer.api import check, reduce, reduce_jax, reduce_torch
 from reducer.errors import BadInput, CannotJudge, NothingToReduce, ReducerError
 from reducer.results import Check, Result, Size
 
@@ -15,4 +15,5 @@ __all__ = [
     "check",
     "reduce",
     "reduce_jax",
+    "reduce_torch",
 ]

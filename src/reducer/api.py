@@ -2,6 +2,7 @@
 
 import os
 import re
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -79,6 +80,31 @@ def reduce_jax(
     text, inputs = lowered(function_to_lower, arguments, platform)
     name = re.sub(r"\W", "", getattr(function_to_lower, "__name__", "")) or "module"
     return reduce(text.encode(), inputs=inputs, output=output or f"{name}.reduced", progress=progress, **options)
+
+
+def reduce_torch(
+    model: Any,
+    /,
+    *arguments: Any,
+    kwargs: Mapping[str, Any] | None = None,
+    dynamic_shapes: Any = None,
+    output: PathLike | None = None,
+    progress: bool = False,
+    **options: Any,
+) -> Result:
+    """Exports a PyTorch module or function, and reduces it with these very arguments and `kwargs`.
+
+    An `ExportedProgram` is taken as it is, by default with its example inputs.
+    """
+    from reducer.languages.torch import fx_import
+
+    program = fx_import.exported(model, arguments, dict(kwargs or {}), dynamic_shapes)
+    given = (arguments, dict(kwargs or {})) if arguments or kwargs else program.example_inputs
+    name = re.sub(r"\W", "", getattr(model, "__name__", type(model).__name__)) or "module"
+    with tempfile.TemporaryDirectory(prefix="reduce-repro-") as folder:
+        fx_import.write_module(program, module := Path(folder) / f"{name}.mlir")
+        inputs = None if given is None else fx_import.arrays_of(program, given)
+        return reduce(module, inputs=inputs, output=output, progress=progress, **options)
 
 
 def _events(progress: bool, options: Mapping[str, Any]) -> "Events":

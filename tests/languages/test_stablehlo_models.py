@@ -5,7 +5,6 @@ from jaxlib.mlir.dialects import stablehlo as dialect
 from support.fake_oracle import has, shrunk
 from support.modules import case_of, combining, names, stablehlo, the_op, types_of
 
-from reducer.ir.graph import Op
 from reducer.languages.op_model import OpModel
 from reducer.languages.stablehlo.table import MODELS
 
@@ -114,7 +113,7 @@ def test_an_op_shrinks_to_its_smallest_types(name, operands, results, rest, smal
 
 def test_every_op_of_the_spec_has_a_model_unless_it_talks_to_the_outside():
     every = {cls.OPERATION_NAME for cls in vars(dialect).values() if hasattr(cls, "OPERATION_NAME")}
-    pinned = {name.removeprefix("stablehlo.") for name in every if type(MODELS.of(Op(0, name, (), ()))) is OpModel}
+    pinned = {name.removeprefix("stablehlo.") for name in every if type(MODELS.named(name)) is OpModel}
     assert pinned == {
         *("cross-replica-sum", "async_start", "async_done", "infeed", "outfeed", "send", "recv", "return"),
     }

@@ -200,7 +200,7 @@ def test_a_type_that_numpy_cannot_store_is_its_raw_bits(here):
     assert fitted(here / "inputs.npz", arguments, pytest.fail) == (data,)
 
 
-def test_only_the_last_draw_has_indices_out_of_range():
+def test_only_the_wild_draw_has_indices_out_of_range():
     text = stablehlo(
         "%x: <3xf32>, %i: <50x1xi32>",
         """%0 = "@@gather"(%x, %i) {slice_sizes = array<i64: 1>, dimension_numbers = #stablehlo.gather<
@@ -210,4 +210,4 @@ def test_only_the_last_draw_has_indices_out_of_range():
     module = case_of(re.sub(r"\s+", " ", text)).module
     drawn = draws(module, module.body.arguments, [(3,), (50, 1)], seed=1)
     in_range = {name: set(data[1].array.flat) <= {0, 1, 2} for name, data in drawn}
-    assert in_range == {"normal": True, "small and positive": True, "whole numbers": True, "wild": False}
+    assert [name for name, is_in_range in in_range.items() if not is_in_range] == ["wild"]

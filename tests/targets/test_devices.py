@@ -194,7 +194,7 @@ def test_exported_xla_flags_are_merged_and_recorded(reduce, here, monkeypatch):
     reduce(text, target="xla-cpu", device="1", flags=("--xla_cpu_enable_fast_math=true",), passes=("ops",))
     assert result_in("out")["env"] == {"XLA_FLAGS": "--xla_cpu_enable_fast_min_max=true"}
     assert "--xla_cpu_enable_fast_min_max=true --xla_cpu_enable_fast_math=true" in Path("out/issue.md").read_text()
-    assert "('cpu')[0]" in Path("out/issue.md").read_text()
+    assert "Engine('cpu', 0, 1)" in Path("out/issue.md").read_text()
     assert not Path("dump").exists()
 
 

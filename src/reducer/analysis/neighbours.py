@@ -49,11 +49,6 @@ def of(context: PassContext) -> Iterator[Neighbour]:
     yield from _circumstances(context)
 
 
-def short(op: Op) -> str:
-    """Gives an op's name without its dialect."""
-    return op.name.rpartition(".")[2]
-
-
 def _attributes(case: Case, ops: list[Op]) -> Iterator[Neighbour]:
     for op in ops:
         model, seen = case.module.model(op), set()
@@ -83,7 +78,7 @@ def _attributes(case: Case, ops: list[Op]) -> Iterator[Neighbour]:
                 yield Neighbour(
                     "change",
                     change,
-                    f"{need}{f' on {short(op)}' if len(ops) > 1 else ''}",
+                    f"{need}{f' on {case.module.language.short_name(op)}' if len(ops) > 1 else ''}",
                     new and new.edited(new.module),
                 )
 
@@ -127,7 +122,7 @@ def _ops(context: PassContext) -> Iterator[Neighbour]:
         yield Neighbour(
             "change",
             "without it",
-            f"the {short(op)}",
+            f"the {context.module.language.short_name(op)}",
             cut.extract_subgraph(context, {other.id for other in ops} - {op.id}),
         )
 
@@ -140,7 +135,7 @@ def _siblings(case: Case, ops: list[Op]) -> Iterator[Neighbour]:
             module = edits.replace_op(case.module, op, sibling)
             yield Neighbour(
                 "sibling",
-                f"{short(sibling)} for {short(op)}",
+                " for ".join(map(case.module.language.short_name, (sibling, op))),
                 "",
                 _with_identity(replace(case, module=module), sibling),
             )
@@ -185,4 +180,4 @@ def removed(original: Module, case: Case) -> Iterator[str]:
     for name in dict.fromkeys(op.name for op in case.module.walk() if not op.is_constant):
         before, after = ([op for op in ops if op.name == name] for ops in (original.walk(), case.module.walk()))
         had, has = ({feature for op in ops for feature in original.model(op).features(op)} for ops in (before, after))
-        yield from (f"{feature} on {short(after[0])}" for feature in sorted(had - has))
+        yield from (f"{feature} on {case.module.language.short_name(after[0])}" for feature in sorted(had - has))

@@ -27,6 +27,7 @@ def render(record: Record, folder: Path) -> str:
         *_evidence(record, report),
         "## To reproduce",
         *_steps(report, folder),
+        *_snippet(report),
         *(_explained(record["explanation"], folder) if record["explanation"] else ()),
         *_origins(report),
         *_releases(record),
@@ -77,6 +78,15 @@ def _steps(report: Report, folder: Path) -> list[str]:
         parts = ["Save this as `repro.mlir`:", fenced(path.read_text("utf-8"), "mlir")]
     lead = "In the unzipped repro.zip, run:" if report["commands_need_attachment"] else "Then run:"
     return [*parts, lead, fenced(report["commands"], "sh")]
+
+
+def _snippet(report: Report) -> list[str]:
+    if not (snippet := report.get("snippet")):
+        return []
+    return [
+        f"The same in {snippet['framework']}, which gives the expected values:",
+        fenced(snippet["source"], "python"),
+    ]
 
 
 def _explained(explanation: ExplanationRecord, folder: Path) -> list[str]:

@@ -71,6 +71,13 @@ class WrongResult(TypedDict):
     map: list[str]
 
 
+class SnippetRecord(TypedDict):
+    """The reproducer in a framework's own words."""
+
+    framework: str
+    source: str
+
+
 class Report(TypedDict):
     """The prose and the tables of a report."""
 
@@ -85,6 +92,7 @@ class Report(TypedDict):
     origins: list[str]
     notes: list[str]
     private_values: int
+    snippet: NotRequired[SnippetRecord | None]
 
 
 class BisectRecord(TypedDict):

@@ -69,7 +69,7 @@ class Op:
         """Reads an attribute that may be absent."""
         return self.attrs.get(name, default)
 
-    def with_attrs(self, **changes: Any) -> "Op":
+    def with_attrs(self, /, **changes: Any) -> "Op":
         """A copy with these attributes set. None removes one."""
         return replace(self, attrs={k: v for k, v in {**self.attrs, **changes}.items() if v is not None})
 

@@ -87,7 +87,7 @@ class Reader:
         operands = tuple(self.values[value] for value in operation.operands)
         regions = tuple(self.region(region) for region in operation.regions)
         results = tuple(self.define(result) for result in operation.results)
-        location = _source_location(str(operation.location))
+        location = self.location(str(operation.location))
         return Op(id, name, operands, results, attrs, regions, location, self.opset, name in self.constant_ops)
 
     def name_and_attrs(self, operation: Any) -> tuple[str, Attributes]:
@@ -95,6 +95,11 @@ class Reader:
         if operation.name in self.constant_ops and (data := self._constant(operation)) is not None:
             return operation.name, {"value": data}
         return operation.name, self.attrs(operation.attributes)
+
+    def location(self, text: str) -> str:
+        """Gives the innermost file position, unless it is only the position in the text that we parsed."""
+        match = re.search(r'"([^"]+)":(\d+)', text)
+        return f"{match[1]}:{match[2]}" if match and match[1] != "-" else ""
 
     def define(self, value: Any) -> Value:
         """Gives an MLIR value its id."""
@@ -126,12 +131,6 @@ class Reader:
             return dense.from_attribute(attribute) if dense.type_of(attribute).is_tensor else None
         match = re.match(r'dense_resource<"?(.*?)"?> : ', str(attribute))
         return self.resources(match[1], dense.type_of(attribute)) if match else None
-
-
-def _source_location(text: str) -> str:
-    """The innermost file position, unless it is only the position in the text that we parsed."""
-    match = re.search(r'"([^"]+)":(\d+)', text)
-    return f"{match[1]}:{match[2]}" if match and match[1] != "-" else ""
 
 
 def _entry(functions: list[Function], name: str | None) -> Function:

@@ -35,6 +35,10 @@ class Loader(Protocol):
     options: Options
     workspace: Workspace
     notices: list[str]
+    #: The file to hand to the target as it is, unless the module has been changed.
+    own_bytes: Path | None
+    #: Inputs that came with the module.
+    example_inputs: Path | None
 
     def from_file(self, path: Path) -> Module:
         """Reads a file that the importer has made."""
@@ -98,13 +102,21 @@ class Language:
         with mlir.context:
             return self.reader(self, mlir.ir, resources).module(parsed.operation, function)
 
+    def prepared(self, module: Module, loader: Loader) -> Module:
+        """Does what must be done once for a module that the user has given."""
+        return module
+
     def normalised(self, module: Module) -> Module:
         """Brings a module into the form that the op models expect. Gives the same object if it has that form."""
         return module
 
     def model(self, op: Op) -> OpModel:
         """Gives the op's model."""
-        return _CALL if op.name == CALL_OP else self.models.of(op)
+        return _CALL if op.name == CALL_OP else self.models.named(op.name)
+
+    def short_name(self, op: Op) -> str:
+        """Gives an op's name without its dialect."""
+        return op.name.rpartition(".")[2]
 
     def adapted(self, module: Module, can_partition: bool, seed: int) -> tuple[Module, list[str]]:
         """Takes out what a target cannot run through no fault of its own, and gives a notice for each change."""

@@ -9,7 +9,7 @@ from reducer.ir.reader import Reader
 from reducer.languages.op_model import OpModel
 from reducer.shapes.relations import OpConstraints
 
-CALL_OP = "func.call"
+CALL_OP, GLOBAL_OP = "func.call", "util.global"
 
 
 class FunctionReader(Reader):
@@ -19,6 +19,9 @@ class FunctionReader(Reader):
 
     def name_and_attrs(self, operation: Any) -> tuple[str, Attributes]:
         name, attrs = super().name_and_attrs(operation)
+        has_initial_value = name == GLOBAL_OP and "initial_value" in attrs
+        if has_initial_value and (data := self.data(operation.attributes["initial_value"])) is not None:
+            attrs = {**attrs, "initial_value": data}
         return CALL_OP if name == "util.call" else name, attrs
 
 

@@ -104,6 +104,8 @@ class OpModel:
     exact_operands: tuple[int, ...] = ()
     #: For `Rounding.SUM`: the position of the operand whose elements are summed.
     summed_operand = 0
+    #: For `Rounding.SUM`: whether a compiler spells it as several ops, so that its other operands are rounded too.
+    is_composite = False
     #: Whether an accelerator may compute it with f32 matmuls of reduced precision.
     is_matmul = False
     #: For `Rounding.APPROXIMATE`: whether its error stays relative near a result of zero, as a quotient's does.
@@ -156,8 +158,8 @@ class OpModel:
                 continue
             if name in defaults:
                 yield self.without_attribute(op, name)
-            for entries in _steps(numbers(op, name), default) if default is not ABSENT else ():
-                if name not in defaults or _distance(entries, default):
+            for entries in steps_toward(numbers(op, name), default) if default is not ABSENT else ():
+                if name not in defaults or distance(entries, default):
                     yield with_numbers(op, name, entries)
 
     def without_attribute(self, op: Op, name: str) -> Op:
@@ -168,7 +170,7 @@ class OpModel:
         """How far the attributes are from their simplest. Whatever `simpler` gives must cost less."""
         defaults = self.defaults(op)
         return len(op.operands) + sum(
-            (name in defaults) + (1 if default is ABSENT else _distance(numbers(op, name), default))
+            (name in defaults) + (1 if default is ABSENT else distance(numbers(op, name), default))
             for name, default in {**self.toward, **defaults}.items()
             if name in op.attrs
         )
@@ -176,7 +178,7 @@ class OpModel:
     def is_idle(self, op: Op, name: str) -> bool:
         """Whether leaving the optional attribute out changes no result."""
         default = self.defaults(op)[name]
-        return default is ABSENT or not _distance(numbers(op, name), default)
+        return default is ABSENT or not distance(numbers(op, name), default)
 
     def operand_name(self, op: Op, position: int) -> str:
         """Names an operand for a person."""
@@ -299,13 +301,13 @@ class ModelTable:
 
         return decorate
 
-    def of(self, op: Op) -> OpModel:
-        """Gives the op's model, else its dialect's, else one that pins the op's own types."""
+    def named(self, name: str) -> OpModel:
+        """Gives an op's model, else its dialect's, else one that pins the op's own types."""
         if self._loader:
             # Some of these imports are slow, so each waits for its language's first op.
             importlib.import_module(self._loader)
             self._loader = None
-        return self._models.get(op.name) or self._models.get(f"{op.name.partition('.')[0]}.*", self._default)
+        return self._models.get(name) or self._models.get(f"{name.partition('.')[0]}.*", self._default)
 
 
 def with_fewer_operands(op: Op) -> Iterator[Op]:
@@ -321,23 +323,24 @@ def spatial_names(count: int) -> list[str]:
     return ["planes", "rows", "columns"][-count:] if 1 < count <= 3 else ["positions"] * count
 
 
-def _distance(value: Any, default: Any) -> int:
+def distance(value: Any, default: Any) -> int:
+    """Says how far an attribute's value is from the default of each entry."""
     if isinstance(value, tuple):
-        return sum(_distance(entry, default) for entry in value)
+        return sum(distance(entry, default) for entry in value)
     if type(value) is int and type(default) is int:
         return abs(value - default)
     return int(value != default)
 
 
-def _steps(value: Any, default: Any) -> Iterator[Any]:
+def steps_toward(value: Any, default: Any) -> Iterator[Any]:
     """Values nearer the default: all the way, then entry by entry."""
-    if not _distance(value, default):
+    if not distance(value, default):
         return
     yield _filled(value, default)
     if isinstance(value, tuple):
         for position, entry in enumerate(value):
-            for step in _steps(entry, default):
-                if _distance(changed := (*value[:position], step, *value[position + 1 :]), default):
+            for step in steps_toward(entry, default):
+                if distance(changed := (*value[:position], step, *value[position + 1 :]), default):
                     yield changed
     elif type(value) is int and type(default) is int:
         gap = value - default

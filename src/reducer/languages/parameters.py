@@ -1,4 +1,4 @@
-"""Weights behind `util.global` become ordinary arguments."""
+"""Weights and state behind `util.global` become ordinary constants and arguments."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -12,9 +12,66 @@ from reducer.ir import dense, edits
 from reducer.ir.data import Data
 from reducer.ir.graph import Module, Op, Value
 from reducer.ir.types import Array, Type
+from reducer.languages.functions import GLOBAL_OP
 
 FLAG = "--parameters="
+_LOAD_OP, _STORE_OP = "util.global.load", "util.global.store"
+_TO_TORCH_OP, _FROM_TORCH_OP = "torch_c.from_builtin_tensor", "torch_c.to_builtin_tensor"
 _NAMED = re.compile(r'parameter\.named<(?:"([^"]*)"::)?"([^"]*)"')
+
+
+def with_globals_as_constants(module: Module) -> Module:
+    """Reads each global that has its data in the module as a constant. What is last stored becomes one more result.
+
+    Gives the same object if there are none.
+    """
+    initial = {
+        op["sym_name"]: op.get("initial_value")
+        for op in module.declarations
+        if op.name == GLOBAL_OP and (isinstance(op.get("initial_value"), Data) or _is_uninitialised_state(module, op))
+    }
+    if not initial:
+        return module
+    module = edits.inline_calls(module)
+    top_level = {op.id for op in module.body.ops}
+    if any(op.name == _STORE_OP and op.id not in top_level for op in module.walk()):
+        return module
+    stored: dict[str, Value] = {}
+    replacements: dict[int, Value] = {}
+
+    def forward(op: Op) -> list[Op]:
+        source = module.producers.get(op.operands[0].id) if op.name == _TO_TORCH_OP else op
+        if source is None or source.name not in (_LOAD_OP, _STORE_OP):
+            return [op]
+        if (symbol := next(edits.symbols_in(source.attrs))) not in initial:
+            return [op]
+        if op.name == _STORE_OP:
+            cast = module.producers.get(op.operands[0].id)
+            stored[symbol] = cast.operands[0] if cast and cast.name == _FROM_TORCH_OP else op.operands[0]
+            return []
+        if op.result.type.form is not module.language.tensor_form:
+            return [op]
+        if symbol in stored:
+            replacements[op.result.id] = stored[symbol]
+            return []
+        type = op.result.type
+        data = (
+            Data(initial[symbol].array.view(type.dtype))
+            if initial[symbol]
+            else Data.filled(type.shape, type.element, 0)
+        )
+        return [module.language.build.constant(op.id, op.result, data)]
+
+    body = edits.rewrite_block(module.body, forward)
+    body = replace(body, returns=(*body.returns, *(value for value in stored.values() if value not in body.returns)))
+    module = edits.substitute(module.with_body(body), replacements)
+    return edits.without_dead_symbols(module.with_body(edits.without_dead_ops(module.body)))
+
+
+def _is_uninitialised_state(module: Module, op: Op) -> bool:
+    has_initialiser = any(other.name == "util.initializer" for other in module.declarations)
+    is_blank = "initial_value" not in op.attrs or "#util.uninitialized" in str(op["initial_value"])
+    return "is_mutable" in op.attrs and is_blank and not has_initialiser and op["type"].text.startswith("tensor<")
 
 
 def as_arguments(
@@ -24,7 +81,7 @@ def as_arguments(
     names = {
         op["sym_name"]: (match[1] or "", match[2])
         for op in module.declarations
-        if op.name == "util.global"
+        if op.name == GLOBAL_OP
         and "is_mutable" not in op.attrs
         and (match := _NAMED.search(str(op.get("initial_value"))))
     }
@@ -36,9 +93,9 @@ def as_arguments(
     replacements: dict[int, Value] = {}
 
     def symbol_loaded_by(op: Op | None) -> str | None:
-        if op and op.name == "torch_c.from_builtin_tensor":
+        if op and op.name == _TO_TORCH_OP:
             return symbol_loaded_by(module.producers.get(op.operands[0].id))
-        return next(edits.symbols_in(op.attrs)) if op and op.name == "util.global.load" else None
+        return next(edits.symbols_in(op.attrs)) if op and op.name == _LOAD_OP else None
 
     ids = module.fresh_ids()
     for op in module.walk():

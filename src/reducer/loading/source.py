@@ -37,6 +37,10 @@ class Source:
     #: The data of the last arguments, which were parameters.
     parameters: tuple[Data, ...] = ()
     notices: list[str] = field(default_factory=list)
+    #: An .npz file of inputs that came with the module.
+    example_inputs: Path | None = None
+    #: The module with its globals, where `module` has constants or arguments in their place.
+    as_written: "Source | None" = None
 
 
 #: Converts text that only the target's toolchain parses, or gives None.
@@ -57,6 +61,10 @@ def load(
         raise BadInput(f"cannot read {name}: {error.strerror}") from None
     loader = _Loader(name, options, workspace, translate)
     module = loader.from_file(path.absolute())
+    module = module.language.prepared(module, loader)
+    as_written = Source(module.language.normalised(module), digest, loader.own_bytes) if module.declarations else None
+    if (inlined := parameters.with_globals_as_constants(module)) is not module:
+        module, loader.own_bytes = inlined, None
     module, weights = parameters.as_arguments(module, options.run_flags, loader.generated)
     for value in module.values():
         if value.type.is_tensor:
@@ -67,7 +75,9 @@ def load(
             "the seed (for an .irpa file, pass --run-flag=--parameters=SCOPE=FILE)"
         )
     own_bytes = None if weights or loader.generated_count else loader.own_bytes
-    return Source(module.language.normalised(module), digest, own_bytes, weights, loader.notices)
+    as_written = as_written if as_written and len(as_written.module.declarations) > len(module.declarations) else None
+    module = module.language.normalised(module)
+    return Source(module, digest, own_bytes, weights, loader.notices, loader.example_inputs, as_written)
 
 
 class _Loader:
@@ -76,6 +86,7 @@ class _Loader:
     def __init__(self, name: str, options: Options, workspace: Workspace, translate: Translate) -> None:
         self.name, self.options, self.workspace, self.translate = name, options, workspace, translate
         self.own_bytes: Path | None = None
+        self.example_inputs: Path | None = None
         self.notices: list[str] = []
         self.generated_count = 0
         self.random = np.random.default_rng(options.seed)

@@ -115,10 +115,11 @@ class Perturber:
             return {i: _rounding(op.operands[i]) for i in steep}, 0
         if not floats:
             return {}, 0
-        summed = floats[model.summed_operand]
+        summed = floats[min(model.summed_operand, len(floats) - 1)]
         if (error := self._sum_error(op, model, op.operands[summed])) is None:
             return {}, None
-        return {summed: error.of_terms}, error.of_sum
+        others = {i: 2 * _rounding(op.operands[i]) for i in floats if model.is_composite}
+        return {**others, summed: max(error.of_terms, others.get(summed, 0))}, error.of_sum
 
     def _sum_error(self, op: Op, model: OpModel, summed: Value) -> SumError | None:
         """None where the op is exact."""

@@ -14,7 +14,7 @@ from reducer.runtime.outcome import Inconclusive, Ran, ToolFailure
 from reducer.runtime.pool import EngineFailed
 from reducer.shapes.retyping import with_elements_mapped_if_valid
 from reducer.targets import registry
-from reducer.targets.base import Settings, Target
+from reducer.targets.base import Settings, Snippet, Target
 
 #: A slow reference is asked about a candidate if it should answer within this time.
 QUICK_SECONDS = 0.5
@@ -53,7 +53,8 @@ class References:
 
     def _names(self, case: Case) -> list[str]:
         """The best two. One that is slow on this case goes second."""
-        names = [name for name in registry.REFERENCES.get(case.module.language.name, ()) if name != self.target.name][
+        known = registry.REFERENCES.get(case.module.language.name, ())
+        names = [name for name in known if name != self.target.name and registry.implementation(name).is_installed()][
             :2
         ]
         return names[::-1] if names and _seconds(names[0], case) > QUICK_SECONDS else names
@@ -120,9 +121,18 @@ class References:
                 break
         if not problems:
             language = case.module.language.name
+            for name in registry.REFERENCES.get(language, ()):
+                if not (missing := registry.implementation(name)).is_installed():
+                    return Inconclusive(f"that needs {missing.needs(name)}")
             return Inconclusive(f"there is no reference for {language} ops; name another target with --reference")
         why = "; ".join(problem.why for problem in problems)
         return Inconclusive(why, any(p.is_transient for p in problems), any(p.timed_out for p in problems))
+
+    def snippet(self, case: Case, attempt: Attempt) -> Snippet | None:
+        """Asks the references for the case in the words of its framework."""
+        asked = [*filter(None, [self.chosen]), *self._within(case, QUICK_SECONDS)]
+        found = (reference.snippet(case, attempt) for reference in asked if reference.accepts(case.module.language))
+        return next(filter(None, found), None)
 
     def _within(self, case: Case, seconds: float) -> Iterator[Target]:
         return (self._named(name) for name in self._names(case) if _seconds(name, case) <= seconds)

@@ -38,7 +38,7 @@ def suspects(oracle: Oracle, case: Case, failure: Failure, attempt: Attempt) -> 
     )
     ops = [op for op in case.module.body.ops if not op.is_constant]
     words = set(re.findall(r"[a-z_]+", failure.signature.message.lower()))
-    named = [op.id for op in ops if op.name.rpartition(".")[2].lower() in words]
+    named = [op.id for op in ops if case.module.language.short_name(op).lower() in words]
     if failure.signature.phase == "run":
         named += [op.id for op in ops if op.name in failure.out_of_range_ops]
     return list(dict.fromkeys([*(id for id in located if any(op.id == id for op in ops)), *named]))

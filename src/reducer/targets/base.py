@@ -57,6 +57,14 @@ class RunFlags:
     expected: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class Snippet:
+    """A case as Python source, which has been run and gives the expected values."""
+
+    framework: str
+    source: str
+
+
 class Target:
     """A compiler with its runtime. A subclass needs `execute_once` and, unless it is a reference, `reproducer`."""
 
@@ -80,6 +88,8 @@ class Target:
     #: Whether it runs a module on several devices, and whether it has the libraries that custom calls name.
     can_partition = False
     has_external_code = False
+    #: As a reference: whether it is an extra, which the user may have in another environment.
+    is_optional = False
     #: As a reference: whether it only looks up results that the user has given.
     is_lookup = False
     #: The pauses before each new try, after a transient problem.
@@ -110,6 +120,11 @@ class Target:
     def needs(cls, name: str) -> str | None:
         """Says what must be installed for it."""
         return None
+
+    @classmethod
+    def is_installed(cls) -> bool:
+        """Says whether it can be an automatic reference here."""
+        return True
 
     @classmethod
     def estimated_seconds(cls, module: Module) -> float:
@@ -240,6 +255,10 @@ class Target:
     def reproducer(self, case: Case, kind: FailureKind, phase: Phase) -> Reproducer:
         """Says how to show a failure without reduce-repro."""
         raise NotImplementedError
+
+    def snippet(self, case: Case, attempt: Attempt) -> Snippet | None:
+        """As a reference: spells a case in its framework, if it can."""
+        return None
 
     def script_environment(self) -> dict[str, str]:
         """Gives the variables with which repro.sh finds this target's tools and device here."""

@@ -37,9 +37,14 @@ FAMILIES = [
     Family("reducer.targets.interpreter.target:Interpreter", ("interpreter",), is_only_a_reference=True),
     Family("reducer.targets.onnx_runtime.target:OnnxRuntime", ("onnxruntime",), is_only_a_reference=True),
     Family("reducer.targets.onnx_runtime.target:OnnxReference", ("onnx-reference",), is_only_a_reference=True),
+    Family("reducer.targets.pytorch.target:Eager", ("pytorch",), is_only_a_reference=True),
 ]
 #: By the name of a language: the references that may judge it, best first.
-REFERENCES = {"stablehlo": ["xla-cpu", "interpreter", "cpu"], "onnx": ["onnxruntime", "onnx-reference"]}
+REFERENCES = {
+    "stablehlo": ["xla-cpu", "interpreter", "cpu"],
+    "onnx": ["onnxruntime", "onnx-reference"],
+    "torch": ["pytorch"],
+}
 #: By the phase of a failure: the other targets that the explanation tries it on.
 _PEERS = {
     "compile": ("cpu", "vulkan", "cuda", "rocm", "xla-cpu"),

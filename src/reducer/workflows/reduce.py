@@ -121,6 +121,9 @@ def _finish(history: History, status: Status, exceptions: Counter[str]) -> Reduc
     session.events.doing("confirming")
     rate = confirm(history)
     history.reporter.stop_counting()
+    if not session.target.gives_verdict:
+        with strictness.survivable("the snippet"):
+            history.reporter.snippet = session.oracle.references.snippet(history.best.case, test.contexts.attempt)
     explained = None
     if session.options.explain and status == "reduced":
         session.events.doing("explaining")

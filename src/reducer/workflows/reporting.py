@@ -11,7 +11,17 @@ from pathlib import PurePath
 
 from reducer.analysis import privacy, values_table, wording
 from reducer.analysis.explanation import Explanation
-from reducer.bundle.record import FORMAT, TOOL, Record, Report, SignatureRecord, SizeRecord, Status, WrongResult
+from reducer.bundle.record import (
+    FORMAT,
+    TOOL,
+    Record,
+    Report,
+    SignatureRecord,
+    SizeRecord,
+    SnippetRecord,
+    Status,
+    WrongResult,
+)
 from reducer.ir.case import Case
 from reducer.oracle.flakiness import Rate
 from reducer.oracle.interestingness import InterestingnessTest
@@ -22,6 +32,7 @@ from reducer.reduction.order import size
 from reducer.results import Size
 from reducer.runtime import machine
 from reducer.safe_text import anonymous, printable
+from reducer.targets.base import Snippet
 from reducer.targets.reproducer import Reproducer
 from reducer.workflows.session import Session
 
@@ -46,6 +57,8 @@ class Reporter:
         self.before = Size(**earlier["before"]) if earlier else size(original)
         self._earlier = (earlier["target_compiles"], earlier["seconds"]) if earlier else (0, 0.0)
         self._machine = {"os": platform.platform(), "cpu": machine.cpu_model(), **session.target.probe_hardware()}
+        #: Set for the final result.
+        self.snippet: Snippet | None = None
         self._stopped: tuple[int, float] | None = None
 
     def stop_counting(self) -> None:
@@ -126,6 +139,9 @@ class Reporter:
             commands=_public(reproducer.pasteable) if is_short else "sh repro.sh",
             commands_need_attachment=reproducer.needs_attachment or not is_short,
             origins=list(dict.fromkeys(f"{op.name}: {PurePath(op.location).name}" for op in ops))[:_SHOWN_ORIGINS],
+            snippet=SnippetRecord(framework=self.snippet.framework, source=self.snippet.source)
+            if self.snippet
+            else None,
             notes=list(map(_public, session.notices.public_texts)),
             private_values=privacy.private_values(case, self.original, session.request.inputs is not None),
         )

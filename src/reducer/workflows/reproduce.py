@@ -96,6 +96,8 @@ def reproduce(session: Session, will_reduce: bool = False) -> Reproduction | Pas
             break
         if not passes and draw == WILD and not problems[-1].wants_other_inputs:
             break
+    if found := _compile_failure_as_written(session, runs[0]):
+        return found
     if not passes:
         raise CannotJudge(problems[0].why)
     run, passed = max(passes, key=_telling)
@@ -103,6 +105,18 @@ def reproduce(session: Session, will_reduce: bool = False) -> Reproduction | Pas
     if isinstance(closer := closer_look(session, run.case, passed), Finding):
         return _believed(session, replace(run, case=closer.case, source=None, started=started), closer.failure, Rate())
     return _flaky_failure(session, [run for run, _ in passes], patience) or closer
+
+
+def _compile_failure_as_written(session: Session, first: _Run) -> Reproduction | None:
+    """A bug may be in how the compiler treats the globals that we have taken out."""
+    if (source := session.source.as_written) is None or session.target.is_command:
+        return None
+    case = Case(source.module, first.case.inputs[: len(session.arguments)], first.case.flags)
+    attempt, started = Attempt(session.timeout, compile_only=True, source=source.own_bytes), time.monotonic()
+    if not isinstance(outcome := session.target.execute(case, attempt), ToolFailure):
+        return None
+    failure = Failure(signature_of(outcome, session.options.match), outcome.diagnostics)
+    return _believed(session, _Run(first.draw, case, source.own_bytes, outcome, started), failure, Rate())
 
 
 def _telling(judged: tuple[_Run, Passed]) -> tuple[bool, bool, bool, bool]:

@@ -104,7 +104,6 @@ def open_session(request: Request, workspace: Workspace, events: Events) -> Sess
             raise BadInput("inputs or expected results are given twice: by an option and by a --run-flag")
         request = replace(request, inputs=flags.inputs or request.inputs, expected=flags.expected or request.expected)
     target = registry.from_options(options, workspace, request.name)
-    references = References(target, _chosen_reference(options, target), options.reference_flags)
     has_tolerance = options.rtol is not None or options.atol is not None
     tolerance = Tolerance(options.rtol or 0, options.atol or 0) if has_tolerance else None
     events.counts_compiles_with(lambda: target.compiles)
@@ -112,6 +111,7 @@ def open_session(request: Request, workspace: Workspace, events: Events) -> Sess
     source = load(_as_file(request.module, workspace), request.name, options, workspace, target.translate)
     if not target.gives_verdict:
         source = _adapted(source, target, options.seed)
+    references = _references(options, target, source.module.language.name)
     for text in source.notices:
         notices.add(text)
     if source.parameters:
@@ -122,6 +122,9 @@ def open_session(request: Request, workspace: Workspace, events: Events) -> Sess
         target.settings = replace(target.settings, device=None)
     everything = source.module.body.arguments
     arguments = everything[: len(everything) - len(source.parameters)]
+    if request.inputs is None and source.example_inputs:
+        notices.add("no inputs were given, so those that the model was exported with are used")
+        request = replace(request, inputs=source.example_inputs)
     inputs = None if request.inputs is None else fitted(request.inputs, arguments, notices.add)
     expected = None if request.expected is None else expected_results(request.expected, source.module.body.returns)
     if expected is not None and (target.gives_verdict or (inputs is None and arguments)):
@@ -144,6 +147,18 @@ def _as_file(module: Path | bytes, workspace: Workspace) -> Path:
         return module
     (path := workspace.path(".mlir")).write_bytes(module if isinstance(module, bytes) else module.read_bytes())
     return path
+
+
+def _references(options: Options, target: Target, language: str) -> References:
+    chosen = _chosen_reference(options, target)
+    try:
+        return References(target, chosen, options.reference_flags)
+    except BadInput:
+        # A toolchain that does not hold the target is meant for the language's own reference.
+        names = [name for name in registry.REFERENCES.get(language, ()) if registry.implementation(name).is_optional]
+        if options.reference != "auto" or options.reference_flags or not names:
+            raise
+        return References(target, Settings(names[0], toolchain=options.reference_toolchain))
 
 
 def _chosen_reference(options: Options, target: Target) -> Settings | None:

@@ -27,7 +27,11 @@ def op_names(body: Block) -> str:
 
 def rounding(body: Block) -> Rounding:
     """Says whether combining elements by this body rounds."""
-    return Rounding.SUM if any(MODELS.of(op).rounding(op) is not Rounding.NONE for op in body.ops) else Rounding.NONE
+    return (
+        Rounding.SUM
+        if any(MODELS.named(op.name).rounding(op) is not Rounding.NONE for op in body.ops)
+        else Rounding.NONE
+    )
 
 
 def without_result(op: Op, result: int, operands: Sequence[int], arguments: Sequence[int]) -> Op | None:

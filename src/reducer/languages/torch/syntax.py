@@ -8,7 +8,7 @@ from reducer.ir.types import signed
 from reducer.languages.functions import FunctionPrinter, FunctionReader
 
 LITERAL_OP = "torch.vtensor.literal"
-_NONE_OP = "torch.constant.none"
+NONE_OP = "torch.constant.none"
 
 
 class TorchReader(FunctionReader):
@@ -17,7 +17,7 @@ class TorchReader(FunctionReader):
     constant_ops: tuple[str, ...] = (LITERAL_OP,)
 
     def absorb(self, operation: Any) -> bool:
-        if operation.name != _NONE_OP:
+        if operation.name != NONE_OP:
             return False
         self.values[operation.results[0]] = OMITTED
         return True
@@ -28,7 +28,8 @@ class TorchPrinter(FunctionPrinter):
 
     def prologue(self, body: Block) -> None:
         if any(OMITTED in op.operands for op in body.walk()):
-            self.start_op(f'%none = "{_NONE_OP}"() : () -> !torch.none', NO_OWNER)
+            self.start_op(f'%none = "{NONE_OP}"() : () -> !torch.none', NO_OWNER)
 
     def element(self, element: str) -> str:
-        return signed(element)
+        # A global holds a builtin tensor.
+        return signed(element) if self._depth else element

@@ -13,7 +13,7 @@ from pathlib import Path
 from reducer.bundle.storage import read_record
 from reducer.errors import BadInput
 
-_SUFFIXES = (".mlir", ".mlirbc", ".onnx", ".hlo")
+_SUFFIXES = (".mlir", ".mlirbc", ".onnx", ".pt2", ".hlo")
 _OWN_INPUTS = (".npz", ".inputs.npz", "_inputs.npz", "-inputs.npz")
 #: A module of such a name is what its folder is about, and gets the folder's inputs.
 _MAIN_STEMS = ("module", "model", "repro")
