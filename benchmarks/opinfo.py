@@ -135,7 +135,9 @@ def _why_invalid(case: Case, reference: Target) -> str | None:
     if isinstance(found, ToolFailure):
         # A part of a matrix need not be regular or definite. That is a matter of its values.
         return None if "LinAlgError" in found.diagnostics else found.diagnostics.strip()[:200]
-    fits = isinstance(found, Ran) and all(v.type.admits(d.shape) for v, d in zip(case.module.body.returns, found.results))
+    fits = isinstance(found, Ran) and all(
+        v.type.admits(d.shape) for v, d in zip(case.module.body.returns, found.results)
+    )
     return None if fits and not verifier_errors(case.module) else "the results do not have their declared types"
 
 

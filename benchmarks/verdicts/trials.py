@@ -1,6 +1,5 @@
 """One seeded trial of each sort: a healthy program, an injected fault, and the reduction of one."""
 
-from reducer.oracle.pieces import calls_external_code
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from reducer.ir.case import Case
 from reducer.ir.data import wide
 from reducer.ir.printer import printed
 from reducer.options import Options
+from reducer.oracle.pieces import calls_external_code
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.outcome import Ran
 from reducer.runtime.workspace import Workspace

@@ -56,7 +56,7 @@ class Progress(Events):
     def _status(self, activity: str) -> str:
         compiles = self.compiles and f"{self.compiles()} compiles"
         return "  ".join(
-            filter(None, (f"{activity:14}", self.size, compiles, f"{time.monotonic() - self.started:.0f} s"))
+            filter(None, (f"{activity:17}", self.size, compiles, f"{time.monotonic() - self.started:.0f} s"))
         )
 
     def _line(self) -> Spinner:

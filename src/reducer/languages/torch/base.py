@@ -59,7 +59,10 @@ class AtenModel(OpModel):
 
     def constrain(self, op: Op, s: OpConstraints) -> None:
         found = calls.infer(op)
-        if found.types is None and found.error is None:
+        if any(value.type.element.startswith("!torch.list") for value in (*op.operands, *op.results)):
+            # The types of its items are written in the list's.
+            s.pin_everything()
+        elif found.types is None and found.error is None:
             _pin_static_sizes(op, s)
         else:
             self.constrain_sizes(op, s)
@@ -195,7 +198,8 @@ def _lowered_arguments(op: Op, gone: Gone) -> Iterator[Op]:
                 isinstance(item[axis], Value) for axis in gone(value) if axis < len(item)
             )
         }  # fmt: skip
-        for changes in (axes, axes | per_axis):
+        # With no axis left to name, a list of axes would mean all of them, or be refused.
+        for changes in (axes, axes | per_axis) if () not in axes.values() or "shifts" not in given else ():
             yield replace(op, attrs=calls.with_arguments(op, changes).attrs) if changes else op
 
 

@@ -203,7 +203,7 @@ class Engine:
         for fill in (0, 1):
             operands = _stand_in(arguments, lambda shape, dtype, fill=fill: torch.full(shape, fill).to(dtype))
             try:
-                return {"types": _types(call_in_any_type(name, operands)), **answer}
+                return {**answer, "types": _types(call_in_any_type(name, operands))}
             except torch.linalg.LinAlgError:
                 return answer
             except Exception as error:

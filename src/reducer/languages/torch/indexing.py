@@ -11,12 +11,13 @@ from reducer.ir.types import Array
 from reducer.languages.op_model import IndexRange, Rounding, UndefinedBehaviour
 from reducer.languages.torch import calls
 from reducer.languages.torch.base import MODELS, AtenModel, arrays_by_name, named_axes
+from reducer.shapes.relations import OpConstraints
 
 _DUPLICATES = "several writes to one element"
 
 
 @MODELS.register("torch.aten", "embedding gather index_select take_along_dim")
-@MODELS.register("torch.aten", "index_fill take", counts_from_the_end=True)
+@MODELS.register("torch.aten", "index_fill put take", counts_from_the_end=True)
 @MODELS.register("torch.aten", "index_add index_reduce scatter_add scatter_reduce", accumulates=True)
 class AlongAxis(AtenModel):
     """One tensor of indices into one axis of the first operand."""
@@ -31,7 +32,7 @@ class AlongAxis(AtenModel):
             yield IndexRange(index, -size if self.counts_from_the_end else 0, size - 1)
 
     def rounding(self, op: Op) -> Rounding:
-        return Rounding.SUM if self.accumulates or "reduce" in op.attrs else Rounding.NONE
+        return Rounding.SUM if self.accumulates or "reduce" in op.attrs or op.get("accumulate") else Rounding.NONE
 
     def terms(self, op: Op) -> int:
         return max(op.operands[1].shape, default=1) + 1
@@ -114,3 +115,28 @@ class Pivoted(AtenModel):
         for name, pivots in calls.arguments(op).items():
             if name.endswith("pivots") and isinstance(pivots, Value):
                 yield IndexRange(pivots, 1, op.operands[0].shape[-2])
+
+
+@MODELS.register("torch.aten", "bucketize searchsorted")
+class Search(AtenModel):
+    """A binary search. A part of a permutation is none, so with a `sorter` the sizes stay."""
+
+    def constrain_sizes(self, op: Op, s: OpConstraints) -> None:
+        super().constrain_sizes(op, s)
+        if isinstance(sorter := calls.arguments(op).get("sorter"), Value):
+            s.pin(sorter)
+
+    def rounding(self, op: Op) -> Rounding:
+        return Rounding.NONE
+
+
+@MODELS.register("torch.aten", "_embedding_bag _embedding_bag_forward_only embedding_bag")
+class EmbeddingBag(AtenModel):
+    """Sums the rows that each run of indices picks. The offsets say where the runs start, so their sizes stay."""
+
+    def constrain_sizes(self, op: Op, s: OpConstraints) -> None:
+        super().constrain_sizes(op, s)
+        s.pin(*op.operands[1:3])
+
+    def index_ranges(self, op: Op) -> Iterator[IndexRange]:
+        yield IndexRange(op.operands[1], 0, op.operands[0].shape[0] - 1)
