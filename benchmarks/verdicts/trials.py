@@ -24,7 +24,7 @@ from reducer.targets import registry
 from reducer.targets.base import Settings
 from reducer.workflows.check import check
 from reducer.workflows.reduce import reduce
-from reducer.workflows.session import Request
+from reducer.workflows.requests import Request
 
 #: Faults draw other programs than the healthy trials do.
 _FAULTY_SEEDS = 1_000_000

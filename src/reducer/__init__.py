@@ -1,4 +1,4 @@
-"""Shrinks a StableHLO or ONNX module that fails on a compiler to the smallest one that fails in the same way."""
+"""Shrinks a module that fails on an ML compiler to the smallest one that fails in the same way."""
 
 from reducer.api import check, reduce, reduce_jax, reduce_torch
 from reducer.errors import BadInput, CannotJudge, NothingToReduce, ReducerError

@@ -13,7 +13,7 @@ from reducer.results import Check, Result, Size
 
 if TYPE_CHECKING:
     from reducer.events import Events
-    from reducer.workflows.session import Request
+    from reducer.workflows.requests import Request
 
 PathLike = str | os.PathLike[str]
 #: A file, or the text or the bytes of one.
@@ -116,7 +116,7 @@ def _events(progress: bool, options: Mapping[str, Any]) -> "Events":
 
 
 def _request(module: ModuleLike, inputs: InputsLike | None, options: Mapping[str, Any]) -> "Request":
-    from reducer.workflows.session import Request
+    from reducer.workflows.requests import Request
 
     if isinstance(module, str) and re.search(r"\n|\{.*\}", module) and not os.path.exists(module):
         module = module.encode()

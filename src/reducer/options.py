@@ -128,16 +128,20 @@ class Options:
         False, "--resume", None, "Go on from what the output folder holds.", form="switch", **_PER_RUN
     )
 
-    def validate(self) -> None:
+    def validate(self, needs_target: bool = True) -> None:
         """Raises `BadInput` for options that do not go together."""
         ways = [name for name in ("target", "runner", "test") if getattr(self, name)]
-        if not ways:
+        if not ways and needs_target:
             raise BadInput("say where the module fails: --target, --runner or --test")
         if len(ways) > 1:
             raise BadInput(f"--{ways[0]} and --{ways[1]} cannot be used together")
         if self.invert_test and not self.test:
             raise BadInput("--invert-test needs --test")
-        if self.reference == "auto" and not self.target and (self.reference_flags or self.reference_toolchain):
+        if (
+            self.reference == "auto"
+            and (self.runner or self.test)
+            and (self.reference_flags or self.reference_toolchain)
+        ):
             raise BadInput("--reference-flag and --reference-toolchain need a --reference")
         try:
             re.compile(self.match or "")

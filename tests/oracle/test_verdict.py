@@ -27,7 +27,7 @@ from reducer.targets.base import Settings, Target
 from reducer.targets.interpreter.target import Interpreter
 from reducer.workflows import check as checking
 from reducer.workflows import reduce as reducing
-from reducer.workflows.session import Request
+from reducer.workflows.requests import Request
 
 ATTEMPT = Attempt(60)
 

@@ -16,7 +16,7 @@ from reducer.oracle.references import QUICK_SECONDS, Answer, References
 from reducer.oracle.verdict import Opinion
 from reducer.workflows import check as checking
 from reducer.workflows import reduce as reducing
-from reducer.workflows.session import Request
+from reducer.workflows.requests import Request
 
 FAULTY = f"{sys.executable} {ROOT}/tests/support/faulty_runner.py"
 ON_TANH = 'grep -q tanh "$1" || exit 0'

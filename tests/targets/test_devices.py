@@ -20,7 +20,7 @@ from reducer.targets import registry
 from reducer.targets.base import Settings
 from reducer.workflows import check as checking
 from reducer.workflows import reduce as reducing
-from reducer.workflows.session import Request
+from reducer.workflows.requests import Request
 
 STAND_INS = ROOT / "tests/support/stand_in_drivers"
 ADD = stablehlo("%a: <4xf32>, %b: <4xf32>", "%0 = @@add %a, %b : <4xf32> \n return %0 : <4xf32>")

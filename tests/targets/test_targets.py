@@ -21,9 +21,9 @@ from reducer.runtime.pool import EngineFailed
 from reducer.targets import registry
 from reducer.targets.base import Settings
 from reducer.workflows import check as checking
-from reducer.workflows.session import Request
+from reducer.workflows.requests import Request
 
-ELEMENTS = "i1 i4 i8 ui8 ui32 i64 ui64 f8E4M3FN f8E5M2 bf16 f16 f32 complex<f32>".split()  # noqa: SIM905
+ELEMENTS = "i1 i4 i8 ui8 ui32 i64 ui64 f8E4M3FN f8E5M2 bf16 f16 f32 complex<f32>".split()
 
 
 @pytest.fixture

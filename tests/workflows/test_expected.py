@@ -9,7 +9,7 @@ from reducer.events import Events
 from reducer.options import Options
 from reducer.workflows.check import check
 from reducer.workflows.reduce import reduce
-from reducer.workflows.session import Request
+from reducer.workflows.requests import Request
 
 X, Y = np.array([-2, 3], "f4"), np.array([2, 2], "f4")
 SUM = stablehlo("%x: <2xf32>, %y: <2xf32>", "%0 = @@add %x, %y : <2xf32> \n return %0 : <2xf32>").encode()

@@ -12,7 +12,7 @@ from reducer.events import Events
 from reducer.languages.stablehlo.jax_function import lowered
 from reducer.options import Options
 from reducer.workflows.check import check
-from reducer.workflows.session import Request
+from reducer.workflows.requests import Request
 
 X = np.arange(1, 65, dtype="f4").reshape(8, 8)
 MESH = AbstractMesh((2, 2), ("a", "b"))

@@ -15,7 +15,7 @@ from support.onnx_models import model
 from reducer.events import Events
 from reducer.options import Options
 from reducer.workflows import reduce as reducing
-from reducer.workflows.session import Request
+from reducer.workflows.requests import Request
 
 
 def test_the_demo(here):

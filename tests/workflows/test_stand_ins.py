@@ -9,7 +9,7 @@ from support.modules import names, the_op, types_of
 from reducer.events import Events
 from reducer.options import Options
 from reducer.workflows import reduce as reducing
-from reducer.workflows.session import Request
+from reducer.workflows.requests import Request
 
 FOLDER = EXAMPLES / "stand-ins"
 

@@ -6,6 +6,7 @@ import signal
 import sys
 import traceback
 from dataclasses import asdict
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,11 +15,14 @@ import click
 from reducer.cli import options
 from reducer.errors import ReducerError
 from reducer.safe_text import printable
+from reducer.targets import registry
 
 if TYPE_CHECKING:
-    from reducer.workflows.session import Request
+    from reducer.workflows.requests import Request
 
-_MODULE = click.argument("module", type=click.Path(path_type=Path, exists=True, dir_okay=False, allow_dash=True))
+_MODULE = click.argument(
+    "module", required=False, type=click.Path(path_type=Path, exists=True, dir_okay=False, allow_dash=True)
+)
 
 
 class _Commands(click.Group):
@@ -27,11 +31,18 @@ class _Commands(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if args and args[0] not in (*self.commands, "-h", "--help", "--version"):
             args = ["reduce", *args]
-        return super().parse_args(ctx, args)
+        return super().parse_args(
+            ctx, [f"--flag={word}" if _is_bare_flag(word, before) else word for before, word in pairwise(["", *args])]
+        )
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         self.format_commands(ctx, formatter)
         click.Command.format_options(self.commands["reduce"], ctx, formatter)
+
+
+def _is_bare_flag(word: str, before: str) -> bool:
+    """A compiler's own option needs no --flag before it."""
+    return word.startswith(registry.FLAG_PREFIXES) and not before.endswith("-flag")
 
 
 @click.group(
@@ -42,7 +53,7 @@ class _Commands(click.Group):
 )
 @click.version_option(package_name="reduce-repro")
 def commands() -> None:
-    """Shrinks a StableHLO or ONNX module that fails on a compiler to the smallest one that fails in the same way.
+    """Shrinks a module that fails on an ML compiler to the smallest one that fails in the same way.
 
     \b
     reduce-repro model.mlir --target rocm --chip gfx942
@@ -50,13 +61,22 @@ def commands() -> None:
     """
 
 
-def _request(module: Path, given: dict[str, Any]) -> "Request":
+def _request(module: Path | None, given: dict[str, Any]) -> "Request":
     inputs = _one_of(given.pop("inputs_file"), given.pop("input_values"), "--inputs and --input")
     expected = _one_of(given.pop("expected_file"), given.pop("expected_values"), "--expected and --expected-output")
+    if not (transcript := given.pop("commands")) and not module:
+        raise click.UsageError("name a MODULE, or give --commands")
     chosen = options.collected(given)
-    from reducer.workflows.session import Request
+    from reducer.workflows.requests import Request, from_commands
 
-    return Request(sys.stdin.buffer.read() if str(module) == "-" else module, chosen, inputs, expected=expected)
+    request = Request(
+        sys.stdin.buffer.read() if str(module) == "-" else module or b"", chosen, inputs, expected=expected
+    )
+    return (
+        from_commands(transcript.read(), Path(getattr(transcript, "name", "")).parent, request)
+        if transcript
+        else request
+    )
 
 
 def _one_of(file: Path | None, values: tuple[str, ...], names: str) -> Path | tuple[str, ...] | None:
@@ -67,9 +87,9 @@ def _one_of(file: Path | None, values: tuple[str, ...], names: str) -> Path | tu
 
 def _list_passes(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
     if wanted:
-        from reducer.languages import registry
+        from reducer.languages.registry import all_passes
 
-        for step in registry.all_passes():
+        for step in all_passes():
             click.echo(f"{step.name:19}{step.edits.__doc__}")
         ctx.exit()
 
@@ -77,6 +97,7 @@ def _list_passes(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
 @commands.command()
 @_MODULE
 @options.judging
+@options.commands
 @options.inputs
 @options.expected
 @options.searching
@@ -86,7 +107,7 @@ def _list_passes(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
     "--list-passes", is_flag=True, is_eager=True, expose_value=False, callback=_list_passes, help="Name the passes."
 )
 def reduce(
-    module: Path,
+    module: Path | None,
     output: Path | None,
     as_json: bool,
     **given: Any,
@@ -110,10 +131,11 @@ def reduce(
 @commands.command()
 @_MODULE
 @options.judging
+@options.commands
 @options.inputs
 @options.expected
 @options.as_json
-def check(module: Path, as_json: bool, **given: Any) -> int:
+def check(module: Path | None, as_json: bool, **given: Any) -> int:
     """Judge a module once. Exit 0: it passes; 1: it fails."""
     request = _request(module, given)
     from reducer import progress
@@ -142,6 +164,7 @@ def triage(
 ) -> int:
     """Judge many modules, and reduce each distinct bug once."""
     chosen = options.collected(given)
+    chosen.validate()
     from reducer import progress
     from reducer.cli import display
     from reducer.workflows.triage import suite

@@ -58,13 +58,16 @@ expected = _together(
         help="One right result, spelt like --input. Repeatable.",
     ),
 )
+commands = click.option(
+    "--commands", type=click.File("rb"), metavar="FILE", help="Take the job from the commands in an issue. - is stdin."
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
 
 def collected(given: dict[str, Any]) -> Options:
     """Makes `Options` of what click has parsed, and checks them before anything slow is imported."""
     options = Options(**{name: _value(SPELLINGS[name], value) for name, value in given.items() if value is not None})
-    options.validate()
+    options.validate(needs_target=False)
     registry.check_names(options)
     return options
 

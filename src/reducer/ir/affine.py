@@ -3,7 +3,7 @@
 import ast
 import operator
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -69,6 +69,18 @@ def _tree(expression: str) -> ast.expr:
 def used_in(expression: str, letter: str = "d") -> list[int]:
     """Lists the dimensions, or with "s" the symbols, that an expression reads."""
     return sorted({int(number) for number in re.findall(rf"\b{letter}(\d+)", expression)})
+
+
+def without_dimensions(map: AffineMap, gone: Collection[int]) -> AffineMap:
+    """Puts 0 in the place of some dimensions, and renumbers the others."""
+
+    def renamed(match: re.Match[str]) -> str:
+        number = int(match[1])
+        return "0" if number in gone else f"d{number - sum(other < number for other in gone)}"
+
+    count = map.dimensions - len(gone)
+    results = (re.sub(r"\bd(\d+)", renamed, result) for result in map.results)
+    return AffineMap(count, tuple(spelled(*form) if (form := linear(r, count)) else r for r in results), map.symbols)
 
 
 def plain(expression: str) -> int | None:

@@ -137,7 +137,7 @@ def without_dead_symbols(module: Module) -> Module:
         return module
     helpers = {function.name: function for function in module.helpers}
     live: set[str] = set()
-    pending = list(_symbols_of(module.entry))
+    pending = [*_symbols_of(module.entry), *symbols_in(module.attrs)]
     while pending:
         if (name := pending.pop()) not in live:
             live.add(name)

@@ -41,6 +41,10 @@ NONE_TYPE = Type((), "!torch.none", Form.OPAQUE)
 OMITTED = Value(-1, NONE_TYPE)
 
 
+#: In the place of a terminator's name, for a block that has none.
+NO_TERMINATOR = "-"
+
+
 def inline_operand(attribute: str) -> Value:
     """An operand whose constant value the op holds under `attribute`."""
     return Value(-1, Type((), attribute, Form.INLINE))

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from reducer.ir import attributes, dense
 from reducer.ir.data import Data
-from reducer.ir.graph import OMITTED, Attributes, Block, Function, Module, Op, Value
+from reducer.ir.graph import NO_TERMINATOR, OMITTED, Attributes, Block, Function, Module, Op, Value
 from reducer.ir.types import Type
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ def printed(module: Module) -> Printed:
 def ops_on_lines(module: Module, lines: list[int]) -> list[int]:
     """Finds the ids of the entry function's top-level ops that span these lines of the custom form."""
     parsed = module.language.parse(printed(module).elided_assembly)
-    entry = parsed.body.operations[len(module.declarations)]
+    entry = module.language.printer.entry_in(parsed, module)
     starts = [int(re.findall(r":(\d+):", str(op.location))[0]) for op in entry.regions[0].blocks[0].operations]
     spans = list(zip(printed(module).owners, starts, starts[1:]))
     return [owner for line in lines for owner, start, end in spans if start <= line < end and owner != NO_OWNER]
@@ -91,6 +91,11 @@ class Printer:
         self.lines: list[str] = []
         self._owners: list[int] = []
         self._depth = 0
+
+    @classmethod
+    def entry_in(cls, parsed: Any, module: Module) -> Any:
+        """Finds the entry function in what MLIR has parsed of our text."""
+        return parsed.body.operations[len(module.declarations)]
 
     def module(self, module: Module) -> Printed:
         """Writes the module, with its entry function first."""
@@ -132,8 +137,9 @@ class Printer:
             self.prologue(block)
         for op in block.ops:
             self.op(op)
-        returns = ", ".join(self.names[value.id] for value in block.returns)
-        self.lines.append(f'"{block.terminator or self.return_op}"({returns}) : {_signature(block.returns, ())}')
+        if block.terminator != NO_TERMINATOR:
+            returns = ", ".join(self.names[value.id] for value in block.returns)
+            self.lines.append(f'"{block.terminator or self.return_op}"({returns}) : {_signature(block.returns, ())}')
         self._depth -= 1
 
     def prologue(self, body: Block) -> None:

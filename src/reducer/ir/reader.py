@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from reducer.errors import BadInput
 from reducer.ir import attributes, dense
 from reducer.ir.data import Data
-from reducer.ir.graph import Attributes, Block, Function, Module, Op, Value
+from reducer.ir.graph import NO_TERMINATOR, Attributes, Block, Function, Module, Op, Value
 from reducer.ir.types import Type, type_named
 
 if TYPE_CHECKING:
@@ -42,12 +42,16 @@ class Reader:
             if len(members) > 1:
                 raise BadInput(f"the file holds several modules ({max(count, 2)}); keep one and try again")
             return self.module(members[0], entry_name)
+        return self.of_members(members, self.attrs(operation.attributes), entry_name)
+
+    def of_members(self, members: list[Any], attrs: Attributes, entry_name: str | None) -> Module:
+        """Reads the functions and declarations of a module."""
         defined = [op.name in self.function_ops and len(op.regions[0].blocks) > 0 for op in members]
         functions = [self.function(op) for op, has_body in zip(members, defined) if has_body]
         declarations = tuple(self.op(op) for op, has_body in zip(members, defined) if not has_body)
         entry = _entry(functions, entry_name)
         helpers = tuple(function for function in functions if function is not entry)
-        return Module(entry, helpers, declarations, self.attrs(operation.attributes), language=self.language)
+        return Module(entry, helpers, declarations, attrs, language=self.language)
 
     def function(self, operation: Any) -> Function:
         """Reads a function that has a body."""
@@ -73,8 +77,14 @@ class Reader:
         block = region.blocks[0]
         arguments = tuple(self.define(argument) for argument in block.arguments)
         *inner, last = (op.operation for op in block.operations)
+        if self.lacks_terminator(region.owner.operation):
+            return Block(arguments, tuple(map(self.op, (*inner, last))), (), NO_TERMINATOR)
         ops = tuple(self.op(operation) for operation in inner if not self.absorb(operation))
         return Block(arguments, ops, tuple(self.values[value] for value in last.operands), last.name)
+
+    def lacks_terminator(self, operation: Any) -> bool:
+        """Says whether the last op of this op's regions is like any other."""
+        return False
 
     def absorb(self, operation: Any) -> bool:
         """Takes in an op that does not become one of ours, and says whether this is such an op."""

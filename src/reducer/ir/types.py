@@ -99,6 +99,16 @@ class Form(Enum):
     OPAQUE = "opaque"
     #: An ONNX operand whose constant value is held by the op, as the attribute that `element` names.
     INLINE = "inline"
+    #: A buffer with the plain layout.
+    MEMREF = "memref"
+    #: What a dispatch loads its tensors from, and stores them to.
+    READ_ONLY = "readonly"
+    WRITE_ONLY = "writeonly"
+    READ_WRITE = "readwrite"
+
+
+BINDING_FORMS = (Form.READ_ONLY, Form.WRITE_ONLY, Form.READ_WRITE)
+_BINDING = "!iree_tensor_ext.dispatch.tensor"
 
 
 class Type(NamedTuple):
@@ -150,8 +160,10 @@ def _spell(type: Type) -> str:
     if not type.is_tensor:
         return type.element
     sizes = ["?" if axis in type.dynamic else str(size) for axis, size in enumerate(type.shape)]
-    if type.form is Form.TENSOR:
-        return f"tensor<{'x'.join([*sizes, type.element])}>"
+    if type.form in (Form.TENSOR, Form.MEMREF):
+        return f"{type.form.value}<{'x'.join([*sizes, type.element])}>"
+    if type.form in BINDING_FORMS:
+        return f"{_BINDING}<{type.form.value}:{type._replace(form=Form.TENSOR)}>"
     return f"!torch.vtensor<[{','.join(sizes) if type.form is Form.TORCH else ''}],{signed(type.element)}>"
 
 
@@ -163,8 +175,10 @@ def signed(element: str) -> str:
 @cache
 def type_named(text: str) -> Type:
     """The type that MLIR prints as `text`. A dynamic size is 1 until a run says otherwise."""
-    if match := re.fullmatch(r"tensor<((?:[\d?]+x)*)(.+)>", text):
-        sizes, element, form = match[1].split("x")[:-1], match[2], Form.TENSOR
+    if (match := re.fullmatch(rf"{_BINDING}<(\w+):(tensor<.+>)>", text)) and type_named(match[2]).is_tensor:
+        return type_named(match[2])._replace(form=Form(match[1]))
+    if match := re.fullmatch(r"(tensor|memref)<((?:[\d?]+x)*)(.+)>", text):
+        sizes, element, form = match[2].split("x")[:-1], match[3], Form(match[1])
     elif match := re.fullmatch(r"!torch\.vtensor<\[([\d?,]*)\],s?(.+)>", text):
         sizes, element, form = re.findall(r"[\d?]+", match[1]), match[2], Form.TORCH
     if not match or element not in DTYPES:

@@ -18,9 +18,10 @@ from reducer.ir.reader import Reader, Resources, no_resources
 from reducer.ir.types import Form, Type
 from reducer.languages.builders import Builders
 from reducer.languages.functions import CALL_OP, Call, FunctionPrinter
-from reducer.languages.op_model import ModelTable, OpModel
+from reducer.languages.op_model import ModelTable, OpModel, UndefinedBehaviour
 from reducer.options import Options
 from reducer.reduction.passes.base import Pass
+from reducer.runtime.attempt import Attempt
 from reducer.runtime.workspace import Workspace
 from reducer.shapes.relations import Relation
 
@@ -67,6 +68,8 @@ class Language:
     tensor_form = Form.TENSOR
     #: Whether its types may understate a rank, so that only a run shows the real shapes.
     hides_ranks = False
+    #: Whether its op models know all that MLIR's verifier asks, so that an invalid candidate is a bug of ours.
+    models_are_complete = True
     #: Ops that take the same operands, and so can stand in for each other.
     families: Sequence[Sequence[str]] = ()
     #: Ops that seldom deserve the blame when there is another.
@@ -154,6 +157,18 @@ class Language:
     def unpartitioned(self, module: Module) -> Module:
         """Gives the same computation on one device."""
         return module
+
+    def spelled_out(self, module: Module) -> Module:
+        """Gives the same computation with the values of every op in sight, for a module that has no calls."""
+        return self.unpartitioned(module) if self.has_per_device_code(module) else module
+
+    def callable_form(self, module: Module) -> Module:
+        """Gives a function of tensors for a module that a compiler takes, but that nothing can call."""
+        return module
+
+    def traced_undefined_behaviour(self, case: Case, attempt: Attempt) -> Iterable[tuple[Op, UndefinedBehaviour]]:
+        """Finds undefined behaviour that no op's recorded values show, and charges it to top-level ops."""
+        return ()
 
     def module_constraints(self, module: Module) -> Iterable[Relation]:
         """Lists the shape constraints that belong to no op."""

@@ -46,6 +46,10 @@ class Builders:
         """Builds an elementwise product."""
         return self.elementwise(self.multiply_op, [value, factor], ids)
 
+    def scale(self, scalar: Value, factor: Value, ids: Iterator[int]) -> list[Op]:
+        """Builds a scalar's product with a tensor of rank 0. Only models that give `rounded_inside` need it."""
+        raise NotImplementedError
+
     def reverse(self, value: Value, axes: Sequence[int], ids: Iterator[int]) -> Op:
         """Builds a reversal. Only a language whose models give `unordered_axes` needs it."""
         raise NotImplementedError

@@ -40,6 +40,8 @@ class UndefinedBehaviour:
     mask: Array | None = None
     #: Whether even a crash is within the rules.
     may_crash: bool = False
+    #: Whether it was followed element by element, so that it says nothing of the users of these results.
+    is_traced: bool = False
 
 
 class IndexRange(NamedTuple):
@@ -242,6 +244,14 @@ class OpModel:
     def rounding(self, op: Op) -> Rounding:
         """Says how far correct implementations may be apart."""
         return Rounding.APPROXIMATE
+
+    def rounded_inside(self, op: Op) -> Sequence[Op]:
+        """Lists the scalar ops in its regions that round before the op's own results are formed."""
+        return ()
+
+    def crossing(self, op: Op) -> int | None:
+        """For an op that stands for an argument or a result, and so is not counted: the elements that it moves."""
+        return None
 
     def calls_external_code(self, op: Op) -> bool:
         """Says whether only a runtime that has the code can run the op."""

@@ -41,6 +41,8 @@ class Source:
     example_inputs: Path | None = None
     #: The module with its globals, where `module` has constants or arguments in their place.
     as_written: "Source | None" = None
+    #: The user's module, where nothing can call that, and `module` is a function that stands for it.
+    uncallable: "Source | None" = None
 
 
 #: Converts text that only the target's toolchain parses, or gives None.
@@ -112,7 +114,7 @@ class _Loader:
 
     def _from_bytecode(self, bytecode: bytes) -> Module:
         # The names of its dialects come first.
-        needs_iree = b"torch" in bytecode[:4096] or b"util\0" in bytecode[:4096]
+        needs_iree = re.search(rb"torch|(util|linalg|tosa|hal|flow|tensor|scf|math)\0", bytecode[:4096]) is not None
         try:
             return self._from_text(text_of_bytecode(bytecode, iree=needs_iree).encode())
         except InvalidModule as error:

@@ -11,11 +11,20 @@ _FENCED = re.compile(r"^[ \t]*(`{3,}|~{3,})[^\n`]*\n(.*?)^[ \t]*\1", re.MULTILIN
 _STRINGS_AND_COMMENTS = re.compile(r'"(?:[^"\\\n]|\\.)*"|//.*|->')
 
 
+def decoded(raw: bytes) -> str:
+    """Decodes text, with plain line ends and spaces."""
+    text = raw.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\N{NO-BREAK SPACE}", " ").replace("\N{ZERO WIDTH NO-BREAK SPACE}", "").rstrip("\x1a")
+
+
 def cleaned(raw: bytes) -> str:
     """Decodes text, and takes the module out of whatever surrounds it."""
-    text = raw.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").replace("\r", "\n")
-    text = text.replace("\N{NO-BREAK SPACE}", " ").replace("\N{ZERO WIDTH NO-BREAK SPACE}", "").rstrip("\x1a")
-    fences = [fence for fence in _FENCED.finditer(text) if re.search(r"func|HloModule", fence[2])]
+    text = decoded(raw)
+    fences = [
+        fence
+        for fence in _FENCED.finditer(text)
+        if re.search(r"\bfunc\.func\b|\butil\.func\b|^HloModule\b", fence[2], re.MULTILINE)
+    ]
     if len(fences) > 1:
         raise BadInput(f"the file holds several modules ({len(fences)} code fences); keep one and try again")
     return "\n" * text.count("\n", 0, fences[0].start(2)) + fences[0][2] if fences else text

@@ -206,12 +206,8 @@ class Oracle:
 def spelled_out(case: Case) -> Case:
     """Gives the case with every op's values in sight: its calls inlined, and its devices' work side by side."""
     inlined = case.inlined
-    language = inlined.module.language
-    return (
-        replace(inlined, module=language.unpartitioned(inlined.module))
-        if language.has_per_device_code(inlined.module)
-        else inlined
-    )
+    module = inlined.module.language.spelled_out(inlined.module)
+    return inlined if module is inlined.module else replace(inlined, module=module)
 
 
 def _out_of_range_ops(found: list[undefined.Found]) -> frozenset[str]:

@@ -3,13 +3,15 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 import ml_dtypes
 import numpy as np
 
+from reducer.ir import edits
 from reducer.ir.data import Data, wide
 from reducer.ir.graph import Block, Module, Op, Value
-from reducer.ir.types import Array, bit_width, epsilon, is_inexact
+from reducer.ir.types import Array, Type, bit_width, epsilon, is_inexact
 from reducer.languages.op_model import OpModel, Rounding
 from reducer.languages.summands import Summands
 from reducer.oracle import summation
@@ -81,6 +83,9 @@ class Perturber:
             return [op]
         if model.is_control_flow:
             return [replace(op, regions=tuple(self._block(region, in_region=True) for region in op.regions))]
+        if inner := {inner.id for inner in model.rounded_inside(op)}:
+            rewrite = partial(self._scalar_op, inner)
+            op = replace(op, regions=tuple(edits.rewrite_block(region, rewrite) for region in op.regions))
         before: list[Op] = []
         operands = list(op.operands)
         for position, axes in model.unordered_axes(op).items():
@@ -99,6 +104,16 @@ class Perturber:
                 factor = self._result_factor(op, model, value, of_results, in_region)
                 after.append(replace(self.build.multiply(raw, factor, self.ids), results=(value,)))
         return [*before, replace(op, operands=tuple(operands), results=tuple(results)), *after]
+
+    def _scalar_op(self, rounded: set[int], op: Op) -> list[Op]:
+        """One factor serves all elements: each of them passes through the op once."""
+        if op.id not in rounded:
+            return [op]
+        element, raw = op.result.type.element, Value(next(self.ids), op.result.type)
+        amplitude = epsilon(element) * _EPSILONS[self.module.model(op).rounding(op)][bit_width(element) < 32]
+        factor = self._shared_factor(Value(raw.id, Type((), element)), amplitude, in_region=True)
+        *first, product = self.build.scale(raw, factor, self.ids)
+        return [replace(op, results=(raw,)), *first, replace(product, results=op.results)]
 
     def _amplitudes(self, op: Op, model: OpModel) -> tuple[dict[int, float], float | None]:
         """How far to move each operand, by position; and the results, beyond one rounding, unless they are exact."""

@@ -138,10 +138,13 @@ def _with_scaffolding(case: Case, block: Block) -> Block:
     while missing := {
         producers[value.id].id: producers[value.id]
         for value in block.captured
-        if value.id in producers
-        and (not value.type.is_tensor or (producers[value.id].is_constant and value.type.size <= 64))
+        if value.id in producers and (not value.type.is_tensor or _is_cheap_constant(producers[value.id]))
     }:
         order = {op.id: position for position, op in enumerate(case.module.walk())}
         ops = sorted({**missing, **{op.id: op for op in block.ops}}.values(), key=lambda op: order[op.id])
         block = replace(block, ops=tuple(ops))
     return block
+
+
+def _is_cheap_constant(op: Op) -> bool:
+    return op.is_constant and (op.data is None or op.data.array.size <= 64)

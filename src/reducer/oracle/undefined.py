@@ -27,7 +27,7 @@ class Found:
 def find(case: Case, recorder: Recorder, attempt: Attempt) -> list[Found]:
     """Asks each op's model about the reference's recorded values."""
     values = recorder.values(case, attempt)
-    found: list[Found] = []
+    found = [Found(*pair) for pair in case.module.language.traced_undefined_behaviour(case, attempt)]
     for op in case.module.body.ops:
         found += _of_op(case.module, op, values)
         if case.module.model(op).is_control_flow:
@@ -89,7 +89,8 @@ def open_elements(case: Case, found: list[Found]) -> dict[int, tuple[Array, str]
     open_values: dict[int, tuple[Array, str]] = {}
     undefined_behaviour: dict[int, list[UndefinedBehaviour]] = {}
     for item in found:
-        undefined_behaviour.setdefault(item.op.id, []).append(item.behaviour)
+        if not item.behaviour.is_traced:
+            undefined_behaviour.setdefault(item.op.id, []).append(item.behaviour)
     for op in case.module.body.ops:
         if causes := [open_values[value.id][1] for value in op.operands_and_captures if value.id in open_values]:
             open_values |= {value.id: (everything, causes[0]) for value in op.results}
@@ -99,4 +100,8 @@ def open_elements(case: Case, found: list[Found]) -> dict[int, tuple[Array, str]
                 mask = everything if behaviour.mask is None else behaviour.mask
                 before = open_values.get(value.id, (~everything, ""))[0]
                 open_values[value.id] = (mask | before, behaviour.what)
+    for item in (item for item in found if item.behaviour.is_traced and item.behaviour.mask is not None):
+        for value in (item.op.results[index] for index in item.behaviour.open_results):
+            before = open_values.get(value.id, (~everything, ""))[0]
+            open_values[value.id] = (item.behaviour.mask | before, item.behaviour.what)
     return {position: open_values[v.id] for position, v in enumerate(case.module.body.returns) if v.id in open_values}

@@ -38,7 +38,7 @@ class Gate:
         if order(candidate) >= self.order or candidate.digest in self.rejected:
             return None
         found = verifier_errors(candidate.module)
-        if WHOLE_MODULE in found:
+        if WHOLE_MODULE in found and candidate.module.language.models_are_complete:
             raise InvalidCandidate(f"{found[WHOLE_MODULE]}\n{printed(candidate.module).generic[:5000]}")
         # Most ONNX ops have no model of their own, so there shape inference has the last word.
         return None if found.keys() - self.known_errors else candidate

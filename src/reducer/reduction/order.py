@@ -10,7 +10,7 @@ from reducer.ir import edits
 from reducer.ir.case import Case
 from reducer.ir.data import Data, wide
 from reducer.ir.graph import Block, Module, Op
-from reducer.ir.types import Form, bit_width, is_complex
+from reducer.ir.types import DTYPES, Form, bit_width, is_complex
 from reducer.results import Size
 
 #: Nobody reads more values than this, and measuring them for every candidate would be slow.
@@ -49,7 +49,8 @@ def size(case: Case) -> Size:
     arrays = sum(data.array.size for data in (*case.inputs, *constants(module)))
     types = (value.type for value in module.body.returns if value.type.is_tensor)
     results = sum(math.prod(n for axis, n in enumerate(type.shape) if axis not in type.dynamic) for type in types)
-    return Size(sum(not op.is_constant for op in module.walk()), arrays + results)
+    moved = [module.model(op).crossing(op) for op in module.walk() if not op.is_constant]
+    return Size(moved.count(None), arrays + results + sum(filter(None, moved)))
 
 
 def order(case: Case) -> Order:
@@ -66,7 +67,7 @@ def order(case: Case) -> Order:
         inner_sizes=len(module.body.returns) + sum(value.type.size + sum(value.shape) for value in values),
         dynamic_axes=sum(len(value.type.dynamic) + (value.type.form is Form.UNRANKED) for value in values),
         attributes=_metadata(module) + sum(_attribute_cost(module, op) for op in computing),
-        types=sum(type_cost(value.type.element) for value in values if value.type.is_tensor),
+        types=sum(type_cost(value.type.element) for value in values if value.type.element in DTYPES),
         misplaced=len(static & case.bound.keys()) + sum(_is_loose(op, static) for op in module.walk()),
         flags=len(case.flags),
         values=sum(map(value_cost, data)),

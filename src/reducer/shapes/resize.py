@@ -77,12 +77,22 @@ def _indices_in_range(before: Case, after: Case, changed: Iterable[Value]) -> It
             continue
         old_high = {r.operand.id: r.high for r in after.module.model(op).index_ranges(old_ops[op.id])}
         for operand, low, high in after.module.model(op).index_ranges(op):
-            if operand.id in after.known and operand.id in old_high:
-                old = wide(before.known[operand.id].array).astype(np.int64)
+            source = operand if np.ndim(high) else _before_moves(after, operand)
+            if source.id in after.known and operand.id in old_high:
+                old = wide(before.known[source.id].array).astype(np.int64)
                 were_valid = bool(np.all(old <= old_high[operand.id]))
-                indices = wide(after.known[operand.id].array).astype(np.int64)
+                indices = wide(after.known[source.id].array).astype(np.int64)
                 limit = np.iinfo(np.int64).max if were_valid else np.max(old_high[operand.id], initial=0)
-                yield operand.id, Data(cast(_wrapped(indices, low, high, limit), operand.type.element))
+                yield source.id, Data(cast(_wrapped(indices, low, high, limit), source.type.element))
+
+
+def _before_moves(case: Case, value: Value) -> Value:
+    """The value whose elements this one only arranges in another shape."""
+    while (op := case.module.producers.get(value.id)) and len(tensors := [v for v in op.operands if v.type.is_tensor]) == 1:
+        if tensors[0].rank == value.rank or (tensors[0].type.size, tensors[0].type.element) != (value.type.size, value.type.element):
+            break
+        value = tensors[0]
+    return value
 
 
 def _wrapped(indices: Array, low: Array, high: Array, old_high: int) -> Array:
@@ -101,15 +111,18 @@ def dropped(case: Case, dropping: Iterable[Dim]) -> Case | None:
     def gone(value: Value) -> frozenset[int]:
         return axes.get(value.id, frozenset())
 
-    touched = {}
-    for op in case.module.walk():
-        if any(map(gone, op.operands + op.results)):
-            if (new := case.module.model(op).drop(op, gone)) is None:
-                return None
-            touched[op.id] = new
-    module = edits.rewrite_ops(
-        case.module, lambda op: [replace(touched[op.id], regions=op.regions) if op.id in touched else op]
-    )
+    touched: dict[int, bool] = {}
+
+    def drop(op: Op) -> list[Op]:
+        if not any(map(gone, op.operands + op.results)):
+            return [op]
+        new = case.module.model(op).drop(op, gone)
+        touched[op.id] = new is not None
+        return [new or op]
+
+    module = edits.rewrite_ops(case.module, drop)
+    if not all(touched.values()):
+        return None
     types = {
         value.id: value.type._replace(
             shape=without(value.shape, gone(value)), dynamic=frozenset(renumbered(value.type.dynamic, gone(value)))

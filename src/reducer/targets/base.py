@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from reducer.errors import BadInput
 from reducer.events import Notice
@@ -19,6 +20,7 @@ from reducer.runtime.outcome import Inconclusive, Outcome, Phase, ToolFailure
 from reducer.runtime.workspace import Workspace
 from reducer.targets.releases import Release
 from reducer.targets.reproducer import Reproducer
+from reducer.targets.transcript import Pasted, Transcript
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,8 @@ class Target:
     #: Whether it is a command of the user's, whose set-up we cannot vary; and whether that gives the verdict itself.
     is_command = False
     gives_verdict = False
+    #: Whether it never runs anything, so that a module passes once it compiles.
+    only_compiles = False
     #: Whether other data for the same module costs no new compile.
     caches_compiles = True
     #: How many candidates it can take at once, if that is limited.
@@ -145,6 +149,21 @@ class Target:
     def split_run_flags(cls, run_flags: Sequence[str]) -> RunFlags:
         """Takes out of the user's run flags those that hold for the original module only."""
         return RunFlags(tuple(run_flags))
+
+    @classmethod
+    def own_flags(cls, flags: Sequence[str]) -> tuple[str, ...]:
+        """Brings the user's flags into the form in which they are dropped one by one."""
+        return tuple(flags)
+
+    @classmethod
+    def read_commands(cls, transcript: Transcript) -> Pasted | None:
+        """Reads a job from pasted commands, if they are its tools'."""
+        return None
+
+    @classmethod
+    def options_implied_by(cls, text: str, target: str | None) -> Mapping[str, Any]:
+        """Reads the options that a module states itself, as a dump does its target. Raises `BadInput`."""
+        return {}
 
     @classmethod
     def releases(cls, name: str, workspace: Workspace) -> list[Release]:

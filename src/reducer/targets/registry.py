@@ -3,6 +3,7 @@
 import difflib
 import pkgutil
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -29,6 +30,7 @@ class Family:
 
 FAMILIES = [
     Family("reducer.targets.iree.target:Iree", ("cpu", "vmvx", "vulkan", "cuda", "rocm", "metal")),
+    Family("reducer.targets.iree.optimiser:Optimiser", ("iree-opt",)),
     Family(
         "reducer.targets.xla.target:Xla",
         ("xla-cpu", "xla-cuda", "xla-rocm", "xla-tpu", "xla-metal", "xla-neuron"),
@@ -37,6 +39,7 @@ FAMILIES = [
     Family("reducer.targets.interpreter.target:Interpreter", ("interpreter",), is_only_a_reference=True),
     Family("reducer.targets.onnx_runtime.target:OnnxRuntime", ("onnxruntime",), is_only_a_reference=True),
     Family("reducer.targets.onnx_runtime.target:OnnxReference", ("onnx-reference",), is_only_a_reference=True),
+    Family("reducer.targets.evaluator.target:Evaluator", ("evaluator",), is_only_a_reference=True),
     Family("reducer.targets.pytorch.target:Eager", ("pytorch",), is_only_a_reference=True),
 ]
 #: By the name of a language: the references that may judge it, best first.
@@ -44,12 +47,15 @@ REFERENCES = {
     "stablehlo": ["xla-cpu", "interpreter", "cpu"],
     "onnx": ["onnxruntime", "onnx-reference"],
     "torch": ["pytorch"],
+    "linalg": ["evaluator"],
 }
 #: By the phase of a failure: the other targets that the explanation tries it on.
 _PEERS = {
     "compile": ("cpu", "vulkan", "cuda", "rocm", "xla-cpu"),
     "run": ("cpu", "vmvx", "vulkan", "cuda", "rocm", "xla-cpu"),
 }
+#: How the options of the compilers start.
+FLAG_PREFIXES = ("--iree-", "--xla_")
 _ALIASES = {"hip": "rocm"}
 
 
@@ -101,6 +107,16 @@ def implementation(name: str) -> "type[Target]":
     return pkgutil.resolve_name(found) if isinstance(found, str) else found
 
 
+def implementations() -> "Iterator[type[Target]]":
+    """Imports the class of each family of targets, as far as the caller reads on."""
+    return (implementation(family.names[0]) for family in FAMILIES if not family.is_only_a_reference)
+
+
+def reference_for(name: str, language: str) -> str:
+    """Resolves a reference's name. Each language that has an interpreter has its own."""
+    return "evaluator" if (name, language) == ("interpreter", "linalg") else canonical(name, is_reference=True)
+
+
 def create(settings: "Settings", workspace: "Workspace", is_reference: bool = False) -> "Target":
     """Makes the target or the reference that the settings name."""
     name = canonical(settings.name, is_reference)
@@ -138,7 +154,7 @@ def beside(target: "Target", name: str) -> "Settings":
 def peers(target: "Target", phase: "Phase") -> list["Settings"]:
     """Makes settings for the other targets on which a failure is worth trying."""
     found = []
-    for name in _PEERS[phase] if not target.is_command else ():
+    for name in _PEERS[phase] if not (target.is_command or target.only_compiles) else ():
         settings, other = beside(target, name), implementation(name)
         # A GPU that the user has not chosen may be somebody else's.
         is_off_limits = (

@@ -10,7 +10,8 @@ from reducer.results import Check
 from reducer.runtime.workspace import Workspace
 from reducer.strictness import counting_exceptions, summary
 from reducer.workflows.reproduce import reproduce, why_it_passes
-from reducer.workflows.session import Request, open_session
+from reducer.workflows.requests import Request
+from reducer.workflows.session import open_session
 
 
 def check(request: Request, events: Events, warm: Workspace | None = None) -> Check:

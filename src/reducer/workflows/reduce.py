@@ -30,8 +30,9 @@ from reducer.workflows.confirm import confirm
 from reducer.workflows.history import History
 from reducer.workflows.preprocess import ReprintPasses, preprocess
 from reducer.workflows.reproduce import Reproduction, reproduce, why_it_passes
+from reducer.workflows.requests import Request
 from reducer.workflows.resume import Journal
-from reducer.workflows.session import Request, Session, open_session
+from reducer.workflows.session import Session, open_session
 
 
 @dataclass(frozen=True)

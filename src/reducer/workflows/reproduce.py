@@ -1,5 +1,6 @@
 """Finds out whether, and how, the user's module fails."""
 
+from reducer.loading.source import Source
 import threading
 import time
 from collections.abc import Sequence
@@ -68,6 +69,11 @@ def reproduce(session: Session, will_reduce: bool = False) -> Reproduction | Pas
     session.events.doing("reproducing")
     # A reduction asks the second reference again at its end, when that is quick.
     patience = QUICK_SECONDS if will_reduce else PATIENT_SECONDS
+    if session.source.uncallable:
+        session.announce_target()
+        if found := _compile_failure(session, session.source.uncallable, (), session.options.flags):
+            return found
+        session.notices.add("it compiles as it is, so it is run as a function of its tensors")
     shapes = choose_shapes(session)
     runs: list[_Run] = []
     passes: list[tuple[_Run, Passed]] = []
@@ -81,6 +87,10 @@ def reproduce(session: Session, will_reduce: bool = False) -> Reproduction | Pas
             run = _first_run(session, draw, case, will_reduce, has_sizes=shapes is not None)
         if isinstance(run.outcome, Inconclusive) and (runnable := session.target.runnable(case)) is not case:
             run = _run(session, draw, runnable, None)
+        if session.source.uncallable and isinstance(run.outcome, ToolFailure) and run.outcome.phase == "compile":
+            raise CannotJudge(
+                f"it compiles, but not as a function that can be run: {headline(run.outcome.diagnostics)[:300]}"
+            )
         runs.append(run)
         choose_reference(session, run.case, run.outcome)
         verdict = _verdict(session, run, patience)
@@ -96,8 +106,11 @@ def reproduce(session: Session, will_reduce: bool = False) -> Reproduction | Pas
             break
         if not passes and draw == WILD and not problems[-1].wants_other_inputs:
             break
-    if found := _compile_failure_as_written(session, runs[0]):
-        return found
+    # A bug may be in how the compiler treats the globals that we have taken out.
+    if (source := session.source.as_written) and not session.target.is_command:
+        inputs = runs[0].case.inputs[: len(session.arguments)]
+        if found := _compile_failure(session, source, inputs, runs[0].case.flags):
+            return found
     if not passes:
         raise CannotJudge(problems[0].why)
     run, passed = max(passes, key=_telling)
@@ -107,16 +120,16 @@ def reproduce(session: Session, will_reduce: bool = False) -> Reproduction | Pas
     return _flaky_failure(session, [run for run, _ in passes], patience) or closer
 
 
-def _compile_failure_as_written(session: Session, first: _Run) -> Reproduction | None:
-    """A bug may be in how the compiler treats the globals that we have taken out."""
-    if (source := session.source.as_written) is None or session.target.is_command:
-        return None
-    case = Case(source.module, first.case.inputs[: len(session.arguments)], first.case.flags)
+def _compile_failure(
+    session: Session, source: Source, inputs: tuple[Data, ...], flags: tuple[str, ...]
+) -> Reproduction | None:
+    """Compiles the module as the user wrote it, where another form of it is what runs."""
+    case = Case(source.module, inputs, flags)
     attempt, started = Attempt(session.timeout, compile_only=True, source=source.own_bytes), time.monotonic()
     if not isinstance(outcome := session.target.execute(case, attempt), ToolFailure):
         return None
     failure = Failure(signature_of(outcome, session.options.match), outcome.diagnostics)
-    return _believed(session, _Run(first.draw, case, source.own_bytes, outcome, started), failure, Rate())
+    return _believed(session, _Run("", case, source.own_bytes, outcome, started), failure, Rate())
 
 
 def _telling(judged: tuple[_Run, Passed]) -> tuple[bool, bool, bool, bool]:
@@ -136,14 +149,15 @@ def _first_run(session: Session, draw: str, case: Case, will_reduce: bool, has_s
     target = session.target
     if not target.gives_verdict and not (target.accelerator and target.probe().why_it_cannot_run):
         session.oracle.references.warm_up(case)
-    session.announce_target()
+    if not session.source.uncallable:
+        session.announce_target()
     probing = _compile_probe_in_background(session, case) if will_reduce else Cancellation()
     run = _run(session, draw, case, session.source.own_bytes)
     if isinstance(run.outcome, ToolFailure):
         probing.request()
         run = _parsed(session, run)
     fails_to_compile = isinstance(run.outcome, ToolFailure) and run.outcome.phase == "compile"
-    if not has_sizes and not fails_to_compile and not target.gives_verdict:
+    if not has_sizes and not fails_to_compile and not (target.gives_verdict or target.only_compiles):
         raise BadInput("the module has dynamic sizes, and the reference accepts none that were tried; give --inputs")
     if transcript := target.transcript():
         session.events.fact(transcript)

@@ -9,7 +9,7 @@ from reducer.events import Events, Notices
 from reducer.ir.data import Data
 from reducer.ir.graph import Value
 from reducer.languages import parameters
-from reducer.loading.inputs import Given, expected_results, fitted
+from reducer.loading.inputs import expected_results, fitted
 from reducer.loading.source import Source, load
 from reducer.options import Options
 from reducer.oracle.comparison import Tolerance
@@ -18,33 +18,11 @@ from reducer.oracle.references import References
 from reducer.runtime.workspace import Workspace
 from reducer.targets import registry
 from reducer.targets.base import Settings, Target
+from reducer.workflows.requests import Request, with_implied_options
 
 #: The default time-out is generous, since running past it is called a hang.
 _BASE_SECONDS = 300
 _SECONDS_PER_OP = 0.25
-
-
-@dataclass(frozen=True)
-class Request:
-    """What the user has asked about. `module` is a file, or the bytes of one."""
-
-    module: Path | bytes
-    options: Options
-    inputs: Given | None = None
-    #: The GPU that a batch has set aside for this job. Unlike `--device`, it may differ when the job is resumed.
-    leased_device: str | None = None
-    #: The right results of the whole module, if the user knows them.
-    expected: Given | None = None
-
-    @property
-    def name(self) -> str:
-        """What messages call the module."""
-        return self.module.name if isinstance(self.module, Path) else "module.mlir"
-
-    @property
-    def default_output(self) -> Path:
-        """The bundle's folder, unless the user names one."""
-        return Path(f"{Path(self.name).stem}.reduced")
 
 
 @dataclass(frozen=True)
@@ -96,9 +74,14 @@ def open_session(request: Request, workspace: Workspace, events: Events) -> Sess
     """Checks the options, starts the target, and reads the module and its inputs. Raises `BadInput`."""
     started, notices = time.monotonic(), Notices(events)
     options = replace(request.options, device=request.options.device or request.leased_device)
+    file = _as_file(request.module, workspace)
+    given = options = with_implied_options(options, file)
     options.validate()
     if options.target:
-        flags = registry.implementation(options.target).split_run_flags(options.run_flags)
+        kind = registry.implementation(options.target)
+        options = replace(options, flags=kind.own_flags(options.flags))
+        request = replace(request, options=replace(options, device=request.options.device))
+        flags = kind.split_run_flags(options.run_flags)
         options = replace(options, run_flags=flags.others)
         if (flags.inputs and request.inputs is not None) or (flags.expected and request.expected is not None):
             raise BadInput("inputs or expected results are given twice: by an option and by a --run-flag")
@@ -108,11 +91,13 @@ def open_session(request: Request, workspace: Workspace, events: Events) -> Sess
     tolerance = Tolerance(options.rtol or 0, options.atol or 0) if has_tolerance else None
     events.counts_compiles_with(lambda: target.compiles)
     events.doing("reading")
-    source = load(_as_file(request.module, workspace), request.name, options, workspace, target.translate)
+    source = load(file, request.name, replace(options, flags=given.flags), workspace, target.translate)
     if not target.gives_verdict:
         source = _adapted(source, target, options.seed)
+    if not (target.is_command or target.only_compiles):
+        source = _callable(source)
     references = _references(options, target, source.module.language.name)
-    for text in source.notices:
+    for text in (*request.notices, *source.notices):
         notices.add(text)
     if source.parameters:
         kept = tuple(flag for flag in options.run_flags if not flag.startswith(parameters.FLAG))
@@ -140,6 +125,12 @@ def _adapted(source: Source, target: Target, seed: int) -> Source:
     return replace(source, module=module, own_bytes=None, notices=[*source.notices, *notices]) if notices else source
 
 
+def _callable(source: Source) -> Source:
+    """What only compiles as it is written, such as a dispatch, is run as a function of its tensors."""
+    module = source.module.language.callable_form(source.module)
+    return source if module is source.module else replace(source, module=module, own_bytes=None, uncallable=source)
+
+
 def _as_file(module: Path | bytes, workspace: Workspace) -> Path:
     # A pipe can be read only once.
     is_pipe = isinstance(module, Path) and module.exists() and not module.is_file() and not module.is_dir()
@@ -150,7 +141,7 @@ def _as_file(module: Path | bytes, workspace: Workspace) -> Path:
 
 
 def _references(options: Options, target: Target, language: str) -> References:
-    chosen = _chosen_reference(options, target)
+    chosen = _chosen_reference(options, target, language)
     try:
         return References(target, chosen, options.reference_flags)
     except BadInput:
@@ -161,10 +152,10 @@ def _references(options: Options, target: Target, language: str) -> References:
         return References(target, Settings(names[0], toolchain=options.reference_toolchain))
 
 
-def _chosen_reference(options: Options, target: Target) -> Settings | None:
+def _chosen_reference(options: Options, target: Target, language: str) -> Settings | None:
     if options.reference == "auto" and not options.reference_flags and not options.reference_toolchain:
         return None
-    name = target.name if options.reference == "auto" else registry.canonical(options.reference, is_reference=True)
+    name = target.name if options.reference == "auto" else registry.reference_for(options.reference, language)
     if (name, options.reference_flags, options.reference_toolchain) == (target.name, options.flags, options.toolchain):
         raise BadInput(
             "the reference would be the target itself; give it a --reference-flag or a --reference-toolchain"

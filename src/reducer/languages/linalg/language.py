@@ -1,41 +1,149 @@
-"""Upstream MLIR on tensors. It has no op models, so its ops are cut but not resized."""
+"""linalg on tensors, with the dialects that come with it in IREE, and TOSA."""
 
 import re
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+from typing import Any
 
-from reducer.ir.graph import Value
-from reducer.ir.types import is_float
-from reducer.languages.base import Language
+from reducer.errors import BadInput
+from reducer.ir import edits
+from reducer.ir.case import Case
+from reducer.ir.graph import Module, Op, Value
+from reducer.ir.types import Form, is_float
+from reducer.languages.base import Language, Loader, code_of
 from reducer.languages.builders import Builders
-from reducer.languages.functions import FunctionReader
-from reducer.languages.op_model import ModelTable
+from reducer.languages.linalg import dispatches, passes, scalars, structure
+from reducer.languages.linalg.executables import EXECUTABLE, PHASE, RESUMED_PHASES
+from reducer.languages.linalg.printer import LinalgPrinter
+from reducer.languages.linalg.reader import HAS_OTHER_SIGNATURE, LinalgReader
+from reducer.languages.linalg.table import MODELS
+from reducer.languages.op_model import UndefinedBehaviour
+from reducer.runtime.attempt import Attempt
 
-
-class _Reader(FunctionReader):
-    """Knows arith's constant."""
-
-    constant_ops = ("arith.constant",)
+_OWN_OP = re.compile(r'(^|[\s"])(linalg|tensor|arith|math|scf|memref|vector|tosa|iree_linalg_ext|flow|hal)\.\w')
+#: What is too far down the pipeline to be reduced, by what gives it away.
+_TOO_LOW = {
+    "a module in IREE's vm dialect": r"^\s*\"?vm\.(module|func)\b",
+    "a module in IREE's stream dialect": r"(^\s*|= )\"?stream\.(executable|async\.|cmd\.|tensor\.|resource\.)",
+    "a module in the LLVM dialect": r"^\s*\"?llvm\.func\b",
+    "a module in the SPIR-V dialect": r"^\s*\"?spirv\.(module|func)\b",
+    "LLVM IR": r"^(define .*@|target triple = )",
+}
 
 
 class _Builders(Builders):
-    """Builds arith ops."""
+    """Builds arith ops, which take whole tensors too."""
 
-    constant_op = "arith.constant"
+    constant_op = scalars.CONSTANT_OP
     negate_op = "arith.negf"
     # The arith dialect has no `not`, and no negation of integers.
     logical_not_op = bitwise_not_op = ""
     multiply_op = "arith.mulf"
 
     def has_cheap_op(self, value: Value) -> bool:
-        return is_float(value.type.element)
+        return is_float(value.type.element) and value.type.form is Form.TENSOR
+
+    def can_multiply(self, value: Value, in_region: bool) -> bool:
+        return is_float(value.type.element) and not (in_region and value.type.dynamic)
+
+    def scale(self, scalar: Value, factor: Value, ids: Iterator[int]) -> list[Op]:
+        read = Op(next(ids), "tensor.extract", (factor,), (Value(next(ids), scalar.type),))
+        return [read, self.multiply(scalar, read.result, ids)]
 
 
 class Linalg(Language):
-    """linalg, tensor, arith, math and TOSA."""
+    """Everything from TOSA and linalg on tensors down to a dispatch."""
 
     name = "linalg"
-    reader = _Reader
+    reader = LinalgReader
+    printer = LinalgPrinter
     build = _Builders()
-    models = ModelTable()
+    models = MODELS
+    passes = passes.PASSES
+    models_are_complete = False
+    bystanders = (
+        "linalg.fill",
+        "arith.negf",
+        "tensor.collapse_shape",
+        "tensor.expand_shape",
+        "tensor.cast",
+        "tensor.dim",
+    )
 
     def recognises(self, code: str) -> bool:
-        return re.search(r'[ "](linalg|tensor|arith|math|tosa|iree_linalg_ext|flow)\.\w', code) is not None
+        return _OWN_OP.search(code) is not None
+
+    def import_text(self, head: bytes, whole: Any, loader: Loader) -> Module | None:
+        code = code_of(head.decode(errors="replace"))
+        for what, pattern in _TOO_LOW.items():
+            if re.search(pattern, code, re.MULTILINE):
+                raise BadInput(
+                    f"{loader.name} is {what}, which cannot be reduced; give the module that was compiled, its dump "
+                    "from --compile-to=flow or earlier, or one dispatch from --iree-hal-dump-executable-sources-to"
+                )
+        return None
+
+    def prepared(self, module: Module, loader: Loader) -> Module:
+        attrs = dict(module.attrs)
+        if attrs.pop(HAS_OTHER_SIGNATURE, False):
+            loader.own_bytes = None
+            loader.notices.append("the arguments that the function never reads are left out")
+        if EXECUTABLE in attrs and loader.own_bytes and b"hal.command_buffer" in loader.own_bytes.read_bytes():
+            # Only the executable of a benchmark is compiled.
+            loader.own_bytes = None
+        phase = next(
+            (flag.partition("=")[2] for flag in loader.options.flags if flag.startswith("--compile-from=")), None
+        )
+        if PHASE in attrs and phase in RESUMED_PHASES:
+            attrs[PHASE] = phase
+        if has_tosa(module):
+            loader.notices.append(
+                "TOSA ops are evaluated through IREE's lowering of them, so a wrong lowering goes unseen"
+            )
+        return replace(module, attrs=attrs)
+
+    def normalised(self, module: Module) -> Module:
+        """Takes out casts that change nothing, and makes generic the named ops whose payloads were edited."""
+        idle = {op.result.id: op.operands[0] for op in module.walk() if _is_idle_cast(op)}
+        if idle:
+            module = edits.substitute(edits.rewrite_ops(module, lambda op: [] if _is_idle_cast(op) else [op]), idle)
+        if any(map(_has_outgrown_its_name, module.walk())):
+            module = edits.rewrite_ops(
+                module, lambda op: [structure.as_generic(op) if _has_outgrown_its_name(op) else op]
+            )
+        return module
+
+    def needed_attributes(self, module: Module) -> Collection[str]:
+        """A dispatch or a dump keeps its wrapping for as long as it has ops that need it."""
+        names = {op.name for op in module.walk()}
+        needed = [EXECUTABLE] * any(name.startswith("hal.interface.") for name in names)
+        return needed + [PHASE, "stream.affinity.default"] * any(map(dispatches.is_dispatch, module.walk()))
+
+    def metadata_cost(self, module: Module) -> int:
+        return sum(passes.number_cost(scalars.number_of(op) or 0) for op in module.walk() if op.is_constant)
+
+    def spelled_out(self, module: Module) -> Module:
+        return dispatches.inlined(module)
+
+    def callable_form(self, module: Module) -> Module:
+        return (dispatches.lifted(module) if EXECUTABLE in module.attrs else None) or module
+
+    def traced_undefined_behaviour(self, case: Case, attempt: Attempt) -> Iterable[tuple[Op, UndefinedBehaviour]]:
+        from reducer.languages.linalg.evaluator.program import undefined_behaviour
+
+        return undefined_behaviour(case, attempt)
+
+
+def has_tosa(module: Module) -> bool:
+    """Says whether the module has TOSA ops other than constants."""
+    return any(op.name.startswith("tosa.") and not op.is_constant for op in module.walk())
+
+
+def _is_idle_cast(op: Op) -> bool:
+    return op.name in (scalars.IDLE_CAST, "tensor.cast") and op.operands[0].type == op.result.type
+
+
+def _has_outgrown_its_name(op: Op) -> bool:
+    if structure.NAMED_PAYLOAD not in op.attrs or op.name in ("linalg.map", "linalg.reduce"):
+        return False
+    return bool(op[structure.NAMED_PAYLOAD] != structure.outline(op.regions[0]))

@@ -7,6 +7,7 @@ from functools import partial
 from reducer.ir.case import Case
 from reducer.ir.graph import Op, Value
 from reducer.ir.limits import PROBED_VALUES
+from reducer.ir.types import BINDING_FORMS
 from reducer.reduction.order import static_values
 from reducer.reduction.passes.base import Edit, PassContext, chunks
 
@@ -128,7 +129,8 @@ def extract_subgraph(
             was_returned = any(value in returns for value in op.results)
             seen = [value for value in ends if value.id in seen_outside]
             returns += seen if seen or was_returned else ends[:1]
-    if not returns:
+    writes_memory = any(not op.results and any(value.type.is_tensor for value in op.operands) for op in kept)
+    if not returns and not writes_memory:
         return None
     is_constant = as_constant or _was_constant(context)
     fresh = context.module.fresh_ids()
@@ -143,7 +145,8 @@ def extract_subgraph(
 
 
 def _can_be_fed(context: PassContext, value: Value) -> bool:
-    return value.type.is_tensor and (not context.runs or context.real_value(value) is not None)
+    is_data = value.type.is_tensor and value.type.form not in BINDING_FORMS
+    return is_data and (not context.runs or context.real_value(value) is not None)
 
 
 def _was_constant(context: PassContext) -> Callable[[Value], bool]:

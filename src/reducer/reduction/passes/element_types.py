@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from reducer.ir import edits
 from reducer.ir.case import Case
 from reducer.ir.graph import Module, Value
-from reducer.ir.types import is_complex, is_float
+from reducer.ir.types import DTYPES, is_complex, is_float
 from reducer.ir.verifier import stays_valid
 from reducer.reduction.order import type_cost
 from reducer.reduction.passes.base import Edit, PassContext, edit
@@ -44,7 +44,7 @@ def _connected(module: Module) -> list[list[Value]]:
             classes.join(group)
     groups = defaultdict(list)
     for value in module.values():
-        if value.type.is_tensor:
+        if value.type.element in DTYPES:
             groups[classes[Dim(value.id, 0, 0)]].append(value)
     return list(groups.values())
 

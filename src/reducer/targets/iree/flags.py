@@ -4,7 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from reducer.errors import BadInput
+from reducer.ir.graph import Module
 from reducer.ir.types import bit_width
+from reducer.languages.linalg.executables import EXECUTABLE, PHASE
 from reducer.targets.base import RunFlags
 
 #: The compiler's flags that change element types, and whether each is on by default.
@@ -34,15 +36,15 @@ def narrowing(flags: tuple[str, ...]) -> Mapping[str, str]:
 
 def split_run_flags(run_flags: Sequence[str]) -> RunFlags:
     """Opens flagfiles, and takes out `--input` and `--expected_output`, which no candidate could satisfy."""
-    flags = [flag for given in run_flags for flag in _expanded(given)]
+    flags = [flag for given in run_flags for flag in expanded(given)]
     inputs, expected = (
         tuple(flag.partition("=")[2] for flag in flags if flag_name(flag) == name) for name in _VALUE_FLAGS
     )
     return RunFlags(tuple(flag for flag in flags if flag_name(flag) not in _VALUE_FLAGS), inputs, expected)
 
 
-def _expanded(flag: str, depth: int = 0) -> Iterator[str]:
-    """A flagfile has one flag on each line, and comments that start with # or //."""
+def expanded(flag: str, depth: int = 0) -> Iterator[str]:
+    """Yields a flag, or those of the flagfile that it names: one on each line, less comments."""
     if flag_name(flag) != "flagfile":
         yield flag
         return
@@ -55,4 +57,19 @@ def _expanded(flag: str, depth: int = 0) -> Iterator[str]:
         raise BadInput(f"cannot read the flagfile {path}: {error.strerror}") from None
     for line in map(str.strip, lines):
         if line and not line.startswith(("#", "//")):
-            yield from _expanded(line, depth + 1)
+            yield from expanded(line, depth + 1)
+
+
+def stage_flags(module: Module) -> list[str]:
+    """Gives the flags that start the compiler where a dump has left off."""
+    if EXECUTABLE in module.attrs:
+        return ["--compile-mode=hal-executable"]
+    return [f"--compile-from={module.attrs[PHASE]}"] if PHASE in module.attrs else []
+
+
+def stops_early(flags: Sequence[str]) -> bool:
+    """Says whether the flags make the compiler write something that cannot be run."""
+    return any(
+        flag_name(flag) in ("compile-to", "output-format") and not flag.endswith(("=end", "=vm-bytecode"))
+        for flag in flags
+    )

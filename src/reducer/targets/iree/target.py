@@ -13,6 +13,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from cachetools import LRUCache
 
@@ -24,6 +25,8 @@ from reducer.ir.data import Data, as_element
 from reducer.ir.graph import Module, Value
 from reducer.ir.printer import printed
 from reducer.ir.types import Form, Type, bit_width
+from reducer.languages.linalg.dispatches import SUBSPAN_OP
+from reducer.languages.linalg.executables import EXECUTABLE
 from reducer.runtime import machine, process
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.environments import versions_of_all
@@ -31,12 +34,13 @@ from reducer.runtime.outcome import Compiled, Inconclusive, Outcome, Phase, Ran,
 from reducer.runtime.workspace import Workspace
 from reducer.shapes.retyping import with_elements_mapped_if_valid
 from reducer.targets.base import Description, RunFlags, Settings, Target
-from reducer.targets.iree import devices, placement, reproducer, values
-from reducer.targets.iree.flags import flag_name, narrowing, split_run_flags
+from reducer.targets.iree import devices, pasted, placement, reproducer, values
+from reducer.targets.iree.flags import flag_name, narrowing, split_run_flags, stage_flags, stops_early
 from reducer.targets.iree.platforms import PLATFORMS
 from reducer.targets.iree.toolchain import Toolchain
 from reducer.targets.releases import Release, rank_of
 from reducer.targets.reproducer import Reproducer, path_with
+from reducer.targets.transcript import Pasted, Transcript
 
 _CACHED_BINARIES = 256
 _CACHED_BYTES = 1 << 30
@@ -106,6 +110,19 @@ class Iree(Target):
         return split_run_flags(run_flags)
 
     @classmethod
+    def own_flags(cls, flags: Sequence[str]) -> tuple[str, ...]:
+        # The module says where it starts, and the control starts at the beginning.
+        return tuple(flag for flag in flags if flag_name(flag) not in ("compile-from", "compile-mode"))
+
+    @classmethod
+    def read_commands(cls, transcript: Transcript) -> Pasted | None:
+        return pasted.read(transcript)
+
+    @classmethod
+    def options_implied_by(cls, text: str, target: str | None) -> Mapping[str, Any]:
+        return pasted.implied_by(text, target)
+
+    @classmethod
     def releases(cls, name: str, workspace: Workspace) -> list[Release]:
         # Only the native tools are used, so the packages' dependencies are not installed.
         return [
@@ -164,8 +181,11 @@ class Iree(Target):
     def runnable(self, case: Case) -> Case:
         return with_elements_mapped_if_valid(case, narrowing(case.flags)) if self._has_stale_signature(case) else case
 
-    def compile_flags(self, flags: tuple[str, ...]) -> list[str]:
+    def compile_flags(self, case: Case) -> list[str]:
         """Gives our flags, except where the user's say the same thing, and then the user's."""
+        flags = case.flags
+        if stage := stage_flags(case.module):
+            return [*stage, *flags]
         given = set(map(flag_name, flags))
         ours = []
         if not given & {"iree-hal-target-backends", "iree-hal-target-device"}:
@@ -177,7 +197,7 @@ class Iree(Target):
         return [*ours, *flags]
 
     def execute_once(self, case: Case, attempt: Attempt) -> Outcome:
-        can_run = not self.probe().why_it_cannot_run
+        can_run = not self.probe().why_it_cannot_run and not stops_early(case.flags)
         if self.is_reference:
             case = replace(case, module=case.module.language.unpartitioned(case.module))
         key = _key(case, attempt.source)
@@ -197,11 +217,16 @@ class Iree(Target):
             return outcome
 
     def _compile(self, case: Case, attempt: Attempt, output: Path, *extra: str) -> Outcome:
+        if EXECUTABLE not in case.module.attrs and any(op.name == SUBSPAN_OP for op in case.module.body.ops):
+            raise BadInput(
+                "the module is the inside of a dispatch; give its whole hal.executable, "
+                "or name the passes that fail with --target iree-opt"
+            )
         with self.workspace.subfolder() as folder:
             if attempt.source is None:
                 self.write(case.module, folder / "repro.mlir")
             source = attempt.source or folder / "repro.mlir"
-            command = [self.toolchain.compiler, source, *self.compile_flags(case.flags), *extra, "-o", output]
+            command = [self.toolchain.compiler, source, *self.compile_flags(case), *extra, "-o", output]
             attempt.cancellation.check()
             if not extra and not attempt.is_control:
                 self.compiles += 1
@@ -215,6 +240,8 @@ class Iree(Target):
         return Compiled() if done.status == 0 else done.failure("compile")
 
     def check_that_it_parses(self, case: Case, attempt: Attempt, failure: ToolFailure) -> None:
+        if stage_flags(case.module) or stops_early(case.flags):
+            return
         # The shortest pipeline that it will run, which leaves little but the parser to fail.
         parsed = self._compile(case, attempt, self.workspace.path(), "--compile-from=input", "--compile-to=abi")
         if isinstance(parsed, ToolFailure) and parsed.how == "error" and _first_line(parsed) == _first_line(failure):
@@ -241,6 +268,10 @@ class Iree(Target):
 
     def _run(self, case: Case, attempt: Attempt, binary: Path) -> Outcome:
         body, entry = case.module.body, case.module.entry.name
+        if EXECUTABLE in case.module.attrs:
+            return Inconclusive("the dispatch compiles, but cannot be run alone: it needs more than its tensors")
+        if any(value.type.form is Form.MEMREF for value in body.arguments + body.returns):
+            return Inconclusive("only a function of tensors can be run")
         if not all(value.type.is_tensor for value in body.arguments + body.returns):
             return Inconclusive("only a function of tensors can be run")
         if self._has_stale_signature(case):
@@ -268,7 +299,7 @@ class Iree(Target):
 
     def reproducer(self, case: Case, kind: FailureKind, phase: Phase) -> Reproducer:
         self.probe()
-        compiling = reproducer.of_compile(self.compile_flags(case.flags), self.platform, self.settings)
+        compiling = reproducer.of_compile(self.compile_flags(case), self.platform, self.settings)
         if phase == "compile":
             return compiling
         return reproducer.of_run(compiling, case, self.io_types(case), self.placement.portable_device, self.settings)

@@ -34,6 +34,13 @@ class Toolchain:
         self.runner = self.find("iree-run-module")
         self.ask = cache(self._ask)
 
+    @property
+    def optimiser(self) -> Path:
+        """The place of iree-opt. Raises `BadInput` if there is none."""
+        if (tool := self.find("iree-opt")) is None:
+            raise BadInput(f"the toolchain {self.folder or sys.prefix} has no iree-opt")
+        return tool
+
     def find(self, tool: str) -> Path | None:
         """Finds a tool's native executable."""
         if self.folder:

@@ -26,8 +26,9 @@ from reducer.runtime.workspace import Workspace
 from reducer.targets.base import Description, Settings, Target
 from reducer.targets.releases import Release
 from reducer.targets.reproducer import Reproducer, path_with
+from reducer.targets.transcript import Pasted, Transcript
 from reducer.targets.xla import flags as xla_flags
-from reducer.targets.xla import releases, reproducer
+from reducer.targets.xla import pasted, releases, reproducer
 
 #: TF32 keeps 10 bits of an operand, and a bf16 pass 7.
 _MATMUL_EPSILON = {"cpu": 0.0, "cuda": 2.0**-10, "gpu": 2.0**-10, "rocm": 2.0**-10}
@@ -97,6 +98,10 @@ class Xla(Target):
     def _setup(self, flags: tuple[str, ...] = (), partitions: int = 1) -> Message:
         options = {"platform": self.platform, "device": int(self.settings.device or 0), "partitions": partitions}
         return {"env": xla_flags.by_variable(self.platform, flags), "options": options}
+
+    @classmethod
+    def read_commands(cls, transcript: Transcript) -> Pasted | None:
+        return pasted.read(transcript)
 
     def probe_once(self) -> Description:
         waits = list(self.retry_waits)

@@ -16,7 +16,7 @@ from reducer.runtime.workspace import Workspace
 from reducer.targets import registry
 from reducer.workflows.check import check
 from reducer.workflows.reduce import reduce
-from reducer.workflows.session import Request
+from reducer.workflows.requests import Request
 from reducer.workflows.triage.discovery import Member
 from reducer.workflows.triage.leases import leased
 

@@ -1,0 +1,1 @@
+"""An evaluator for linalg and its neighbours, written from their documentation and vectorised with NumPy."""

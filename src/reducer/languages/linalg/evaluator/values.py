@@ -1,0 +1,153 @@
+"""The evaluator's values: arrays that know which of their elements are undefined, and why."""
+
+import re
+from collections.abc import Callable, Iterable
+from enum import IntEnum
+from functools import cache, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from reducer.ir.types import DTYPES, Array, Shape, Type, bit_width
+
+
+class CannotEvaluate(Exception):
+    """The evaluator lacks an op, or the program is wrong for these inputs."""
+
+
+class Cause(IntEnum):
+    """Why an element is undefined. 0 stands for a defined one."""
+
+    UNWRITTEN = 1
+    OVERFLOW = 2
+    FAST_MATH = 3
+    ORDER = 4
+    DIVISION = 5
+    OUT_OF_RANGE = 6
+
+    @property
+    def words(self) -> str:
+        """What a message calls it."""
+        return _WORDS[self]
+
+
+_WORDS = {
+    Cause.UNWRITTEN: "elements of a tensor.empty that nothing has written",
+    Cause.OVERFLOW: "a shift, a conversion or a flagged integer op that overflows",
+    Cause.FAST_MATH: "a NaN or an infinity in an op whose fast-math flags rule it out",
+    Cause.ORDER: "the order of equal keys in a sort, or of a scatter's updates to one place",
+    Cause.DIVISION: "an integer division by zero, or one that overflows",
+    Cause.OUT_OF_RANGE: "an access out of range",
+}
+
+
+class Tensor(NamedTuple):
+    """A tensor or a scalar. Inside a payload, a scalar has one axis for each loop."""
+
+    array: Array
+    #: The `Cause` of each element, broadcast against the array. None where all are defined.
+    poison: Array | None = None
+
+    @property
+    def shape(self) -> Shape:
+        """The array's shape."""
+        return tuple(self.array.shape)
+
+    @property
+    def causes(self) -> Array:
+        """The cause of every element."""
+        if self.poison is not None and self.poison.shape == self.shape:
+            return self.poison
+        return np.broadcast_to(np.uint8(0) if self.poison is None else self.poison, self.shape)
+
+    def moved(self, move: Callable[[Array], Any]) -> "Tensor":
+        """Rearranges the elements, and their causes with them."""
+        return Tensor(np.asarray(move(self.array)), None if self.poison is None else np.asarray(move(self.causes)))
+
+    def written(self, place: Any, part: "Tensor") -> "Tensor":
+        """Gives a copy with other elements at `place`."""
+        array = self.array.copy()
+        array[place] = part.array
+        if self.poison is None and part.poison is None:
+            return Tensor(array)
+        causes = self.causes.copy()
+        causes[place] = part.causes
+        return settled(array, causes)
+
+
+def settled(array: Any, poison: Array | None) -> Tensor:
+    """Makes a tensor that has no causes if all of them are 0, and else one for each element."""
+    if poison is None or not poison.any():
+        return Tensor(np.asarray(array))
+    array, poison = np.broadcast_arrays(array, poison)
+    return Tensor(array, poison)
+
+
+def joined(poisons: Iterable[Array | None]) -> Array | None:
+    """Marks what is undefined in any of these."""
+    found = [poison for poison in poisons if poison is not None]
+    return np.asarray(reduce(np.maximum, found)) if found else None
+
+
+def marked(mask: Any, cause: Cause) -> Array | None:
+    """Gives a cause to the elements of a mask."""
+    return np.where(mask, np.uint8(cause), np.uint8(0)) if np.any(mask) else None
+
+
+def chosen(condition: Array, first: Tensor, second: Tensor) -> Tensor:
+    """Picks from `first` where the condition holds, and from `second` elsewhere."""
+    is_defined = first.poison is None and second.poison is None
+    poison = None if is_defined else np.where(condition, first.causes, second.causes)
+    return settled(np.where(condition, first.array, second.array), poison)
+
+
+class Layout(NamedTuple):
+    """A type's sizes, with None for a dynamic one, and its element type."""
+
+    sizes: tuple[int | None, ...]
+    element: str
+
+
+@cache
+def layout_of(type: Type) -> Layout:
+    """Reads a type, also one that is opaque to the graph: a tensor of indices, or one with an encoding."""
+    if type.is_tensor:
+        return Layout(tuple(None if axis in type.dynamic else n for axis, n in enumerate(type.shape)), type.element)
+    match = re.match(r"(?:tensor<((?:[\d?]+x)*))?(index|complex<\w+>|[su]?i\d+|b?f\d\w*)", type.element)
+    if match is None:
+        raise CannotEvaluate(f"it has no values of type {type.element[:80]}")
+    sizes = tuple(None if size == "?" else int(size) for size in (match[1] or "").split("x")[:-1])
+    return Layout(sizes, match[2].removeprefix("s"))
+
+
+def width(element: str) -> int:
+    """Counts the bits of an element. An index has 64."""
+    return 64 if element == "index" else bit_width(element)
+
+
+def dtype_of(element: str) -> np.dtype[Any]:
+    """Gives the NumPy type that holds an element. An integer of an odd width is held in 64 bits."""
+    if element not in DTYPES and (width(element) > 64 or not element.startswith(("i", "ui"))):
+        raise CannotEvaluate(f"it has no values of type {element}")
+    return DTYPES.get(element, np.dtype(np.int64))
+
+
+def signed(array: Array) -> Array:
+    """Reads integers as signed ones of 64 bits. A true `i1` is -1."""
+    return -array.astype(np.int64) if array.dtype == bool else array.astype(np.int64, copy=False)
+
+
+def unsigned(array: Array, element: str) -> Array:
+    """Reads integers as unsigned ones of 64 bits."""
+    return np.asarray(signed(array).astype(np.uint64) & np.uint64((1 << width(element)) - 1))
+
+
+def stored(values: Any, element: str) -> Array:
+    """Rounds floats, and wraps integers, to an element type."""
+    array = np.asarray(values)
+    if element.startswith(("i", "ui")):
+        spare = 64 - width(element)
+        array = array.astype(np.int64, copy=False)
+        if spare not in (0, 32, 48, 56):
+            array = np.asarray(array << spare >> spare)
+    return array.astype(dtype_of(element), copy=False)

@@ -1,0 +1,94 @@
+"""The ops of arith, math and complex, on scalars and on whole tensors."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from reducer.ir.attributes import encode
+from reducer.ir.graph import Op
+from reducer.ir.types import bit_width, is_float
+from reducer.languages.linalg import scalars
+from reducer.languages.linalg.table import MODELS
+from reducer.languages.op_model import (
+    ABSENT,
+    Exact,
+    OpModel,
+    Rounding,
+)
+from reducer.shapes.relations import OpConstraints
+
+
+@MODELS.register("math", "*")
+@MODELS.register("complex", "*")
+@MODELS.register("arith", "divf", has_relative_error=True)
+@MODELS.register("math", "powf", exact_operands=(1,))
+class Elementwise(OpModel):
+    """Computes each element from the operands' elements at the same place."""
+
+    def constrain(self, op: Op, s: OpConstraints) -> None:
+        s.same_shape(*(value for value in op.operands + op.results if value.type.is_tensor))
+
+    def defaults(self, op: Op) -> Mapping[str, Any]:
+        flags = (name for name in ("fastmath", "overflowFlags") if name in op.attrs)
+        return {**super().defaults(op), **dict.fromkeys(flags, ABSENT)}
+
+
+@MODELS.register("arith", "addf subf mulf")
+@MODELS.register("math", "fma")
+class RoundedOnce(Elementwise):
+    """Gives the nearest number to the true result."""
+
+    def rounding(self, op: Op) -> Rounding:
+        return Rounding.ONCE
+
+
+@MODELS.register("arith", "*")
+@MODELS.register("arith", "remf", has_steps=True)
+@MODELS.register("math", "absf absi copysign ctlz ctpop cttz ipowi isfinite isinf isnan clampf")
+@MODELS.register("math", "ceil floor round roundeven trunc", has_steps=True)
+@MODELS.register("complex", "create re im neg conj")
+class Unrounded(Elementwise):
+    """Has only one right result."""
+
+    def rounding(self, op: Op) -> Rounding:
+        return Rounding.NONE
+
+
+@MODELS.register("arith", "constant")
+@MODELS.register("util", "unfoldable_constant")
+@MODELS.register("flow", "tensor.constant")
+@MODELS.register("tosa", "const")
+class Constant(Exact):
+    """A tensor of any shape, or a scalar."""
+
+    def constrain(self, op: Op, s: OpConstraints) -> None:
+        if op.data is None:
+            s.pin(op.result)
+
+    def refit(self, op: Op) -> Op:
+        if (number := scalars.number_of(op)) is None or encode(op["value"]).endswith(f": {op.result.type}"):
+            return op
+        return scalars.constant(number, op.result, op.id)
+
+
+@MODELS.register("arith", "bitcast", depends_on_width=True)
+class Bitcast(Unrounded):
+    """Reads the same bits as another type."""
+
+
+@MODELS.register("arith", "extf truncf extsi extui trunci sitofp uitofp fptosi fptoui")
+class Cast(Elementwise):
+    """Converts between types. Its name follows them."""
+
+    def refit(self, op: Op) -> Op:
+        source, result = op.operands[0].type.element, op.result.type.element
+        if source == result:
+            return replace(op, name=scalars.IDLE_CAST, attrs={})
+        if is_float(source) != is_float(result) or (bit_width(result) > bit_width(source)) == ("ext" in op.name):
+            return op
+        narrowing, widening = ("truncf", "extf") if is_float(source) else ("trunci", "extsi")
+        return replace(op, name=f"arith.{narrowing if 'ext' in op.name else widening}", attrs={})
+
+    def rounding(self, op: Op) -> Rounding:
+        # A compiler may keep the precision that a narrowing would lose.
+        return Rounding.ONCE if op.name.endswith(("truncf", "itofp")) else Rounding.NONE

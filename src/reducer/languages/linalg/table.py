@@ -1,0 +1,5 @@
+"""The table that the op models of this language register in."""
+
+from reducer.languages.op_model import ModelTable
+
+MODELS = ModelTable("reducer.languages.linalg.models.all")

@@ -1,0 +1,61 @@
+"""Our own evaluator of linalg, as a reference. It runs in this process, since it is only NumPy."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from reducer.ir.case import Case
+from reducer.ir.data import Data
+from reducer.ir.printer import printed
+from reducer.languages.linalg.evaluator.machine import OutOfTime
+from reducer.languages.linalg.evaluator.program import evaluate
+from reducer.languages.linalg.evaluator.values import CannotEvaluate
+from reducer.languages.linalg.language import has_tosa
+from reducer.runtime import process
+from reducer.runtime.attempt import Attempt
+from reducer.runtime.outcome import Inconclusive, Outcome, Ran, ToolFailure
+from reducer.targets.base import Description, Target
+from reducer.targets.iree.toolchain import Toolchain
+
+_TOSA_LOWERING = "--iree-tosa-input-transformation-pipeline"
+
+
+class Evaluator(Target):
+    """Evaluates linalg, and TOSA through its lowering."""
+
+    languages = ("linalg",)
+    caches_compiles = False
+
+    def probe_once(self) -> Description:
+        return Description({"numpy": np.__version__})
+
+    def execute_once(self, case: Case, attempt: Attempt) -> Outcome:
+        if not all(value.type.is_tensor for value in case.module.body.arguments + case.module.body.returns):
+            return Inconclusive("only a function of tensors can be run")
+        try:
+            with self.working():
+                lowered = self._without_tosa(case, attempt) if has_tosa(case.module) else case
+                results = evaluate(lowered, attempt).results
+        except CannotEvaluate as error:
+            return ToolFailure("run", "error", str(error))
+        except OutOfTime:
+            return ToolFailure("run", "hang")
+        except MemoryError:
+            return Inconclusive("the evaluator ran out of memory", is_transient=True)
+        types = (value.type for value in case.module.body.returns)
+        return Ran(tuple(Data(result.array.view(type.dtype)) for result, type in zip(results, types)))
+
+    @cached_property
+    def _toolchain(self) -> Toolchain:
+        return Toolchain(None, self.workspace, {})
+
+    def _without_tosa(self, case: Case, attempt: Attempt) -> Case:
+        with self.workspace.subfolder() as folder:
+            printed(case.module).write(folder / "tosa.mlir")
+            command = [self._toolchain.optimiser, "tosa.mlir", _TOSA_LOWERING, "-o", "linalg.mlir"]
+            if (done := process.run(self.workspace, command, attempt, {}, folder)).status:
+                raise CannotEvaluate(f"IREE does not lower its TOSA ops: {done.output}")
+            module = case.module.language.read((folder / "linalg.mlir").read_text("utf-8"), case.module.entry.name)
+        inputs = (Data(data.array.view(value.type.dtype)) for data, value in zip(case.inputs, module.body.arguments))
+        return replace(case, module=module, inputs=tuple(inputs))
