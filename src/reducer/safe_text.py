@@ -28,3 +28,8 @@ def anonymous(text: str) -> str:
         user = re.escape(getpass.getuser())
         text = re.sub(rf"(?<=/)(?:[\w-]+-)?{user}(?=/)|\b{user}(?=@)", "USER", text)
     return text
+
+
+def without_folders(text: str) -> str:
+    """Leaves only the file's name of each path. A URL stays whole."""
+    return re.sub(r"(https?://\S+)|[\w.+~-]*/(?:[^\s/'\"]+/)+(?=[\w.+-])", r"\1", text)

@@ -1,7 +1,8 @@
 """Says what the failure needs, by trying the reduced case's nearest neighbours."""
 
+import itertools
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,6 +14,7 @@ from reducer.errors import ReducerError
 from reducer.failure_kind import FailureKind
 from reducer.ir.case import Case
 from reducer.ir.graph import Module
+from reducer.ir.printer import printed
 from reducer.ir.verifier import stays_valid
 from reducer.oracle.control import Control
 from reducer.oracle.interestingness import InterestingnessTest
@@ -28,6 +30,7 @@ from reducer.targets import registry
 from reducer.targets.base import Target
 
 _MOST_NEIGHBOURS = 24
+_MOST_CLAIMS = 8
 
 
 @dataclass(frozen=True)
@@ -35,8 +38,11 @@ class Original:
     """What the user gave, as far as the explanation compares the result with it."""
 
     module: Module
-    flags: Sequence[str]
     ops: int
+    #: The same few ops as the user had them.
+    as_found: Finding[Failure]
+    #: Whether disabling a pass is known to cure it, whatever the optimisation level does.
+    has_cure: bool
 
 
 @dataclass(frozen=True)
@@ -52,25 +58,38 @@ def explain(result: Finding[Failure], test: InterestingnessTest, original: Origi
     target = test.oracle.target
     start, compiles_before = time.monotonic(), target.compiles
     attempt = Attempt(min(test.timeout, test.original_timeout))
-    near = list(_valid_neighbours(result, test))[:_MOST_NEIGHBOURS]
+    near = list(_valid_neighbours(result, test, original))[:_MOST_NEIGHBOURS]
     others = list(_other_targets(result, target))
     with ThreadPoolExecutor(jobs) as executor:
         try:
-            pending = (
-                executor.map(partial(_on_target, test, attempt), [case for _, case in near]),
-                executor.map(partial(_on_other, test, attempt, replace(result.case, flags=())), others),
-            )
-            here, elsewhere = map(list, pending)
+            judge = partial(_on_target, test, attempt)
+            pending = executor.map(partial(_on_other, test, attempt, replace(result.case, flags=())), others)
+            here = list(executor.map(judge, [case for _, case in near]))
+            outcomes = {neighbour.need: outcome for (neighbour, _), outcome in zip(near, here)}
+            claims = list(_claims(result, test, original, outcomes))
+            as_found, elsewhere = list(executor.map(judge, [case for _, case in claims])), list(pending)
         finally:
             attempt.cancellation.request()
     test.check_setup(after_failure=True)
     trials = [TrialRecord(group=n.group, change=n.change, need=n.need, outcome=o) for (n, _), o in zip(near, here) if o]
+    is_as_found = printed(original.as_found.case.module).digest == printed(result.case.module).digest
+    idle = [trial for trial in trials if is_as_found and trial["group"] == "change" and trial["outcome"] == "fails too"]
+    unneeded = [pair for pair, outcome in zip(claims, as_found) if outcome == "fails too"]
+    either = _needed_together(unneeded, test, result, partial(_on_target, test, Attempt(attempt.timeout)))
+    for (neighbour, _), outcome in zip(claims, as_found):
+        if outcome == "fails too" and neighbour not in either:
+            idle.append(TrialRecord(group="change", change=neighbour.change, need=neighbour.need, outcome=outcome))
+        elif outcome == "passes":
+            need = f"{neighbour.need}, as found"
+            trials.append(TrialRecord(group="change", change=neighbour.change, need=need, outcome=outcome))
+    if either:
+        need = f"{' or '.join(neighbour.need for neighbour in either)}, as found"
+        trials.append(TrialRecord(group="change", change="without any of them", need=need, outcome="passes"))
     trials += [TrialRecord(group="target", change=t.name, need="", outcome=o) for t, o in zip(others, elsewhere) if o]
     changes = [trial for trial in trials if trial["group"] == "change"]
-    idle = [f"{trial['need']} ({trial['change']} it fails too)" for trial in changes if trial["outcome"] == "fails too"]
     record = ExplanationRecord(
         needs=[trial["need"] for trial in changes if trial["outcome"] != "fails too"],
-        does_not_need=[*_removed(result.case, original), *idle],
+        does_not_need=[*(f"{trial['need']} ({trial['change']} it fails too)" for trial in idle), *_other_ops(original)],
         trials=trials,
         compiles=target.compiles - compiles_before + sum(other.compiles for other in others),
         seconds=round(time.monotonic() - start, 2),
@@ -81,13 +100,15 @@ def explain(result: Finding[Failure], test: InterestingnessTest, original: Origi
     return Explanation(record, next(passing, None))
 
 
-def _valid_neighbours(result: Finding[Failure], test: InterestingnessTest) -> Iterator[tuple[Neighbour, Case]]:
+def _valid_neighbours(
+    result: Finding[Failure], test: InterestingnessTest, original: Original
+) -> Iterator[tuple[Neighbour, Case]]:
     case = result.case
     with survivable("a neighbour"):
         for neighbour in neighbours.of(test.context(result)):
             if neighbour.case and neighbour.case != case and stays_valid(neighbour.case.module, case.module):
                 yield neighbour, neighbour.case
-    if flag := test.oracle.target.unoptimised(case.flags):
+    if not original.has_cure and (flag := test.oracle.target.unoptimised(case.flags)):
         unoptimised = replace(case, flags=(*case.flags, flag))
         yield Neighbour("change", f"with {flag}", "optimisation", unoptimised), unoptimised
 
@@ -134,13 +155,43 @@ def _outcome(oracle: Oracle, signature: Signature, case: Case, attempt: Attempt)
     return None if signature.kind is FailureKind.MISMATCH and oracle.references_differ(case, attempt) else "passes"
 
 
-def _removed(case: Case, original: Original) -> Iterator[str]:
-    yield from neighbours.removed(original.module, case)
-    yield from (flag for flag in original.flags if flag not in case.flags)
-    if original.module.partitions > case.module.partitions:
-        yield f"{original.module.partitions} partitions"
-    had, has = (any(value.type.dynamic for value in module.values()) for module in (original.module, case.module))
-    if had and not has:
-        yield "dynamic sizes"
-    if (others := original.ops - size(case).ops) > 0:
+def _claims(
+    result: Finding[Failure], test: InterestingnessTest, original: Original, outcomes: Mapping[str, TrialOutcome | None]
+) -> Iterator[tuple[Neighbour, Case]]:
+    """Takes from the form as found, one at a time, what the result does without."""
+    found = original.as_found
+    if (
+        printed(found.case.module).digest == printed(result.case.module).digest
+        and found.case.flags == result.case.flags
+    ):
+        return
+    # A need is named with its value, which may have shrunk.
+    needed = {need.partition(" = ")[0] for need, outcome in outcomes.items() if outcome != "fails too"}
+    near = _valid_neighbours(found, test, original)
+    claims = (pair for pair in near if pair[0].is_feature and pair[0].need.partition(" = ")[0] not in needed)
+    surviving = {op.id for op in result.case.module.walk()}
+    yield from itertools.islice(
+        (pair for pair in claims if not pair[0].attribute or pair[0].attribute[0] in surviving), _MOST_CLAIMS
+    )
+
+
+def _needed_together(
+    unneeded: Sequence[tuple[Neighbour, Case]],
+    test: InterestingnessTest,
+    result: Finding[Failure],
+    judge: Callable[[Case], TrialOutcome | None],
+) -> list[Neighbour]:
+    """Finds attributes of which each can go alone, but not all: a window's size and its stride, say."""
+    attributes = [pair for pair in unneeded if pair[0].attribute]
+    if len(attributes) < 2:
+        return []
+    case = attributes[0][1]
+    for neighbour, _ in attributes[1:]:
+        further = neighbours.of(test.context(Finding(case, result.failure)))
+        case = next((near.case for near in further if near.attribute == neighbour.attribute), None) or case
+    return [neighbour for neighbour, _ in attributes] if judge(case) == "passes" else []
+
+
+def _other_ops(original: Original) -> Iterator[str]:
+    if (others := original.ops - size(original.as_found.case).ops) > 0:
         yield f"the other {others:,} ops" if others > 1 else "the other op"

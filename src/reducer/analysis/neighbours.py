@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from reducer.ir import edits
-from reducer.ir.attributes import numbers
 from reducer.ir.axes import without
 from reducer.ir.case import Case
 from reducer.ir.data import Data
-from reducer.ir.graph import OMITTED, Module, Op
+from reducer.ir.graph import OMITTED, Op
 from reducer.reduction.loop_control import loop_control_values
 from reducer.reduction.passes import cut, shapes
 from reducer.reduction.passes.base import PassContext
@@ -32,6 +31,10 @@ class Neighbour:
     change: str
     need: str
     case: Case | None
+    #: Whether it lacks something that a reader may suspect, rather than a size, an op or idle metadata.
+    is_feature: bool = True
+    #: For an attribute: the id of its op, and its name.
+    attribute: tuple[int, str] | None = None
 
 
 def of(context: PassContext) -> Iterator[Neighbour]:
@@ -61,9 +64,13 @@ def _attributes(case: Case, ops: list[Op]) -> Iterator[Neighbour]:
             ]
             if changed:
                 name = model.leading_attribute(changed)
-                need = f"{name} = {_spelled(op, name)}"
+                label = name.lstrip("$")
+                need = f"{label} = {model.spelled_attribute(op, name)}"
+                is_kept = name in simpler.attrs
                 change = (
-                    f"with {name} = {_spelled(simpler, name)}" if name in simpler.attrs else f"with the default {name}"
+                    f"with {label} = {model.spelled_attribute(simpler, name)}"
+                    if is_kept
+                    else f"with the default {label}"
                 )
             elif lost and len(simpler.operands_and_captures) == len(op.operands_and_captures) - 1:
                 need = f"the {model.operand_name(op, lost[0])}"
@@ -80,19 +87,9 @@ def _attributes(case: Case, ops: list[Op]) -> Iterator[Neighbour]:
                     change,
                     f"{need}{f' on {case.module.language.short_name(op)}' if len(ops) > 1 else ''}",
                     new and new.edited(new.module),
+                    not changed or name not in model.defaults(op) or not model.is_idle(op, name),
+                    (op.id, name) if changed else None,
                 )
-
-
-def _spelled(op: Op, name: str) -> str:
-    entries = [getattr(entry, "text", entry) for entry in numbers(op, name)]
-    is_list = isinstance(op[name], tuple) or len(entries) != 1
-    return (
-        str(entries if is_list else entries[0])
-        .replace("(", "[")
-        .replace(")", "]")
-        .replace("True", "true")
-        .replace("False", "false")
-    )
 
 
 def _sizes(case: Case) -> Iterator[Neighbour]:
@@ -113,7 +110,7 @@ def _sizes(case: Case) -> Iterator[Neighbour]:
             seen.append(solution)
             # Of a larger size only the one neighbour is known: failure is not monotone.
             need = f"{'at least ' if size == 2 else ''}{size} {names[root]}"
-            yield Neighbour("change", f"with {smaller}", need, resized(case, constraints, solution))
+            yield Neighbour("change", f"with {smaller}", need, resized(case, constraints, solution), is_feature=False)
 
 
 def _ops(context: PassContext) -> Iterator[Neighbour]:
@@ -124,6 +121,7 @@ def _ops(context: PassContext) -> Iterator[Neighbour]:
             "without it",
             f"the {context.module.language.short_name(op)}",
             cut.extract_subgraph(context, {other.id for other in ops} - {op.id}),
+            is_feature=False,
         )
 
 
@@ -135,9 +133,10 @@ def _siblings(case: Case, ops: list[Op]) -> Iterator[Neighbour]:
             module = edits.replace_op(case.module, op, sibling)
             yield Neighbour(
                 "sibling",
-                " for ".join(map(case.module.language.short_name, (sibling, op))),
+                f"with {' in place of '.join(map(case.module.language.short_name, (sibling, op)))}",
                 "",
                 _with_identity(replace(case, module=module), sibling),
+                is_feature=False,
             )
 
 
@@ -173,11 +172,3 @@ def _circumstances(context: PassContext) -> Iterator[Neighbour]:
         yield Neighbour("change", "with one partition", f"{case.module.partitions} partitions", single)
     for position, flag in enumerate(case.flags):
         yield Neighbour("change", "without it", flag, replace(case, flags=without(case.flags, [position])))
-
-
-def removed(original: Module, case: Case) -> Iterator[str]:
-    """What ops of the surviving kinds had in the original, and have no more."""
-    for name in dict.fromkeys(op.name for op in case.module.walk() if not op.is_constant):
-        before, after = ([op for op in ops if op.name == name] for ops in (original.walk(), case.module.walk()))
-        had, has = ({feature for op in ops for feature in original.model(op).features(op)} for ops in (before, after))
-        yield from (f"{feature} on {case.module.language.short_name(after[0])}" for feature in sorted(had - has))

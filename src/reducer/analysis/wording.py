@@ -1,5 +1,7 @@
 """Sentences about a failure, shared by the terminal and the issue text."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from reducer.failure_kind import FailureKind
@@ -7,8 +9,12 @@ from reducer.ir.data import wide
 from reducer.ir.graph import Module
 from reducer.ir.types import Array
 from reducer.oracle.flakiness import Rate
-from reducer.oracle.signature import headline
+from reducer.oracle.signature import failed_check, headline
 from reducer.oracle.verdict import Closeness, Failure, Opinion
+from reducer.safe_text import without_folders
+
+if TYPE_CHECKING:
+    from reducer.analysis.blame import Blame
 
 _SYMPTOMS = {
     FailureKind.COMPILE_ERROR: "fails to compile",
@@ -35,7 +41,9 @@ def account(failure: Failure, target: str, rate: Rate) -> str:
 
 def _detail(failure: Failure) -> str:
     if failure.kind in (FailureKind.COMPILE_ERROR, FailureKind.RUN_ERROR):
-        return headline(failure.diagnostics)[:240]
+        return shortened(headline(failure.diagnostics), 240)
+    if failure.signature.signal and (check := failed_check(failure.diagnostics)):
+        return f"{failure.signature.signal_name}: {shortened(without_folders(check), 240)}"
     if failure.kind is not FailureKind.MISMATCH:
         return str(failure.signature)
     position, index = next(iter(failure.wrong.items()))
@@ -56,9 +64,10 @@ def number(value: Array) -> str:
     return str(plain) if isinstance(plain, int) else f"{plain:.7g}"
 
 
-def title(module: Module, failure: Failure, target: str) -> str:
+def title(module: Module, failure: Failure, target: str, blame: "Blame | None" = None) -> str:
     """Makes an issue's title from the ops that are left and what they do."""
-    names = list(dict.fromkeys(op.name for op in module.body.ops if not op.is_constant))
+    ops = (op for op in module.body.ops if not op.is_constant and module.model(op).crossing(op) is None)
+    names = list(dict.fromkeys(op.name for op in ops))
     culprits = [name for name in names if name not in module.language.bystanders] or names or ["a constant"]
     subject = " + ".join(culprits[:3]) + (" and others" if len(culprits) > 3 else "")
     signature = failure.signature
@@ -69,7 +78,21 @@ def title(module: Module, failure: Failure, target: str) -> str:
     else:
         symptom = _SYMPTOMS[failure.kind]
     cause = f": {signature}" if signature.message or signature.signal else ""
-    return f"[{target}] {subject} {symptom}{cause}"[:200]
+    place = f" in {blame.pass_name or blame.phase}" if blame and blame.phase and " or later" not in blame.phase else ""
+    return shortened(f"[{target}] {subject} {symptom}{place}{cause}", 200)
+
+
+def shortened(text: str, length: int) -> str:
+    """Cuts text between words, and outside any brackets."""
+    if len(text) <= length:
+        return text
+    depth, end = 0, length
+    for position, character in enumerate(text[:length]):
+        is_arrow = text[position - 1 : position + 1] == "->"
+        depth = max(depth + (character in "<([{") - (character in ">)]}" and not is_arrow), 0)
+        if character == " " and not depth and position > 1:
+            end = position
+    return f"{text[:end].rstrip(' ,:=')} …"
 
 
 def reference_looks_wrong(failure: Failure, target: str) -> str:

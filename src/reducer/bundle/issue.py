@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from reducer.bundle.markdown import escaped, fenced, table
-from reducer.bundle.record import ExplanationRecord, Record, Report, comparisons, needs
+from reducer.bundle.record import ExplanationRecord, Record, Report, comparisons, culprit, cures, needs
 from reducer.failure_kind import FailureKind
 from reducer.results import Size
 from reducer.safe_text import anonymous, printable
@@ -22,20 +22,21 @@ def render(record: Record, folder: Path) -> str:
     report = record["report"]
     sections = [
         f"# {escaped(report['title'])}",
-        "## What happened",
-        escaped(report["summary"]),
+        _finding(record, report),
         *_evidence(record, report),
         "## To reproduce",
         *_steps(report, folder),
         *_snippet(report),
+        *_cause(record),
         *(_explained(record["explanation"], folder) if record["explanation"] else ()),
         *_origins(report),
         *_releases(record),
         "## Versions",
         _facts(record),
+        *([fenced(report["environment"])] if report.get("environment") else []),
         *(f"Note: {escaped(note)}." for note in report["notes"]),
         "## Attachment",
-        _attachment(report, folder),
+        _attachment(record, folder),
     ]
     whole = anonymous(printable("\n\n".join(sections))) + "\n"
     return whole if len(whole) <= _BODY_CHARACTERS else whole[:_BODY_CHARACTERS].rpartition("\n\n## ")[0] + "\n"
@@ -46,6 +47,29 @@ def _earlier_text_with_releases(record: Record, folder: Path) -> str:
     first, *sections = (folder / "issue.md").read_text("utf-8").rstrip().split("\n\n## ")
     kept = [f"## {section}" for section in sections if not f"## {section}".startswith(_RELEASES)]
     return "\n\n".join([first, *kept, *_releases(record)]) + "\n"
+
+
+def _finding(record: Record, report: Report) -> str:
+    sentences = [report["summary"].rstrip(".")]
+    if (blame := record.get("blame")) and blame["phase"]:
+        sentences.append(f"The guilty pass is {culprit(blame)}" if blame["pass"] else f"It comes from {culprit(blame)}")
+    return escaped(" ".join(f"{sentence[0].upper()}{sentence[1:]}." for sentence in sentences))
+
+
+def _cause(record: Record) -> list[str]:
+    if not (blame := record.get("blame")):
+        return []
+    parts = [escaped(f"{blame['evidence'][0].upper()}{blame['evidence'][1:]}.")] if blame["phase"] else []
+    if blame["cures"]:
+        caveat = "" if blame["pass"] else ", which does not prove a pass wrong"
+        parts.append(escaped(f"Disabling {cures(blame)} cures it{caveat}."))
+    if blame["diff"]:
+        parts += ["What changes there (both stages are in `blame/`):", fenced(blame["diff"], "diff")]
+    if blame["command"]:
+        parts += ["In the unzipped repro.zip, this runs only that pass:", fenced(blame["command"], "console")]
+    if blame["backtrace"]:
+        parts += ["The backtrace:", fenced(blame["backtrace"])]
+    return ["## Where it goes wrong", *parts] if parts else []
 
 
 def _evidence(record: Record, report: Report) -> list[str]:
@@ -84,7 +108,7 @@ def _snippet(report: Report) -> list[str]:
     if not (snippet := report.get("snippet")):
         return []
     return [
-        f"The same in {snippet['framework']}, which gives the expected values:",
+        f"The same in {snippet['framework']}, which {'fails too' if snippet.get('fails') else 'gives the expected values'}:",
         fenced(snippet["source"], "python"),
     ]
 
@@ -126,8 +150,13 @@ def _facts(record: Record) -> str:
     return "\n".join(f"- {escaped(name)}: {escaped(value)}" for name, value in facts.items() if value)
 
 
-def _attachment(report: Report, folder: Path) -> str:
+def _attachment(record: Record, folder: Path) -> str:
+    report, files = record["report"], record.get("files", [])
     sentences = ["repro.zip holds the module, its data and `repro.sh`, which exits 1 while the bug is present."]
+    if "as-found.mlir" in files:
+        sentences.append("`as-found.mlir` has these ops with the attributes, types and ranks of the original.")
+    if tests := [name for name in files if name.startswith("regression/") and name.count("/") == 1]:
+        sentences.append(f"Regression tests, seen to fail: {', '.join(f'`{name}`' for name in tests)}.")
     if (
         sum(path.stat().st_size for path in folder.glob("*") if path.is_file() and path.suffix != ".zip")
         > ATTACHMENT_BYTES

@@ -2,10 +2,21 @@
 
 import re
 
+#: What Markdown, or GitHub, makes something of. An underscore inside a word is plain, and so is a bracket by itself.
+_SPECIAL = re.compile(r"[\\`*<>#~&!$]|@\w|\b_|_\b|\][(:\[]|\[\^")
+
 
 def escaped(text: str) -> str:
-    """Text that Markdown shows as it is, and that mentions nobody."""
-    return re.sub(r"([\\`*_\[\]<>#|~&!$])", r"\\\1", " ".join(text.split())).replace("@", "@\N{ZERO WIDTH SPACE}")
+    """Gives text that Markdown shows as it is, and that mentions nobody: a word with special characters is code."""
+    return " ".join(map(_word, text.split())).replace("|", "\\|")
+
+
+def _word(word: str) -> str:
+    if not _SPECIAL.search(word):
+        return word
+    if "`" not in word and "\\" not in word:
+        return f"`{word}`"
+    return re.sub(r"([\\`*_\[\]<>#~&!$])", r"\\\1", word).replace("@", "@\N{ZERO WIDTH SPACE}")
 
 
 def fenced(text: str, language: str = "") -> str:

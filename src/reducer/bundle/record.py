@@ -53,6 +53,24 @@ class ExplanationRecord(TypedDict):
     seconds: float
 
 
+BlameRecord = TypedDict(
+    "BlameRecord",
+    {
+        # Set only where the module is right before that pass, and wrong after it.
+        "pass": str | None,
+        "phase": str | None,
+        "evidence": str,
+        # Each is a smallest set of passes whose disabling cures the failure.
+        "cures": list[list[str]],
+        "diff": str,
+        # Runs only the failing pass.
+        "command": str,
+        "backtrace": str,
+        "seconds": float,
+    },
+)
+
+
 class ValueRow(TypedDict):
     """One element of a result, as text."""
 
@@ -76,6 +94,8 @@ class SnippetRecord(TypedDict):
 
     framework: str
     source: str
+    #: Whether it shows the failure. If not, it gives the right values.
+    fails: NotRequired[bool]
 
 
 class Report(TypedDict):
@@ -93,6 +113,8 @@ class Report(TypedDict):
     notes: list[str]
     private_values: int
     snippet: NotRequired[SnippetRecord | None]
+    #: What the project's bug form asks to be pasted.
+    environment: NotRequired[str]
 
 
 class BisectRecord(TypedDict):
@@ -139,6 +161,7 @@ class Record(TypedDict):
     #: How often each pass or op model raised an exception that was survived.
     exceptions: NotRequired[dict[str, int]]
     report: NotRequired[Report]
+    blame: NotRequired[BlameRecord | None]
     #: The files that we have written, by their relative paths. Any other is the user's.
     files: NotRequired[list[str]]
     bisect: NotRequired[BisectRecord]
@@ -154,5 +177,16 @@ def comparisons(explanation: ExplanationRecord) -> dict[str, str]:
     found = {}
     for group, heading in (("sibling", "similar ops"), ("target", "other targets")):
         if trials := [trial for trial in explanation["trials"] if trial["group"] == group]:
-            found[heading] = "; ".join(f"{trial['change']} {trial['outcome']}" for trial in trials)
+            joint = ", it" if group == "sibling" else ""
+            found[heading] = "; ".join(f"{trial['change']}{joint} {trial['outcome']}" for trial in trials)
     return found
+
+
+def culprit(blame: BlameRecord) -> str | None:
+    """Says in a few words where the failure comes from."""
+    return f"{blame['pass']}, in {blame['phase']}" if blame["pass"] else blame["phase"]
+
+
+def cures(blame: BlameRecord) -> str:
+    """Names the passes whose disabling cures the failure."""
+    return " or ".join(" and ".join(names) for names in blame["cures"])

@@ -29,6 +29,15 @@ need() {{ command -v "$1" >/dev/null || unknown "$1 is not on PATH"; }}
 step() {{ "$@" >"$work/log" 2>&1; status=$?; cat "$work/log"; }}
 said() {{ grep -qF -e "$1" "$work/log"; }}
 """
+#: The folder that holds the same files for the form as found.
+AS_FOUND = "as-found"
+_ABSENT_IN_BOTH = f"""\
+# A fix may cover the simplified form only.
+absent() {{
+  [ -f {AS_FOUND}/repro.sh ] && {{ echo "Trying the form as found."; sh {AS_FOUND}/repro.sh; [ $? -eq 1 ] && exit 1; }}
+  echo "The bug is absent."; exit 0
+}}\
+"""
 #: The launchers that pip installs turn death by signal N into the exit status 256 - N.
 _DIED_OF = 'died_of() { [ "$status" -eq $((128 + $1)) ] || [ "$status" -eq $((256 - $1)) ]; }'
 #: It stops the whole process group, because pip's launchers start the real tool as a child.
@@ -62,9 +71,11 @@ class Expectation:
     timeout: float
 
 
-def render(reproducer: "Reproducer", expected: Expectation) -> str:
+def render(reproducer: "Reproducer", expected: Expectation, has_form_as_found: bool = False) -> str:
     """Wraps a target's commands in the checks that turn their outcome into an exit status."""
     lines = [_HEADER.format(summary=" ".join(printable(expected.summary).split())).rstrip("\n")]
+    if has_form_as_found:
+        lines.append(_ABSENT_IN_BOTH)
     command = reproducer.command
     if expected.signal:
         lines.append(_DIED_OF)

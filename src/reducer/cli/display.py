@@ -7,7 +7,16 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from reducer.bundle.record import ExplanationRecord, Record, WrongResult, comparisons, needs
+from reducer.bundle.record import (
+    BlameRecord,
+    ExplanationRecord,
+    Record,
+    WrongResult,
+    comparisons,
+    culprit,
+    cures,
+    needs,
+)
 from reducer.bundle.storage import OTHER_FAILURES
 from reducer.results import Size
 from reducer.safe_text import printable
@@ -35,7 +44,7 @@ def show_record(record: Record, folder: Path) -> None:
     for result in report["results"][:2]:
         _show_values(console, result)
     if record["explanation"]:
-        _show_explanation(console, record["explanation"])
+        _show_explanation(console, record["explanation"], record.get("blame"))
     sizes = f"{Size(**record['before'])} -> {Size(**record['after'])}"
     ended = " when time ran out" if record["status"] == "out-of-time" else ""
     summary = f"{sizes}{ended}, in {record['target_compiles']} compiles and {record['seconds']:.0f} s"
@@ -69,10 +78,15 @@ def _show_values(console: Console, result: WrongResult) -> None:
         console.print(text)
 
 
-def _show_explanation(console: Console, explanation: ExplanationRecord) -> None:
+def _show_explanation(console: Console, explanation: ExplanationRecord, blame: BlameRecord | None) -> None:
     table = Table(box=None, show_header=False)
     table.add_column(style="dim", no_wrap=True)
     table.add_column(overflow="fold")
+    if blame and blame["phase"]:
+        found = _text(culprit(blame) or "", "bold") + _text(f" ({blame['evidence']})", "dim")
+        table.add_row("guilty pass" if blame["pass"] else "guilty phase", found)
+    if blame and blame["cures"]:
+        table.add_row("cured by", _text(f"disabling {cures(blame)}"))
     for index, trial in enumerate(needs(explanation)):
         measured = _text(f" ({trial['change']}: {trial['outcome']})", "dim")
         table.add_row("" if index else "needs", _text(trial["need"]) + measured)

@@ -207,6 +207,12 @@ class OpModel:
         """Picks, of the attributes that one simplification changes, the one that names it."""
         return changed[0]
 
+    def spelled_attribute(self, op: Op, name: str) -> str:
+        """Spells an attribute's value for a person."""
+        entries = [getattr(entry, "text", entry) for entry in numbers(op, name)]
+        text = str(entries if isinstance(op[name], tuple) or len(entries) != 1 else entries[0])
+        return text.replace("(", "[").replace(")", "]").replace("True", "true").replace("False", "false")
+
     def iterations(self, op: Op, operands: Sequence[Data | None], run: RunRegion) -> Iterator[Mapping[int, Data]]:
         """Runs a loop's iterations, or the arm that a branch takes, and yields the values of each."""
         return iter(())

@@ -57,6 +57,8 @@ class InterestingnessTest:
         self.contexts = PassContexts(oracle, signature.phase, Attempt(self.timeout))
         self.rejected: set[str] = set()
         self.on_rejected: Callable[[str], None] = lambda digest: None
+        #: Set once the bug is known to be easily confused with another.
+        self.has_another_cause: Callable[[Finding[Failure]], bool] = lambda found: False
         #: The digests of the candidates that could not be judged.
         self.unanswered: set[str] = set()
         #: By its signature, the smallest case of each other failure that was met.
@@ -93,6 +95,8 @@ class InterestingnessTest:
         self.unanswered.discard(case.digest)
         if isinstance(answer, Uninteresting):
             return answer
+        if self.has_another_cause(Finding(case, answer)):
+            return Uninteresting("another pass is to blame for it")
         return Finding(self.contexts.sized(case, attempt), replace(answer, seconds=time.monotonic() - start))
 
     def _steady(

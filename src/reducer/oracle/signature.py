@@ -18,6 +18,8 @@ _VARYING = [
     for pattern in (
         r"(?:[\w.~+-]*/)+[\w.+-]+(?::\d+)*|\b[\w-]+\.(?:mlir|cc|cpp|c|h|py|hlo):\d+(?::\d+)?",
         r"0x[0-9a-fA-F]{4,}\b",
+        # XLA names an instruction after its op, its location or the pass that made it.
+        r'"[\w.-]+\.\d+"|"[\w.-]+"(?= \(\w+\[)',
         rf"\b(?:{_ELEMENT})\[[^\]]*\](?:\{{[^}}]*\}})?",
         r"[%@^][\w.$#-]+",
         rf"(?<![\w.])(?:[\d?]+x)*(?:{_ELEMENT})\b",
@@ -139,9 +141,15 @@ def _without_parameters(message: str) -> str:
     return message
 
 
+def failed_check(diagnostics: str) -> str | None:
+    """Finds the assertion or the check that has ended a process."""
+    match = _CHECKS.search(diagnostics)
+    return next(group for group in match.groups() if group) if match else None
+
+
 def _crash_message(diagnostics: str) -> str:
-    if match := _CHECKS.search(diagnostics):
-        return normalised(next(group for group in match.groups() if group))
+    if check := failed_check(diagnostics):
+        return normalised(check)
     if _GPU_FAULT in diagnostics:
         return _GPU_FAULT
     if frames := _LLVM_FRAME.findall(diagnostics):

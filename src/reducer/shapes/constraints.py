@@ -52,6 +52,10 @@ class ShapeConstraints:
         self._fixed = [*outside, *(dim for s in self.of_op.values() for dim in s.fixed)]
         self._kept = [*outside, *(dim for s in self.of_op.values() for dim in s.kept)]
 
+    def fix_attributes(self) -> None:
+        """Keeps the attributes that would shrink like sizes, such as a window's. It must come before any solving."""
+        self._fixed += (dim for s in self.of_op.values() for _, _, dim in s.attribute_dims if dim in s.own)
+
     def _unnamed_ties(self) -> Iterable[list[Dim]]:
         """A computed shape ties dynamic sizes in ways that no model sees. Equal ones are taken to be tied."""
         if not any(self.module.model(op).reads_sizes for op in self.module.walk()):

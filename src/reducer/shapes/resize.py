@@ -88,8 +88,13 @@ def _indices_in_range(before: Case, after: Case, changed: Iterable[Value]) -> It
 
 def _before_moves(case: Case, value: Value) -> Value:
     """The value whose elements this one only arranges in another shape."""
-    while (op := case.module.producers.get(value.id)) and len(tensors := [v for v in op.operands if v.type.is_tensor]) == 1:
-        if tensors[0].rank == value.rank or (tensors[0].type.size, tensors[0].type.element) != (value.type.size, value.type.element):
+    while (op := case.module.producers.get(value.id)) and len(
+        tensors := [v for v in op.operands if v.type.is_tensor]
+    ) == 1:
+        if tensors[0].rank == value.rank or (tensors[0].type.size, tensors[0].type.element) != (
+            value.type.size,
+            value.type.element,
+        ):
             break
         value = tensors[0]
     return value

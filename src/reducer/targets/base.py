@@ -18,8 +18,9 @@ from reducer.languages.base import Language
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.outcome import Inconclusive, Outcome, Phase, ToolFailure
 from reducer.runtime.workspace import Workspace
+from reducer.targets.inspector import Inspector
 from reducer.targets.releases import Release
-from reducer.targets.reproducer import Reproducer
+from reducer.targets.reproducer import Expected, Reproducer
 from reducer.targets.transcript import Pasted, Transcript
 
 
@@ -274,6 +275,14 @@ class Target:
     def reproducer(self, case: Case, kind: FailureKind, phase: Phase) -> Reproducer:
         """Says how to show a failure without reduce-repro."""
         raise NotImplementedError
+
+    def checking(self, reproducer: Reproducer, case: Case, expected: Sequence[Expected]) -> Reproducer:
+        """Makes the issue's commands compare the results with the right ones, if they can."""
+        return reproducer
+
+    def inspector(self) -> Inspector:
+        """Gives what looks into the compiler for the guilty pass."""
+        return Inspector()
 
     def snippet(self, case: Case, attempt: Attempt) -> Snippet | None:
         """As a reference: spells a case in its framework, if it can."""

@@ -5,9 +5,17 @@ import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from reducer.ir.data import Data
 from reducer.runtime import machine
+
+
+class Expected(NamedTuple):
+    """A right result, and the largest error that one of its elements may have."""
+
+    data: Data
+    tolerance: float
 
 
 @dataclass(frozen=True)

@@ -4,14 +4,16 @@ import time
 from collections import Counter
 from functools import partial
 
-from reducer.analysis.explanation import Explanation
 from reducer.bundle.record import Record, Status
 from reducer.oracle.flakiness import Rate
 from reducer.oracle.interestingness import InterestingnessTest
 from reducer.oracle.verdict import Failure
 from reducer.reduction.interestingness import Finding
 from reducer.reduction.order import size
+from reducer.reduction.passes import CUTTING_PASSES
 from reducer.workflows import packaging
+from reducer.workflows.diagnosis import Diagnosis
+from reducer.workflows.regression import expected_of
 from reducer.workflows.reporting import Reporter
 from reducer.workflows.resume import Journal
 from reducer.workflows.session import Session
@@ -36,6 +38,13 @@ class History:
         self.findings = [Finding(test.contexts.sized(first.case, test.contexts.attempt), first.failure)]
         self.reporter = Reporter(session, test, first.case, journal.earlier, exceptions)
         self._saved_at = time.monotonic()
+        self._cuts = 1
+        self.seconds_holding = 0.0
+
+    @property
+    def first_cut(self) -> Finding[Failure]:
+        """The last finding that only cuts have made, whose ops are as the user had them."""
+        return self.findings[: self._cuts][-1]
 
     @property
     def best(self) -> Finding[Failure]:
@@ -48,6 +57,8 @@ class History:
         # With the same ops, the time may be that of a cached compile.
         if size(gain.case).ops < size(self.best.case).ops:
             self.test.follow(gain.failure.seconds)
+        if self._cuts == len(self.findings) and by_pass in CUTTING_PASSES:
+            self._cuts += 1
         self.findings.append(gain)
         self.session.events.reached(str(size(gain.case)), by_pass)
         self.checkpoint()
@@ -62,16 +73,16 @@ class History:
         finding: Finding[Failure],
         status: Status,
         rate: Rate | None = None,
-        explanation: Explanation | None = None,
+        diagnosis: Diagnosis | None = None,
     ) -> Record:
         """Writes the bundle for a finding."""
         failure, session = finding.failure, self.session
         reproducer = session.target.reproducer(finding.case, failure.kind, failure.signature.phase)
-        record = self.reporter.record(finding, reproducer, status, rate or self.test.rate, explanation)
+        if expected := expected_of(failure):
+            reproducer = session.target.checking(reproducer, finding.case, expected)
+        record = self.reporter.record(finding, reproducer, status, rate or self.test.rate, diagnosis)
         others = list(self.test.other_failures.values())
-        write = partial(
-            packaging.write_files, session, finding, reproducer, explanation.passing if explanation else None, others
-        )
+        write = partial(packaging.write_files, session, finding, reproducer, diagnosis, others)
         record = self.journal.bundle.save(record, write, self.journal.header)
         self._saved_at = time.monotonic()
         return record

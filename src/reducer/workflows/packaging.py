@@ -14,12 +14,14 @@ from reducer.failure_kind import FailureKind
 from reducer.ir import npz
 from reducer.ir.case import Case
 from reducer.ir.data import Data, as_element, storable, wide
+from reducer.ir.printer import printed
 from reducer.ir.types import bit_width, is_packed
 from reducer.oracle.verdict import Failure
 from reducer.reduction.interestingness import Finding
 from reducer.safe_text import anonymous, printable
 from reducer.targets.base import Target
 from reducer.targets.reproducer import Reproducer
+from reducer.workflows.diagnosis import Diagnosis
 from reducer.workflows.session import Session
 
 
@@ -27,29 +29,47 @@ def write_files(
     session: Session,
     finding: Finding[Failure],
     reproducer: Reproducer,
-    passing: Case | None,
+    diagnosis: Diagnosis | None,
     other_failures: Sequence[Finding[Failure]],
     folder: Path,
 ) -> None:
     """Writes all of a bundle but what is rendered from its record."""
+    target = session.target
+    as_found = diagnosis.as_found if diagnosis else None
+    is_simplified = as_found is not None and printed(as_found.case.module).digest != printed(finding.case.module).digest
+    _write_reproducer(session, finding, reproducer, folder, is_simplified)
+    if as_found:
+        target.write(as_found.case.module, folder / "as-found.mlir")
+        npz.save(folder / "as-found-inputs.npz", "arg", as_found.case.inputs)
+    if as_found and is_simplified:
+        (inner := folder / script.AS_FOUND).mkdir()
+        own = target.reproducer(as_found.case, as_found.failure.kind, as_found.failure.signature.phase)
+        _write_reproducer(session, as_found, own, inner, has_form_as_found=False)
+    for name, content in diagnosis.files().items() if diagnosis else ():
+        write_file(folder / name, anonymous(content) if isinstance(content, str) else content)
+    if diagnosis and (passing := diagnosis.explanation.passing):
+        target.write(passing.module, folder / "passing.mlir")
+        npz.save(folder / "passing-inputs.npz", "arg", passing.inputs)
+    for other in other_failures:
+        _write_other_failure(other, target, folder / OTHER_FAILURES)
+
+
+def _write_reproducer(
+    session: Session, finding: Finding[Failure], reproducer: Reproducer, folder: Path, has_form_as_found: bool
+) -> None:
     target, signature = session.target, finding.failure.signature
     _write_case(finding.case, target, folder)
     if signature.kind is FailureKind.MISMATCH:
         _write_results(finding, folder)
         shutil.copyfile(compare.__file__, folder / "compare.py")
     for name, content in reproducer.files.items():
-        _write_file(folder / name, content)
+        write_file(folder / name, content)
     summary = f"{signature.kind} on {target.name}: {signature}"
     expected = script.Expectation(
         summary, signature.kind, signature.signal, signature.fragments(), session.options.match, session.timeout
     )
-    _write_file(folder / "repro.sh", script.render(reproducer, expected))
+    write_file(folder / "repro.sh", script.render(reproducer, expected, has_form_as_found))
     (folder / "repro.sh").chmod(0o755)
-    if passing:
-        target.write(passing.module, folder / "passing.mlir")
-        npz.save(folder / "passing-inputs.npz", "arg", passing.inputs)
-    for other in other_failures:
-        _write_other_failure(other, target, folder / OTHER_FAILURES)
 
 
 def _write_case(case: Case, target: Target, folder: Path) -> None:
@@ -58,8 +78,9 @@ def _write_case(case: Case, target: Target, folder: Path) -> None:
     case.module.language.export(case.module, folder)
 
 
-def _write_file(path: Path, content: str | Data) -> None:
-    path.parent.mkdir(exist_ok=True)
+def write_file(path: Path, content: str | Data) -> None:
+    """Writes text, an .npy file, or an array's raw bytes."""
+    path.parent.mkdir(parents=True, exist_ok=True)
     if isinstance(content, str):
         path.write_text(content, "utf-8", errors="surrogateescape")
     elif path.suffix == ".npy":

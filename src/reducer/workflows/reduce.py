@@ -1,5 +1,6 @@
 """The main job: from a failing module to a confirmed bundle."""
 
+import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from reducer import strictness
 from reducer.analysis import explanation
+from reducer.analysis.blame import UNKNOWN, Blamer
 from reducer.analysis.wording import account
 from reducer.bundle.record import Record, Status
 from reducer.bundle.storage import Bundle
@@ -25,14 +27,20 @@ from reducer.reduction.interestingness import Finding
 from reducer.reduction.order import size
 from reducer.reduction.passes.base import Pass
 from reducer.reduction.race import OutOfTime
+from reducer.runtime.attempt import Attempt
 from reducer.runtime.workspace import Workspace
+from reducer.workflows import holding, regression
 from reducer.workflows.confirm import confirm
+from reducer.workflows.diagnosis import Diagnosis
 from reducer.workflows.history import History
 from reducer.workflows.preprocess import ReprintPasses, preprocess
 from reducer.workflows.reproduce import Reproduction, reproduce, why_it_passes
 from reducer.workflows.requests import Request
 from reducer.workflows.resume import Journal
 from reducer.workflows.session import Session, open_session
+
+#: A form as found that is larger than this is left out of the bundle.
+_AS_FOUND_ELEMENTS = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -77,7 +85,8 @@ def reduce_failure(session: Session, found: Reproduction, journal: Journal, exce
         session.notices.add(f"the failure is flaky: it showed in {test.rate}, so each candidate is run repeatedly")
     try:
         history.checkpoint()
-        return _finish(history, _shrink(found, history), exceptions)
+        blamer = Blamer(session.oracle, Attempt(session.timeout), session.jobs)
+        return _finish(history, _shrink(found, history, blamer), blamer, exceptions)
     except (NothingToReduce, ReprintPasses):
         bundle.discard()
         raise
@@ -92,7 +101,7 @@ def reduce_failure(session: Session, found: Reproduction, journal: Journal, exce
         raise
 
 
-def _shrink(found: Reproduction, history: History) -> Status:
+def _shrink(found: Reproduction, history: History, blamer: Blamer) -> Status:
     session, test = history.session, history.test
     chosen = passes.selected(passes.pipeline(found.finding.case.module.language.passes), session.options.passes)
     try:
@@ -102,6 +111,8 @@ def _shrink(found: Reproduction, history: History) -> Status:
             # A candidate may have passed by luck.
             test.rejected.clear()
             _search(history, history.best, chosen)
+        if session.options.explain:
+            holding.hold_the_bug(history, blamer, lambda: _search(history, history.best, chosen))
     except OutOfTime:
         return "out-of-time"
     return "reduced"
@@ -115,7 +126,7 @@ def _search(history: History, start: Finding[Failure], chosen: Sequence[Pass]) -
     ).run()
 
 
-def _finish(history: History, status: Status, exceptions: Counter[str]) -> Reduction:
+def _finish(history: History, status: Status, blamer: Blamer, exceptions: Counter[str]) -> Reduction:
     session, test = history.session, history.test
     if count := len(test.unanswered):
         session.notices.add(f"{count} candidates could not be judged, and --resume tries them again", is_local=True)
@@ -125,11 +136,37 @@ def _finish(history: History, status: Status, exceptions: Counter[str]) -> Reduc
     if not session.target.gives_verdict:
         with strictness.survivable("the snippet"):
             history.reporter.snippet = session.oracle.references.snippet(history.best.case, test.contexts.attempt)
-    explained = None
-    if session.options.explain and status == "reduced":
-        session.events.doing("explaining")
-        original = explanation.Original(session.source.module, session.options.flags, history.reporter.before.ops)
-        explained = explanation.explain(history.best, test, original, session.jobs)
+    diagnosis = _diagnose(history, blamer) if session.options.explain and status == "reduced" else None
     if exceptions:
         session.notices.add(strictness.summary(exceptions), is_local=True)
-    return Reduction(history.best.case, history.best.failure, history.save(history.best, status, rate, explained))
+    return Reduction(history.best.case, history.best.failure, history.save(history.best, status, rate, diagnosis))
+
+
+def _diagnose(history: History, blamer: Blamer) -> Diagnosis:
+    session, test, best, reporter = history.session, history.test, history.best, history.reporter
+    session.events.doing("looking for the guilty pass")
+    start, blame, tests, backtrace, environment = time.monotonic(), UNKNOWN, [], "", ""
+    with strictness.survivable("the search for the guilty pass"):
+        blame = blamer.blame(best)
+    seconds = time.monotonic() - start + history.seconds_holding
+    session.events.doing("explaining")
+    as_found = holding.as_found(history)
+    original = explanation.Original(session.source.module, reporter.before.ops, as_found, bool(blame.cures))
+    explained = explanation.explain(best, test, original, session.jobs)
+    with strictness.survivable("the regression tests"):
+        tests = regression.failing_tests(best, blame, blamer, test)
+        backtrace = regression.backtrace(best, session.target, history.journal.bundle.folder, blamer.attempt)
+        environment = blamer.inspector.environment()
+    is_public = reporter.private_values(as_found.case) <= reporter.private_values(best.case) and size(
+        as_found.case
+    ).elements <= max(_AS_FOUND_ELEMENTS, size(best.case).elements)
+    return Diagnosis(
+        explained,
+        blame,
+        blamer.inspector.suffix,
+        as_found if is_public else None,
+        tests,
+        backtrace,
+        environment,
+        seconds,
+    )

@@ -1,7 +1,6 @@
 """Turns what a reduction knows into the plain record of result.json."""
 
 import platform
-import re
 import sys
 import time
 from collections import Counter
@@ -10,7 +9,6 @@ from importlib.metadata import version
 from pathlib import PurePath
 
 from reducer.analysis import privacy, values_table, wording
-from reducer.analysis.explanation import Explanation
 from reducer.bundle.record import (
     FORMAT,
     TOOL,
@@ -23,6 +21,7 @@ from reducer.bundle.record import (
     WrongResult,
 )
 from reducer.ir.case import Case
+from reducer.ir.printer import printed
 from reducer.oracle.flakiness import Rate
 from reducer.oracle.interestingness import InterestingnessTest
 from reducer.oracle.signature import Signature
@@ -31,9 +30,10 @@ from reducer.reduction.interestingness import Finding
 from reducer.reduction.order import size
 from reducer.results import Size
 from reducer.runtime import machine
-from reducer.safe_text import anonymous, printable
+from reducer.safe_text import anonymous, printable, without_folders
 from reducer.targets.base import Snippet
 from reducer.targets.reproducer import Reproducer
+from reducer.workflows.diagnosis import Diagnosis
 from reducer.workflows.session import Session
 
 _COMMAND_CHARACTERS = 12_000
@@ -71,7 +71,7 @@ class Reporter:
         reproducer: Reproducer,
         status: Status,
         rate: Rate,
-        explanation: Explanation | None,
+        diagnosis: Diagnosis | None,
     ) -> Record:
         """Makes the record for a finding."""
         session, target, case, failure = self.session, self.session.target, finding.case, finding.failure
@@ -79,6 +79,7 @@ class Reporter:
         seconds = self._earlier[1] + now - session.started
         busy = (span for tool in (target, *session.oracle.references.used) for span in tool.busy if span[0] < now)
         second = {"name": failure.second_reference, "opinion": failure.opinion.value}
+        blame = diagnosis.blame_record(printed(case.module).elided_assembly) if diagnosis else None
         return Record(
             format=FORMAT,
             tool=TOOL,
@@ -105,9 +106,14 @@ class Reporter:
             held=_signature_record(self.test.signature),
             notices=session.notices.texts,
             exceptions=dict(self.exceptions),
-            explanation=explanation.record if explanation else None,
-            report=self._report(finding, reproducer, rate),
+            explanation=diagnosis.explanation.record if diagnosis else None,
+            blame=blame,
+            report=self._report(finding, reproducer, rate, diagnosis),
         )
+
+    def private_values(self, case: Case) -> int:
+        """Counts the values of a case that may be the user's own."""
+        return privacy.private_values(case, self.original, self.session.request.inputs is not None)
 
     def _versions(self, failure: Failure) -> dict[str, str]:
         found = {
@@ -123,15 +129,20 @@ class Reporter:
                 }
         return found
 
-    def _report(self, finding: Finding[Failure], reproducer: Reproducer, rate: Rate) -> Report:
+    def _report(
+        self, finding: Finding[Failure], reproducer: Reproducer, rate: Rate, diagnosis: Diagnosis | None
+    ) -> Report:
         session, case, failure = self.session, finding.case, finding.failure
         name, chip = session.target.name, session.target.probe().chip
         is_short = len(reproducer.pasteable) <= _COMMAND_CHARACTERS
         ops = (op for op in case.module.body.ops if op.location and not op.is_constant)
+        where = name if chip in (None, "host", "generic") else f"{name} {chip}"
+        snippet = SnippetRecord(framework=self.snippet.framework, source=self.snippet.source) if self.snippet else None
+        for test in (test for test in diagnosis.tests if test.snippet) if diagnosis else ():
+            if len(test.snippet) <= _COMMAND_CHARACTERS:
+                snippet = SnippetRecord(framework="JAX", source=_public(test.snippet), fails=True)
         return Report(
-            title=_public(
-                wording.title(case.module, failure, name if chip in (None, "host", "generic") else f"{name} {chip}")
-            ),
+            title=_public(wording.title(case.module, failure, where, diagnosis.blame if diagnosis else None)),
             summary=_public(wording.account(failure, name, rate)),
             diagnostics=_public(_shortened(failure.diagnostics)),
             timeout=session.timeout,
@@ -139,11 +150,10 @@ class Reporter:
             commands=_public(reproducer.pasteable) if is_short else "sh repro.sh",
             commands_need_attachment=reproducer.needs_attachment or not is_short,
             origins=list(dict.fromkeys(f"{op.name}: {PurePath(op.location).name}" for op in ops))[:_SHOWN_ORIGINS],
-            snippet=SnippetRecord(framework=self.snippet.framework, source=self.snippet.source)
-            if self.snippet
-            else None,
+            snippet=snippet,
+            environment=_public(diagnosis.environment) if diagnosis else "",
             notes=list(map(_public, session.notices.public_texts)),
-            private_values=privacy.private_values(case, self.original, session.request.inputs is not None),
+            private_values=self.private_values(case),
         )
 
 
@@ -153,8 +163,8 @@ def _public(text: str) -> str:
 
 def _shortened(diagnostics: str) -> str:
     """The start of the diagnostics, without the folders of the paths in them."""
-    lines = (line[:400] for line in diagnostics.strip().splitlines()[:40])
-    return re.sub(r"/\S*/(?=[\w.+-]+)", "", "\n".join(lines))[:_DIAGNOSTIC_CHARACTERS]
+    lines = (wording.shortened(line, 400) for line in diagnostics.strip().splitlines()[:40])
+    return without_folders("\n".join(lines))[:_DIAGNOSTIC_CHARACTERS]
 
 
 def _wrong_result(failure: Failure, position: int) -> WrongResult:

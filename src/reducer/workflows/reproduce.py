@@ -1,6 +1,5 @@
 """Finds out whether, and how, the user's module fails."""
 
-from reducer.loading.source import Source
 import threading
 import time
 from collections.abc import Sequence
@@ -17,6 +16,7 @@ from reducer.ir.case import Case
 from reducer.ir.data import Data
 from reducer.ir.types import is_inexact
 from reducer.loading.draws import SPARE_DRAWS, WILD
+from reducer.loading.source import Source
 from reducer.oracle.control import Control
 from reducer.oracle.flakiness import Rate
 from reducer.oracle.judge import Verdict

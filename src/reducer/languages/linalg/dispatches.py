@@ -1,7 +1,7 @@
 """Turns code that loads from and stores to bindings into plain ops on tensors."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from reducer.ir import edits
@@ -97,18 +97,26 @@ def _needs_bindings(ops: Iterable[Op]) -> bool:
     )
 
 
-def inlined(module: Module, wanted: Callable[[Op], bool] = is_dispatch) -> Module:
-    """Puts the ops of the wanted dispatches in their places, where they only load and store at their top level."""
-    if not any(map(wanted, module.walk())):
+def inlined(module: Module, keeps_results: bool = False) -> Module:
+    """Puts the ops of dispatches in their places, where they only load and store at their top level.
+
+    With `keeps_results`, an op that hands values on defines the results of each.
+    """
+    if not any(map(is_dispatch, module.walk())):
         return module
     ids, replacements = module.fresh_ids(), dict[int, Value]()
 
+    def giving(op: Op, values: Sequence[Value]) -> list[Op]:
+        if keeps_results:
+            return [Op(op.id, "util.optimization_barrier", tuple(values), op.results)]
+        replacements.update(zip((result.id for result in op.results), values))
+        return []
+
     def expand(op: Op) -> Sequence[Op]:
-        if not wanted(op):
+        if not is_dispatch(op):
             return [op]
         if op.name == REGION_OP:
-            replacements.update(zip((result.id for result in op.results), op.regions[0].returns))
-            return op.regions[0].ops
+            return [*op.regions[0].ops, *giving(op, op.regions[0].returns)]
         lifter, pairs, sizes = _Lifter(ids), bindings(op), iter(segments(op)[3])
         for value, argument in pairs:
             dynamic = tuple(next(sizes) for _ in value.type.dynamic) if value in op.results else ()
@@ -124,10 +132,10 @@ def inlined(module: Module, wanted: Callable[[Op], bool] = is_dispatch) -> Modul
             lifter.add(inner)
         if _needs_bindings(lifter.ops):
             return [op]
-        replacements.update(
-            {value.id: lifter.contents[argument.id] for value, argument in pairs if value in op.results}
-        )
-        return lifter.ops
+        return [
+            *lifter.ops,
+            *giving(op, [lifter.contents[argument.id] for value, argument in pairs if value in op.results]),
+        ]
 
     return edits.map_bodies(edits.substitute(edits.rewrite_ops(module, expand), replacements), edits.without_dead_ops)
 

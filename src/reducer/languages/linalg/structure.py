@@ -15,7 +15,7 @@ GENERIC_OP, INDEX_OP = "linalg.generic", "linalg.index"
 #: An attribute whose name starts so is ours, and is not printed.
 OURS = "$"
 #: The map of each operand, the loops that reduce, and for a named op the `outline` of the payload that its name means.
-MAPS, REDUCTIONS, NAMED_PAYLOAD = "$maps", "$reductions", "$payload"
+MAPS, REDUCTIONS, NAMED_PAYLOAD = "$indexing_maps", "$reductions", "$payload"
 CASTS = frozenset(
     f"arith.{name}" for name in "bitcast extf truncf extsi extui trunci sitofp uitofp fptosi fptoui".split()
 )

@@ -1,6 +1,7 @@
 """The other forms that StableHLO comes in: portable artifacts, MHLO, and HLO as `--xla_dump_to` writes it."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from reducer.languages.base import Loader
 from reducer.languages.stablehlo import portable, round_trip
 from reducer.languages.stablehlo.tuples import without_tuples
 from reducer.runtime.pool import EngineFailed, pool_of
+from reducer.runtime.workspace import Workspace
 
 _HLO_ENGINE = Path(__file__).with_name("hlo_engine.py")
 
@@ -61,12 +63,16 @@ def _from_mhlo(text: str, loader: Loader) -> Module:
 
 
 def _from_hlo(path: Path, loader: Loader) -> Module:
-    """Converts in a worker, because XLA aborts on HLO that it does not like."""
-    converted = loader.workspace.path(".mlirbc")
+    return from_hlo(path, loader.workspace, loader.from_file)
+
+
+def from_hlo(path: Path, workspace: Workspace, read_bytecode: Callable[[Path], Module]) -> Module:
+    """Converts HLO in a worker, because XLA aborts on what it does not like. Raises `BadInput`."""
+    converted = workspace.path(".mlirbc")
     try:
-        partitions = pool_of(loader.workspace, _HLO_ENGINE).call({"env": {}, "options": {}}, "convert", path, converted)
+        partitions = pool_of(workspace, _HLO_ENGINE).call({"env": {}, "options": {}}, "convert", path, converted)
     except EngineFailed as error:
         raise BadInput(f"jaxlib cannot convert this HLO: {str(error).strip()[:600]}") from None
-    module = round_trip.with_shardy_ops(loader.from_file(converted), partitions)
+    module = round_trip.with_shardy_ops(read_bytecode(converted), partitions)
     placeholders = tuple(Data(np.zeros(0)) for _ in module.body.arguments)
     return without_tuples(Case(module, placeholders)).module.with_arguments(module.body.arguments)

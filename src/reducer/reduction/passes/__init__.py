@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 from reducer.errors import BadInput
 from reducer.reduction.passes import (
@@ -55,6 +56,19 @@ COMMON_PASSES = (
     Pass("layouts", attributes.layouts),
     Pass("types", element_types.element_types),
     Pass("merge", arguments.merge),
+    Pass("values", values.values),
+)
+
+
+#: The passes that take ops out, and leave the others as they were.
+CUTTING_PASSES = frozenset(
+    """preprocess weights inline checks suspects results ops fold branches inner-suspects iteration unused-results
+    carries bodies yield-inner-value bypass""".split()
+)
+#: What shrinks such ops without changing their attributes, types or ranks.
+AS_FOUND_PASSES = (
+    Pass("clamp-dims", partial(shapes.clamp_dims, keeps_attributes=True)),
+    Pass("constants", arguments.constants),
     Pass("values", values.values),
 )
 

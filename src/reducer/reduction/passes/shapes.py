@@ -18,9 +18,11 @@ from reducer.shapes.solver import Solver
 _EXACT_UP_TO = 128
 
 
-def clamp_dims(context: PassContext) -> Iterator[Edit]:
+def clamp_dims(context: PassContext, keeps_attributes: bool = False) -> Iterator[Edit]:
     """Bring all sizes down at once: to 1, to 2, to 4, to 8."""
     constraints = ShapeConstraints(context.module)
+    if keeps_attributes:
+        constraints.fix_attributes()
     solver = Solver(constraints)
     if len(constraints.free()) > 1:
         for limit in (1, 2, 4, 8):

@@ -36,7 +36,7 @@ class Evaluator(Target):
         try:
             with self.working():
                 lowered = self._without_tosa(case, attempt) if has_tosa(case.module) else case
-                results = evaluate(lowered, attempt).results
+                results = evaluate(lowered, attempt)
         except CannotEvaluate as error:
             return ToolFailure("run", "error", str(error))
         except OutOfTime:

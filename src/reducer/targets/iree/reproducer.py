@@ -3,6 +3,8 @@
 import os
 import re
 import shlex
+from collections.abc import Sequence
+from dataclasses import replace
 
 from reducer.ir.case import Case
 from reducer.ir.data import Data, as_element
@@ -10,7 +12,7 @@ from reducer.ir.types import Type
 from reducer.targets.base import Settings
 from reducer.targets.iree import devices, values
 from reducer.targets.iree.platforms import Platform
-from reducer.targets.reproducer import Reproducer, exports
+from reducer.targets.reproducer import Expected, Reproducer, exports
 
 _CONTINUED = " \\\n  "
 
@@ -36,8 +38,8 @@ def of_run(
     compiling: Reproducer, case: Case, io_types: tuple[list[Type], list[Type]], device: str, settings: Settings
 ) -> Reproducer:
     """Spells the run that follows a compile."""
-    inputs, files = _inputs(case, io_types[0])
-    flags = shlex.join([*_portable_flags(settings), f"--function={case.module.entry.name}"])
+    inputs, files = input_flags(case, io_types[0])
+    flags = shlex.join([*portable_flags(settings), f"--function={case.module.entry.name}"])
     outputs = [f'"$work/{i}{values.output_suffix(type.element)}"' for i, type in enumerate(io_types[1])]
     before = [
         *compiling.before,
@@ -65,16 +67,16 @@ def of_run(
     )
 
 
-def _portable_flags(settings: Settings) -> list[str]:
-    """The user's run flags, less the first device and the paths of libraries, which hold on this machine only."""
+def portable_flags(settings: Settings) -> list[str]:
+    """Gives the user's run flags, less the first device and the libraries' paths, which hold only here."""
     flags = [flag for flag in settings.run_flags if not devices.library_path(flag)]
     choices = [flag for flag in flags if devices.device_chosen_by(flag)]
     further_devices = [re.sub(r"://GPU-[\w-]+", "", flag) for flag in choices[1:]]
     return [*further_devices, *(flag for flag in flags if flag not in choices)]
 
 
-def _inputs(case: Case, types: list[Type]) -> tuple[list[str], dict[str, Data]]:
-    """The quoted `--input` flags, and the files that they name."""
+def input_flags(case: Case, types: list[Type]) -> tuple[list[str], dict[str, Data]]:
+    """Gives the quoted `--input` flags, and the files that they name."""
     flags, files = [], {}
     for index, (data, type) in enumerate(zip(case.inputs, types)):
         data = as_element(data, type.element)
@@ -84,3 +86,26 @@ def _inputs(case: Case, types: list[Type]) -> tuple[list[str], dict[str, Data]]:
         else:
             flags.append(f"--input={value}")
     return list(map(shlex.quote, flags)), files
+
+
+def expected_flags(expected: Sequence[Expected], types: list[Type]) -> tuple[list[str], dict[str, Data]]:
+    """Gives the quoted flags that make iree-run-module compare its results, and the files that they name."""
+    flags, files, thresholds = [], {}, dict[str, float]()
+    for index, ((data, tolerance), type) in enumerate(zip(expected, types)):
+        data = as_element(data, type.element)
+        if (value := values.inline(data)) is None:
+            files[name := f"inputs/expected{index}.bin"] = values.packed(data)
+            value = values.input_flag(data, name).partition("=")[2]
+        flags.append(f"--expected_output={value}")
+        if type.element in ("f16", "f32", "f64") and tolerance:
+            thresholds[type.element] = max(tolerance, thresholds.get(type.element, 0))
+    flags += (f"--expected_{element}_threshold={limit:.2g}" for element, limit in thresholds.items())
+    return list(map(shlex.quote, flags)), files
+
+
+def with_expected_outputs(found: Reproducer, expected: Sequence[Expected], types: list[Type]) -> Reproducer:
+    """Adds the right results to the issue's run, unless that would make it need the attachment."""
+    flags, files = expected_flags(expected, types)
+    if files and not found.needs_attachment:
+        return found
+    return replace(found, pasteable=_CONTINUED.join([found.pasteable, *flags]), files={**found.files, **files})

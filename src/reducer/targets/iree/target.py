@@ -34,12 +34,13 @@ from reducer.runtime.outcome import Compiled, Inconclusive, Outcome, Phase, Ran,
 from reducer.runtime.workspace import Workspace
 from reducer.shapes.retyping import with_elements_mapped_if_valid
 from reducer.targets.base import Description, RunFlags, Settings, Target
+from reducer.targets.inspector import Inspector
 from reducer.targets.iree import devices, pasted, placement, reproducer, values
 from reducer.targets.iree.flags import flag_name, narrowing, split_run_flags, stage_flags, stops_early
 from reducer.targets.iree.platforms import PLATFORMS
 from reducer.targets.iree.toolchain import Toolchain
 from reducer.targets.releases import Release, rank_of
-from reducer.targets.reproducer import Reproducer, path_with
+from reducer.targets.reproducer import Expected, Reproducer, path_with
 from reducer.targets.transcript import Pasted, Transcript
 
 _CACHED_BINARIES = 256
@@ -303,6 +304,14 @@ class Iree(Target):
         if phase == "compile":
             return compiling
         return reproducer.of_run(compiling, case, self.io_types(case), self.placement.portable_device, self.settings)
+
+    def checking(self, found: Reproducer, case: Case, expected: Sequence[Expected]) -> Reproducer:
+        return reproducer.with_expected_outputs(found, expected, self.io_types(case)[1])
+
+    def inspector(self) -> Inspector:
+        from reducer.targets.iree.inspector import IreeInspector
+
+        return IreeInspector(self)
 
     def script_environment(self) -> dict[str, str]:
         self.probe()

@@ -3,11 +3,9 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-import numpy as np
-
 from reducer.failure_kind import FailureKind
 from reducer.ir.case import Case
-from reducer.ir.data import Data, storable
+from reducer.languages.stablehlo import lax
 from reducer.runtime.outcome import Phase
 from reducer.targets.reproducer import Reproducer
 
@@ -64,7 +62,7 @@ def of(case: Case, kind: FailureKind, phase: Phase, platform: str, env: Mapping[
 
 def _snippet(case: Case, phase: Phase, platform: str, is_small: bool) -> str:
     arrays = (
-        _literal(data) if is_small else f'np.load("inputs.npz")["arg{i}"].view({data.array.dtype.name!r})'
+        lax.literal(data) if is_small else f'np.load("inputs.npz")["arg{i}"].view({data.array.dtype.name!r})'
         for i, data in enumerate(case.inputs)
     )
     inputs, module = f"inputs = [{', '.join(arrays)}]", case.module
@@ -82,16 +80,3 @@ def _snippet(case: Case, phase: Phase, platform: str, is_small: bool) -> str:
         lines = [_PLAIN_SNIPPET.format(platform=platform.replace("metal", "METAL"))]
         running = [inputs, "print(program.execute([jax.device_put(a, device) for a in inputs]))"]
     return "\n".join([*lines, *running] if phase == "run" else lines)
-
-
-def _literal(data: Data) -> str:
-    array, bits = data.array, storable(data.array)
-    values = repr((bits.flat[0] if data.is_splat else bits).tolist())
-    if "nan" in values or "inf" in values:
-        bits = np.ascontiguousarray(array).reshape(-1).view("u1")
-        return f"np.array({bits.tolist()}, 'u1').view({array.dtype.name!r}).reshape({array.shape})"
-    if data.is_splat or array.size == 0:
-        text = f"np.full({array.shape}, {values if array.size else 0}, {bits.dtype.name!r})"
-    else:
-        text = f"np.array({values}, {bits.dtype.name!r})"
-    return text if bits.dtype == array.dtype else f"{text}.view({array.dtype.name!r})"

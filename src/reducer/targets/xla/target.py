@@ -24,6 +24,7 @@ from reducer.runtime.outcome import Inconclusive, Outcome, Phase, ToolFailure
 from reducer.runtime.pool import EngineFailed, Message, pool_of
 from reducer.runtime.workspace import Workspace
 from reducer.targets.base import Description, Settings, Target
+from reducer.targets.inspector import Inspector
 from reducer.targets.releases import Release
 from reducer.targets.reproducer import Reproducer, path_with
 from reducer.targets.transcript import Pasted, Transcript
@@ -225,9 +226,22 @@ class Xla(Target):
                 return None
             return portable.text_of_artifact((folder / "artifact").read_bytes())
 
+    def portable_environment(self, case: Case) -> dict[str, str]:
+        """Gives the variables that carry the user's own and a case's flags to another machine."""
+        return xla_flags.merged(machine.portable(self.settings.env), xla_flags.by_variable(self.platform, case.flags))
+
     def reproducer(self, case: Case, kind: FailureKind, phase: Phase) -> Reproducer:
-        env = xla_flags.merged(machine.portable(self.settings.env), xla_flags.by_variable(self.platform, case.flags))
-        return reproducer.of(case, kind, phase, self.platform, env)
+        return reproducer.of(case, kind, phase, self.platform, self.portable_environment(case))
+
+    def inspector(self) -> Inspector:
+        from reducer.targets.xla.inspector import XlaInspector
+
+        return XlaInspector(self)
+
+    def environment_info(self) -> str:
+        """Gives what `jax.print_environment_info` prints, without the machine's name and the shell's variables."""
+        lines = self.pool.call(self._setup(), "environment").partition("$ nvidia-smi")[0].strip().splitlines()
+        return "\n".join(re.sub(r" ?node='[^']*',", "", line) for line in lines if not re.match(r"[A-Z_]+=", line))
 
     def script_environment(self) -> dict[str, str]:
         return {

@@ -21,6 +21,10 @@ xla_mlir = _ENGINE["xla_mlir"]
 class Engine(_Base):  # type: ignore[misc]
     """Also describes its jaxlib, and converts text for it."""
 
+    def environment(self) -> str:
+        """Gives what JAX's bug form asks for."""
+        return str(jax.print_environment_info(return_string=True))
+
     def describe(self) -> dict[str, str]:
         """Gives the versions and the kind of device."""
         return {

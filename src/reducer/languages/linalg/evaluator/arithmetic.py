@@ -206,6 +206,7 @@ def _bitcast(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
 
 @meaning("arith", "constant")
 @meaning("tosa", "const")
+@meaning("torch", "vtensor.literal")
 @meaning("util", "unfoldable_constant")
 @meaning("flow", "tensor.constant tensor.dynamic_constant")
 def _constant(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
@@ -213,7 +214,7 @@ def _constant(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
         return Tensor(op.data.array)
     if scalars.is_scalar(op.result.type):
         return Tensor(stored(scalars.number_of(replace(op, name=scalars.CONSTANT_OP)), element_of(op.result)))
-    text = op["value"].text.replace("xindex>", "xi64>").replace("<index>", "<i64>")
+    text = re.sub(r"(?<=[x<])s(?=i\d+>$)", "", op["value"].text.replace("index>", "i64>"))
     if not text.startswith("dense<") or not (type := type_named(text.rpartition(" : ")[2])).is_tensor:
         raise CannotEvaluate(f"it has no constants of type {op.result.type}")
     return Tensor(dense.from_text(text, type).array)

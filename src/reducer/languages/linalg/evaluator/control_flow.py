@@ -12,6 +12,7 @@ from reducer.ir.graph import Op
 from reducer.languages.linalg.evaluator.machine import Machine, meaning, number
 from reducer.languages.linalg.evaluator.values import (
     CannotEvaluate,
+    InvalidProgram,
     Tensor,
     chosen,
     joined,
@@ -123,7 +124,7 @@ def _satisfies(value: int, limits: Mapping[str, int]) -> bool:
 @meaning("cf", "assert")
 def _assert(machine: Machine, op: Op, operands: Sequence[Tensor]) -> list[Tensor]:
     if (~operands[0].array & machine.active).any():
-        raise CannotEvaluate(f"an assertion fails: {op['msg']}")
+        raise InvalidProgram(f"an assertion fails: {op['msg']}")
     return []
 
 

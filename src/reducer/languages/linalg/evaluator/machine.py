@@ -44,14 +44,14 @@ class Machine:
         self.active: Array = np.array(True)
         #: What has happened that allows a crash, with the id of the top-level op in which it first did.
         self.faults: dict[Cause, int] = {}
-        self._top_level = -1
+        self.top_level = -1
 
     def run(self, block: Block, arguments: Sequence[Tensor], skipped: Sequence[Op | None] = ()) -> list[Tensor]:
         """Runs a block's ops but the skipped ones, and gives what it returns, if nothing is skipped."""
         self.values.update(zip((value.id for value in block.arguments), arguments))
         for op in block.ops:
             if block is self.module.body:
-                self._top_level = op.id
+                self.top_level = op.id
             if op not in skipped:
                 self._step(op)
         self._attempt.cancellation.check()
@@ -70,7 +70,7 @@ class Machine:
     def fault(self, mask: Array, cause: Cause) -> Array | None:
         """Notes behaviour that allows a crash, where it happens in an active iteration, and marks the results."""
         if np.any(mask & self.active):
-            self.faults.setdefault(cause, self._top_level)
+            self.faults.setdefault(cause, self.top_level)
         return marked(mask, cause)
 
     @contextmanager

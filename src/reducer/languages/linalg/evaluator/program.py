@@ -1,34 +1,34 @@
 """Evaluates whole cases."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from reducer.ir.case import Case
 from reducer.ir.graph import Op
 from reducer.languages.linalg import dispatches
-from reducer.languages.linalg.evaluator import arithmetic, control_flow, linalg_ext, structured, tensors  # noqa: F401
+from reducer.languages.linalg.evaluator import arithmetic, control_flow, linalg_ext, structured, tensors, torch_bridge  # noqa: F401
 from reducer.languages.linalg.evaluator.machine import Machine, OutOfTime
-from reducer.languages.linalg.evaluator.values import CannotEvaluate, Cause, Tensor
+from reducer.languages.linalg.evaluator.values import CannotEvaluate, Cause, InvalidProgram, Tensor
 from reducer.languages.op_model import UndefinedBehaviour
 from reducer.runtime.attempt import Attempt
 
 
-class Evaluation(NamedTuple):
-    """The results of a case, and what has happened on the way that allows a crash, by the id of a top-level op."""
-
-    results: list[Tensor]
-    faults: dict[Cause, int]
+def evaluate(case: Case, attempt: Attempt) -> list[Tensor]:
+    """Gives a case's results. Raises `CannotEvaluate` or `OutOfTime`."""
+    return _run(Machine(dispatches.inlined(case.module), attempt), case)
 
 
-def evaluate(case: Case, attempt: Attempt) -> Evaluation:
-    """Evaluates a case. Raises `CannotEvaluate` or `OutOfTime`."""
-    module = dispatches.inlined(case.module)
-    machine = Machine(module, attempt)
+def last_values(case: Case, attempt: Attempt) -> Mapping[int, Tensor]:
+    """Gives every value by its id; inside a loop, that of the last iteration. Raises as `evaluate` does."""
+    _run(machine := Machine(dispatches.inlined(case.module, keeps_results=True), attempt), case)
+    return machine.values
+
+
+def _run(machine: Machine, case: Case) -> list[Tensor]:
     try:
         with np.errstate(all="ignore"):
-            return Evaluation(machine.run(module.body, [Tensor(data.array) for data in case.inputs]), machine.faults)
+            return machine.run(machine.module.body, [Tensor(data.array) for data in case.inputs])
     except (ValueError, IndexError, RecursionError) as error:
         # NumPy has found sizes that do not fit, which the verifier cannot see where they are dynamic.
         raise CannotEvaluate(str(error)) from error
@@ -36,12 +36,15 @@ def evaluate(case: Case, attempt: Attempt) -> Evaluation:
 
 def undefined_behaviour(case: Case, attempt: Attempt) -> Iterator[tuple[Op, UndefinedBehaviour]]:
     """Yields what allows a crash, and the undefined elements of each result, for a case without dispatches."""
+    machine, results = Machine(case.module, attempt), []
     try:
-        results, faults = evaluate(case, attempt)
+        results = _run(machine, case)
+    except InvalidProgram:
+        machine.faults[Cause.INVALID] = machine.top_level
     except (CannotEvaluate, OutOfTime):
         return
     ops = {op.id: op for op in case.module.body.ops}
-    for cause, id in faults.items():
+    for cause, id in machine.faults.items():
         if id in ops:
             yield ops[id], UndefinedBehaviour(cause.words, (), may_crash=True, is_traced=True)
     for value, result in zip(case.module.body.returns, results):

@@ -1,10 +1,10 @@
 """The meaning of structured ops. The payload runs once on arrays that span as many iterations as it can."""
 
-from typing import Any
 import itertools
 import math
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -19,6 +19,7 @@ from reducer.languages.linalg.evaluator.machine import Machine, meaning
 from reducer.languages.linalg.evaluator.values import (
     CannotEvaluate,
     Cause,
+    InvalidProgram,
     Tensor,
     chosen,
     joined,
@@ -73,7 +74,7 @@ def in_loop_space(map: AffineMap, sizes: Sequence[int], array: Array) -> Array:
     shape = [size if loop in used else 1 for loop, size in enumerate(sizes)]
     for loop, size in zip(structure.map_loops(map), array.shape):
         if loop is not None and sizes[loop] != size:
-            raise CannotEvaluate(f"a structured op's operands disagree on a size: {sizes[loop]} and {size}")
+            raise InvalidProgram(f"a structured op's operands disagree on a size: {sizes[loop]} and {size}")
     linear = [form for form in forms if form is not None]
     if len(linear) < len(forms):
         indices = map(np.indices(shape, sparse=True))
@@ -94,7 +95,7 @@ def in_loop_space(map: AffineMap, sizes: Sequence[int], array: Array) -> Array:
 
 def _check_bounds(ranges: Sequence[tuple[int, int]], shape: Shape) -> None:
     if any(low < 0 or high >= size for (low, high), size in zip(ranges, shape)):
-        raise CannotEvaluate("a structured op's loops run past an operand")
+        raise InvalidProgram("a structured op's loops run past an operand")
 
 
 class _Nest:

@@ -16,6 +16,7 @@ from reducer.languages.linalg.evaluator.machine import Machine, meaning, number
 from reducer.languages.linalg.evaluator.values import (
     CannotEvaluate,
     Cause,
+    InvalidProgram,
     Tensor,
     dtype_of,
     joined,
@@ -72,13 +73,13 @@ def _handed_on(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
 
 def _checked(op: Op, result: Tensor) -> Tensor:
     if any(wanted not in (None, size) for wanted, size in zip(layout_of(op.result.type).sizes, result.shape)):
-        raise CannotEvaluate(f"{op.name} gives the sizes {result.shape} for a result of type {op.result.type}")
+        raise InvalidProgram(f"{op.name} gives the sizes {result.shape} for a result of type {op.result.type}")
     return result
 
 
 def _reshaped(op: Op, source: Tensor, shape: Sequence[int]) -> Tensor:
     if math.prod(shape) != source.array.size:
-        raise CannotEvaluate(
+        raise InvalidProgram(
             f"{op.name} cannot give the sizes {tuple(shape)} to a tensor with the sizes {source.shape}"
         )
     return _checked(op, source.moved(lambda array: array.reshape(shape)))
@@ -161,7 +162,7 @@ def _places(machine: Machine, shape: Shape, indices: Sequence[Any]) -> tuple[tup
     if not all(shape) and any(np.size(index) == 0 for index in indices):
         return tuple(indices), None
     if not all(shape):
-        raise CannotEvaluate("an element of an empty tensor is accessed")
+        raise InvalidProgram("an element of an empty tensor is accessed")
     outside = reduce(
         np.logical_or, ((index < 0) | (index >= size) for index, size in zip(indices, shape)), np.array(False)
     )
@@ -195,7 +196,7 @@ def _window(
 ) -> tuple[Any, Array | None]:
     """What indexes a slice, and the causes of its elements."""
     if min(sizes, default=0) < 0:
-        raise CannotEvaluate(f"a slice has the sizes {tuple(sizes)}")
+        raise InvalidProgram(f"a slice has the sizes {tuple(sizes)}")
     ends = [offset + (size - 1) * stride + 1 for offset, size, stride in zip(offsets, sizes, strides)]
     if all(
         start >= 0 and end <= size and step > 0 for start, end, step, size in zip(offsets, ends, strides, whole)
@@ -225,7 +226,7 @@ def _inserted(
     machine: Machine, part: Tensor, whole: Tensor, offsets: Sequence[int], sizes: Sequence[int], strides: Sequence[int]
 ) -> Tensor:
     if part.array.size != math.prod(sizes):
-        raise CannotEvaluate(
+        raise InvalidProgram(
             f"a tensor with the sizes {part.shape} is inserted as a slice with the sizes {tuple(sizes)}"
         )
     place, outside = _window(machine, whole.shape, offsets, sizes, strides)

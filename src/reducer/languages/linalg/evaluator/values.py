@@ -12,7 +12,11 @@ from reducer.ir.types import DTYPES, Array, Shape, Type, bit_width
 
 
 class CannotEvaluate(Exception):
-    """The evaluator lacks an op, or the program is wrong for these inputs."""
+    """The evaluator cannot run the program on these inputs."""
+
+
+class InvalidProgram(CannotEvaluate):
+    """The program is at fault: its sizes do not fit each other, or an assertion fails."""
 
 
 class Cause(IntEnum):
@@ -24,6 +28,7 @@ class Cause(IntEnum):
     ORDER = 4
     DIVISION = 5
     OUT_OF_RANGE = 6
+    INVALID = 7
 
     @property
     def words(self) -> str:
@@ -38,6 +43,7 @@ _WORDS = {
     Cause.ORDER: "the order of equal keys in a sort, or of a scatter's updates to one place",
     Cause.DIVISION: "an integer division by zero, or one that overflows",
     Cause.OUT_OF_RANGE: "an access out of range",
+    Cause.INVALID: "sizes that do not fit each other, or an assertion that fails",
 }
 
 

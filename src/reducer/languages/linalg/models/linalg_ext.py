@@ -10,7 +10,6 @@ from reducer.ir.axes import Gone, without
 from reducer.ir.graph import Op
 from reducer.languages.linalg import scalars, structure
 from reducer.languages.linalg.models.structured import Configurable, constrain_by_maps, maps_without
-from reducer.languages.linalg.operands import segments
 from reducer.languages.linalg.table import MODELS
 from reducer.languages.op_model import (
     IndexRange,
@@ -36,7 +35,7 @@ class Fft(Configurable):
     """One stage of butterflies along the last axis."""
 
     def constrain(self, op: Op, s: OpConstraints) -> None:
-        inputs, outputs = segments(op)
+        inputs, outputs = op.operands[:-2], op.operands[-2:]
         s.pin(*inputs)
         s.same_shape(*outputs, *op.results)
         stage, last = scalars.number_of(s.module.producers.get(inputs[0].id)), dims(outputs[0])[-1]

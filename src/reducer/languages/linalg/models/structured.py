@@ -143,7 +143,12 @@ class Structured(Configurable):
         yield from (name for name in _WINDOW if distance(op.get(name, ()), 1))
 
     def leading_attribute(self, changed: Sequence[str]) -> str:
-        return next((name for name in changed if name != structure.MAPS), "indexing_maps")
+        return next((name for name in changed if name != structure.MAPS), structure.MAPS)
+
+    def spelled_attribute(self, op: Op, name: str) -> str:
+        if name != structure.MAPS:
+            return super().spelled_attribute(op, name)
+        return ", ".join(f"({', '.join(map.results)})" for map in structure.maps(op))
 
     def relayouts(self, op: Op) -> Iterator[Relayout]:
         maps = structure.maps(op) if op.name == structure.GENERIC_OP else ()

@@ -1,0 +1,108 @@
+"""Regression tests as IREE's repository has them: lit tests, and the check tests of tests/e2e."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from importlib.metadata import version
+from typing import TYPE_CHECKING
+
+from reducer.ir import dense
+from reducer.ir.case import Case
+from reducer.ir.data import Data, as_element
+from reducer.ir.graph import Value
+from reducer.ir.mlir import bindings
+from reducer.ir.printer import printed
+from reducer.ir.types import Form, is_float
+from reducer.targets.inspector import RegressionTest, Symptom
+from reducer.targets.iree import reproducer
+from reducer.targets.iree.flags import stage_flags
+from reducer.targets.reproducer import Expected
+
+if TYPE_CHECKING:
+    from reducer.targets.iree.target import Iree
+
+_LIT, _CHECK = "lit_test.mlir", "check_test.mlir"
+_INLINE_ELEMENTS = 4096
+_CHECK_HEADER = """\
+// For an iree_check_single_backend_test_suite in tests/e2e, with these flags:
+//   {flags}
+// The releases have no iree-check-module. It was run with iree-run-module comparing in the place of each check.
+"""
+
+
+def tests(target: "Iree", case: Case, symptom: Symptom) -> Iterator[RegressionTest]:
+    """Yields a test of the guilty pass alone, or else of the whole compile; and for wrong values a check test."""
+    # What lies between the passes of another release need not be readable by the next.
+    is_current = target.toolchain.version().startswith(version("iree-base-compiler"))
+    if symptom.alone and is_current:
+        alone = shlex.join(symptom.alone.command[:-1])
+        header = f"// RUN: {_literal(alone)} %s | FileCheck %s\n\n// CHECK: func\n"
+        yield RegressionTest(_LIT, header + symptom.alone.before, f"{alone} {_LIT}")
+    flags, text = shlex.join(target.compile_flags(case)), printed(case.module).text
+    if symptom.phase == "compile":
+        header = f"// RUN: iree-compile {_literal(flags)} %s -o /dev/null\n\n"
+        yield RegressionTest(_LIT, header + text, f"iree-compile {flags} {_LIT} -o /dev/null")
+        return
+    arguments, results = target.io_types(case)
+    inputs, input_files = reproducer.input_flags(case, arguments)
+    outputs, output_files = reproducer.expected_flags(symptom.expected, results)
+    run = ["iree-run-module", "--module=-", *map(shlex.quote, reproducer.portable_flags(target.settings))]
+    entry, device = shlex.quote(f"--function={case.module.entry.name}"), target.placement.portable_device
+
+    def command(file: str, *words: str) -> str:
+        running = " ".join([*run, *words, f'"--device=${{REPRO_DEVICE:-{device}}}"'])
+        return f"iree-compile {flags} {file} -o test.vmfb && {running} <test.vmfb"
+
+    lines = [f"iree-compile {flags} %s |", " ".join([*run, f"--device={device}", entry]), *inputs, *outputs]
+    spelled = [lines[0], *(_literal(line).replace("@inputs/", "@%S/inputs/") for line in lines[1:])]
+    header = " \\\n".join(f"// RUN: {'  ' * bool(index)}{line}" for index, line in enumerate(spelled))
+    files = {**input_files, **output_files}
+    yield RegressionTest(_LIT, f"{header}\n\n{text}", command(_LIT, entry, *inputs, *outputs), data=files)
+    if _can_be_checked(case, symptom.expected):
+        checked, returned = (_with_constants(case, symptom.expected, checks) for checks in (True, False))
+        both = (
+            f"iree-compile {flags} {_CHECK} -o /dev/null || exit 0; {command('twin.mlir', '--function=test', *outputs)}"
+        )
+        yield RegressionTest(
+            _CHECK, _CHECK_HEADER.format(flags=flags) + checked, both, {"twin.mlir": returned, **output_files}
+        )
+
+
+def _literal(command: str) -> str:
+    """lit substitutes what starts with a percent sign, and reads a command from one line."""
+    return command.replace("%", "%%").replace("\n", " ")
+
+
+def _can_be_checked(case: Case, expected: Sequence[Expected]) -> bool:
+    body, name = case.module.body, case.module.entry.name
+    are_plain = all(
+        value.type.form is Form.TENSOR and not value.type.dynamic for value in body.arguments + body.returns
+    )
+    is_small = sum(value.type.size for value in body.arguments + body.returns) <= _INLINE_ELEMENTS
+    return bool(expected) and are_plain and is_small and name == "main" and not stage_flags(case.module)
+
+
+def _with_constants(case: Case, expected: Sequence[Expected], checks: bool) -> str:
+    """The module with a function `test`, which calls it on constants, and checks or returns the results."""
+    body = case.module.body
+    types = [", ".join(str(value.type) for value in side) for side in (body.arguments, body.returns)]
+    names = [
+        ", ".join(f"%{prefix}{i}" for i in range(len(side)))
+        for prefix, side in (("input", body.arguments), ("result", body.returns))
+    ]
+    lines = [
+        f"%input{i} = util.unfoldable_constant {_dense(*pair)}"
+        for i, pair in enumerate(zip(case.inputs, body.arguments))
+    ]
+    lines.append(f"{names[1]} = func.call @main({names[0]}) : ({types[0]}) -> ({types[1]})")
+    for index, (value, (data, tolerance)) in enumerate(zip(body.returns, expected) if checks else ()):
+        name, margin = ("almost_eq", f", atol {tolerance:.1e}") if is_float(value.type.element) else ("eq", "")
+        lines.append(f"check.expect_{name}_const(%result{index}, {_dense(data, value)}{margin}) : {value.type}")
+    lines.append("return" if checks else f"return {names[1]} : {types[1]}")
+    function = "\n    ".join([f"  func.func @test(){'' if checks else f' -> ({types[1]})'} {{", *lines])
+    text = printed(case.module).text.replace("func.func public @main", "func.func @main")
+    start, _, _ = text.replace("func.func @main", "func.func private @main").rpartition("}")
+    return str(bindings(iree=True).parse(f"{start}{function}\n  }}\n}}\n"))
+
+
+def _dense(data: Data, value: Value) -> str:
+    return f"{''.join(dense.literal_pieces(as_element(data, value.type.element)))} : {value.type}"

@@ -1,0 +1,62 @@
+"""Keeps a reduction on one bug, and keeps the few ops that show it in the form in which the user had them."""
+
+import copy
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from reducer.analysis.blame import UNKNOWN, Blamer
+from reducer.failure_kind import FailureKind
+from reducer.oracle.verdict import Failure
+from reducer.reduction.driver import Search
+from reducer.reduction.interestingness import Finding
+from reducer.reduction.passes import AS_FOUND_PASSES
+from reducer.reduction.race import OutOfTime
+from reducer.strictness import survivable
+from reducer.workflows.history import History
+
+#: For shrinking the form as found: this share of the time so far, and at least these seconds.
+_SHARE, _LEAST_SECONDS = 0.15, 5
+
+
+def hold_the_bug(history: History, blamer: Blamer, search_again: Callable[[], None]) -> None:
+    """Steps back and searches again, if the result has another cause than the first small cut had.
+
+    A compile failure is held by its message. Wrong values all look alike.
+    """
+    first, test = history.first_cut, history.test
+    if test.signature.phase == "compile" or test.signature.kind is FailureKind.HANG or first is history.best:
+        return
+    start, held, now = time.monotonic(), UNKNOWN, UNKNOWN
+    with survivable("the search for the guilty pass"), ThreadPoolExecutor(history.session.jobs) as executor:
+        held, now = executor.map(blamer.locate, (first, history.best))
+    history.seconds_holding = time.monotonic() - start
+    if not held.rules_out(now):
+        return
+    same, other = history.findings.index(first), len(history.findings) - 1
+    while other - same > 1:
+        middle = (same + other) // 2
+        same, other = (same, middle) if held.rules_out(blamer.locate(history.findings[middle])) else (middle, other)
+    test.other_failures["another cause"] = history.best
+    del history.findings[same + 1 :]
+    history.session.notices.add(
+        "a smaller case had another cause, so the search went back; it is among the other failures", is_local=True
+    )
+    test.has_another_cause = lambda found: held.rules_out(blamer.locate(found))
+    search_again()
+
+
+def as_found(history: History) -> Finding[Failure]:
+    """Gives the first small cut with smaller sizes and plainer values, and with nothing else changed."""
+    session, first = history.session, history.first_cut
+    if history.test.signature.kind is FailureKind.HANG or session.options.keep_signature or first is history.best:
+        return first
+    # Its candidates are none of the main search's business.
+    test = copy.copy(history.test)
+    test.rejected, test.on_rejected, test.other_failures = set(), lambda digest: None, {}
+    deadline = time.monotonic() + max(_LEAST_SECONDS, _SHARE * (time.monotonic() - session.started))
+    search = Search(first, test, AS_FOUND_PASSES, session.jobs, deadline)
+    with suppress(OutOfTime):
+        search.run()
+    return search.best
