@@ -1,5 +1,6 @@
 """The Python API. Each function imports its work when it is called, so that `import reducer` is quick."""
 
+import json
 import os
 import re
 import tempfile
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from reducer.errors import BadInput
 from reducer.options import SPELLINGS, Options
-from reducer.results import Check, Result, Size
+from reducer.results import AllBugs, Check, Result, Size
 
 if TYPE_CHECKING:
     from reducer.events import Events
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 PathLike = str | os.PathLike[str]
 #: A file, or the text or the bytes of one.
 ModuleLike = PathLike | bytes
-#: An .npz file, or one array for each argument. A mapping is taken in the order of the numbers in its keys.
+#: An .npz file, or one array for each argument. A mapping has the model's own names, or numbered ones.
 InputsLike = PathLike | Sequence[Any] | Mapping[str, Any]
 
 
@@ -61,6 +62,25 @@ def reduce(
         inputs=tuple(data.array.copy() for data in reduction.case.inputs),
         details=record,
     )
+
+
+def reduce_all(
+    module: ModuleLike,
+    *,
+    inputs: InputsLike | None = None,
+    output: PathLike | None = None,
+    progress: bool = False,
+    **options: Any,
+) -> AllBugs:
+    """Reduces every distinct bug of a module into the folder `output`, as `--all` does. It raises as `reduce` does."""
+    from reducer.workflows.triage.all_bugs import find_all
+
+    request = _request(module, inputs, {**options, "all": True})
+    folder = Path(output) if output else request.default_output
+    with _events(progress, options) as events:
+        findings = find_all(request, folder, events)
+    details = json.loads((folder / "triage.json").read_text("utf-8"))
+    return AllBugs(folder, findings.headline(), tuple(details["bugs"]), details["rest"][0]["passes"], details)
 
 
 def reduce_jax(
@@ -127,9 +147,7 @@ def _request(module: ModuleLike, inputs: InputsLike | None, options: Mapping[str
     return Request(source, _options({**options, "expected": None}), _given(inputs), expected=expected)
 
 
-def _given(arrays: InputsLike | None) -> Path | Sequence[Any] | None:
-    if isinstance(arrays, Mapping):
-        return [arrays[name] for name in sorted(arrays, key=lambda name: int(re.sub(r"\D", "", name) or 0))]
+def _given(arrays: InputsLike | None) -> Path | Sequence[Any] | Mapping[str, Any] | None:
     return Path(arrays) if isinstance(arrays, str | os.PathLike) else arrays
 
 
@@ -141,5 +159,5 @@ def _options(given: Mapping[str, Any]) -> Options:
         if SPELLINGS[name].form == "path":
             values[name] = Path(value)
         elif SPELLINGS[name].form in ("list", "names"):
-            values[name] = (value,) if isinstance(value, str) else tuple(value)
+            values[name] = tuple(map(os.fspath, [value] if isinstance(value, str | os.PathLike) else value))
     return Options(**values)

@@ -94,6 +94,22 @@ class Options:
         form="switch",
         may_change_on_resume=True,
     )
+    all: bool = _option(
+        False,
+        "--all",
+        None,
+        "Go on past each bug, until the rest of the module passes.",
+        form="switch",
+        is_for_search=True,
+    )
+    known: tuple[str, ...] = _option(
+        (),
+        "--known",
+        "DIR",
+        "An earlier bundle or triage, whose bugs are not reduced again. Repeatable.",
+        form="list",
+        **_PER_RUN,
+    )
     keep_signature: bool = _option(
         False,
         "--keep-signature",

@@ -58,3 +58,18 @@ class Result:
 
     def __str__(self) -> str:
         return f"{self.module}\n{self.summary}\n{self.before} -> {self.after}, in {self.bundle}"
+
+
+@dataclass(frozen=True)
+class AllBugs:
+    """Every distinct bug of one module."""
+
+    folder: Path
+    #: One line for a person.
+    summary: str
+    #: As in triage.json: each has a `bundle`, a `title`, its `places`, its `blame` and its `workaround`.
+    bugs: tuple[Mapping[str, Any], ...]
+    #: Whether the module passes without the ops that these strike.
+    rest_passes: bool
+    #: All of triage.json.
+    details: Mapping[str, Any] = field(repr=False)

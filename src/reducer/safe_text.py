@@ -2,13 +2,14 @@
 
 import getpass
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
 
 def printable(text: str) -> str:
     """Without the control characters that a terminal would obey."""
-    text = re.sub(r"\x1b\[[\d;]*m", "", text).encode(errors="replace").decode()
+    text = without_colour(text).encode(errors="replace").decode()
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", "\N{REPLACEMENT CHARACTER}", text)
 
 
@@ -33,3 +34,43 @@ def anonymous(text: str) -> str:
 def without_folders(text: str) -> str:
     """Leaves only the file's name of each path. A URL stays whole."""
     return re.sub(r"(https?://\S+)|[\w.+~-]*/(?:[^\s/'\"]+/)+(?=[\w.+-])", r"\1", text)
+
+
+_SECRET_NAME = re.compile(
+    r"TOKEN(?!IZER|S\b)|SECRET|PASSW|PASSPHRASE|CREDENTIAL|COOKIE|"
+    r"(^|_)(API_?KEY|KEY|PASS|PWD(?<=_PWD)|PAT|AUTH|AUTHORIZATION)(_|$)",
+    re.I,
+)
+#: The tokens of well-known services, a password in a URL, a private key, a JSON web token, and a long random word.
+_SECRET_VALUE = re.compile(
+    r"\b(hf_|gh[pousr]_|github_pat_|glpat-|sk-|xox[abp]-|AKIA|ASIA|AIza)[\w-]{12,}|://[^/\s:]+:[^/\s]+@|PRIVATE KEY-----|"
+    r"\beyJ[\w-]{8,}\.|\bBearer \S|^(?=.*\d)(?=.*[A-Za-z])[A-Za-z\d+=]{32,}$"
+)
+#: A shorter value would be found in text that has nothing to do with it.
+_SHORTEST_SECRET = 6
+
+
+def is_secret(name: str, value: str) -> bool:
+    """Says whether a variable looks like a credential, by its name or by its value."""
+    return bool(_SECRET_NAME.search(name) or _SECRET_VALUE.search(value))
+
+
+def secrets(env: Mapping[str, str]) -> dict[str, str]:
+    """Picks the variables that look like credentials."""
+    return {name: value for name, value in env.items() if is_secret(name, value)}
+
+
+def without_secrets(text: str, env: Mapping[str, str]) -> str:
+    """Puts the name of each credential in the place of its value."""
+    for name, value in secrets(env).items():
+        text = (
+            text.replace(value, f"${name}")
+            if len(value) >= _SHORTEST_SECRET
+            else text.replace(f"{name}={value}", f"{name}=${name}")
+        )
+    return text
+
+
+def without_colour(text: str) -> str:
+    """Takes out the codes that colour a terminal's text."""
+    return re.sub(r"\x1b\[[\d;]*[mK]", "", text)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from reducer.bundle.markdown import escaped, fenced, table
-from reducer.bundle.record import ExplanationRecord, Record, Report, comparisons, culprit, cures, needs
+from reducer.bundle.record import ExplanationRecord, Record, Report, comparisons, culprit, cures, needs, way_around
 from reducer.failure_kind import FailureKind
 from reducer.results import Size
 from reducer.safe_text import anonymous, printable
@@ -29,6 +29,7 @@ def render(record: Record, folder: Path) -> str:
         *_snippet(report),
         *_cause(record),
         *(_explained(record["explanation"], folder) if record["explanation"] else ()),
+        *(["## Workaround", escaped(_sentence(way_around(found)))] if (found := record.get("workaround")) else ()),
         *_origins(report),
         *_releases(record),
         "## Versions",
@@ -49,17 +50,21 @@ def _earlier_text_with_releases(record: Record, folder: Path) -> str:
     return "\n\n".join([first, *kept, *_releases(record)]) + "\n"
 
 
+def _sentence(text: str) -> str:
+    return f"{text[0].upper()}{text[1:].rstrip('.')}."
+
+
 def _finding(record: Record, report: Report) -> str:
-    sentences = [report["summary"].rstrip(".")]
+    sentences = [report["summary"]]
     if (blame := record.get("blame")) and blame["phase"]:
         sentences.append(f"The guilty pass is {culprit(blame)}" if blame["pass"] else f"It comes from {culprit(blame)}")
-    return escaped(" ".join(f"{sentence[0].upper()}{sentence[1:]}." for sentence in sentences))
+    return escaped(" ".join(map(_sentence, sentences)))
 
 
 def _cause(record: Record) -> list[str]:
     if not (blame := record.get("blame")):
         return []
-    parts = [escaped(f"{blame['evidence'][0].upper()}{blame['evidence'][1:]}.")] if blame["phase"] else []
+    parts = [escaped(_sentence(blame["evidence"]))] if blame["phase"] else []
     if blame["cures"]:
         caveat = "" if blame["pass"] else ", which does not prove a pass wrong"
         parts.append(escaped(f"Disabling {cures(blame)} cures it{caveat}."))
@@ -145,6 +150,7 @@ def _facts(record: Record) -> str:
         "chip": record["chip"],
         "device": record["device"],
         "flags": " ".join((*record["flags"], *record["run_flags"])) or "none",
+        "variables to set yourself": ", ".join(record.get("secret_env", ())),
         "reduced": sizes if record["status"] == "reduced" else f"{sizes} (not finished)",
     }
     return "\n".join(f"- {escaped(name)}: {escaped(value)}" for name, value in facts.items() if value)
@@ -158,7 +164,11 @@ def _attachment(record: Record, folder: Path) -> str:
     if tests := [name for name in files if name.startswith("regression/") and name.count("/") == 1]:
         sentences.append(f"Regression tests, seen to fail: {', '.join(f'`{name}`' for name in tests)}.")
     if (
-        sum(path.stat().st_size for path in folder.glob("*") if path.is_file() and path.suffix != ".zip")
+        sum(
+            path.stat().st_size
+            for path in folder.glob("*")
+            if path.is_file() and path.name not in ("repro.zip", "workaround.mlir")
+        )
         > ATTACHMENT_BYTES
     ):
         sentences.append("It may be over GitHub's limit of 25 MB.")

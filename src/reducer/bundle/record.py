@@ -71,6 +71,18 @@ BlameRecord = TypedDict(
 )
 
 
+class WorkaroundRecord(TypedDict):
+    """A way around the bug, which has been confirmed on the user's whole module."""
+
+    advice: str
+    outcome: str
+    #: Whether the whole module then passes. None where it compiles, and its values were not judged.
+    passes: bool | None
+    flags: list[str]
+    #: The file in the bundle's folder that holds the changed module, if there is one.
+    module: str | None
+
+
 class ValueRow(TypedDict):
     """One element of a result, as text."""
 
@@ -162,6 +174,13 @@ class Record(TypedDict):
     exceptions: NotRequired[dict[str, int]]
     report: NotRequired[Report]
     blame: NotRequired[BlameRecord | None]
+    workaround: NotRequired[WorkaroundRecord | None]
+    #: What is alike in two reproducers of one bug.
+    identity: NotRequired[str]
+    #: How many other failures showed in parts of the user's module.
+    signs_of_more: NotRequired[int]
+    #: The variables whose values were left out, because they look like credentials.
+    secret_env: NotRequired[list[str]]
     #: The files that we have written, by their relative paths. Any other is the user's.
     files: NotRequired[list[str]]
     bisect: NotRequired[BisectRecord]
@@ -190,3 +209,8 @@ def culprit(blame: BlameRecord) -> str | None:
 def cures(blame: BlameRecord) -> str:
     """Names the passes whose disabling cures the failure."""
     return " or ".join(" and ".join(names) for names in blame["cures"])
+
+
+def way_around(workaround: WorkaroundRecord) -> str:
+    """Says what to do, and what comes of it."""
+    return f"{workaround['advice']} ({workaround['outcome']})"

@@ -1,12 +1,14 @@
 """Renders repro.sh, which shows the failure without reduce-repro."""
 
+import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from reducer.failure_kind import FailureKind
-from reducer.safe_text import printable
+from reducer.safe_text import anonymous, printable
 
 if TYPE_CHECKING:
     from reducer.targets.reproducer import Reproducer
@@ -73,7 +75,7 @@ class Expectation:
 
 def render(reproducer: "Reproducer", expected: Expectation, has_form_as_found: bool = False) -> str:
     """Wraps a target's commands in the checks that turn their outcome into an exit status."""
-    lines = [_HEADER.format(summary=" ".join(printable(expected.summary).split())).rstrip("\n")]
+    lines = [_HEADER.format(summary=" ".join(anonymous(printable(expected.summary)).split())).rstrip("\n")]
     if has_form_as_found:
         lines.append(_ABSENT_IN_BOTH)
     command = reproducer.command
@@ -92,7 +94,17 @@ def render(reproducer: "Reproducer", expected: Expectation, has_form_as_found: b
     else:
         condition = " && ".join(filter(None, [reproducer.is_in_phase, *_conditions(expected)])) or "true"
         lines += ['[ "$status" -eq 0 ] && absent', f"{condition} && present", 'unknown "it fails in another way"']
-    return "\n".join(lines) + "\n"
+    return "\n".join([lines[0], *map(_without_homes, lines[1:])]) + "\n"
+
+
+def _without_homes(line: str) -> str:
+    """Puts `$HOME` in the place of the user's home folder, inside quotes too."""
+    home = re.compile(rf"{re.escape(str(Path.home()))}(?![\w-])")
+    if len(str(Path.home())) == 1 or not home.search(line):
+        return line
+    pieces = re.split(r"""('[^']*'|"[^"]*")""", line)
+    spellings = {"'": """'"$HOME"'""", '"': "$HOME"}
+    return "".join(home.sub(spellings.get(piece[:1], '"$HOME"'), piece) for piece in pieces)
 
 
 def _conditions(expected: Expectation) -> list[str]:

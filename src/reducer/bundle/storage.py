@@ -20,10 +20,12 @@ from reducer.bundle.record import FORMAT, TOOL, Record
 from reducer.errors import BadInput
 from reducer.runtime.workers.janitor import move_up
 from reducer.runtime.workspace import Workspace
-from reducer.safe_text import without_gpu_uuids
+from reducer.safe_text import anonymous
 
 JOURNAL = "resume.jsonl"
 OTHER_FAILURES = "other-failures"
+#: It is the user's whole module, so it stays out of the zip.
+WORKAROUND_MODULE = "workaround.mlir"
 _COMMITTED = f"{HIDDEN}committed"
 _RENDERED = ("issue.md", "result.json", "repro.zip")
 #: What the first release wrote, which kept no list of its files.
@@ -164,8 +166,8 @@ def _remove(folder: Path, names: Iterable[str]) -> None:
 def _render(record: Record, source: Path, staged: Path) -> None:
     """Writes issue.md, result.json and the zip into `staged`. The other files lie in `source`."""
     (staged / "issue.md").write_text(issue.render(record, source), "utf-8")
-    (staged / "result.json").write_text(without_gpu_uuids(json.dumps(record, indent=2)) + "\n", "utf-8")
-    names = {*record.get("files", our_files(source))} - {"repro.zip", JOURNAL}
+    (staged / "result.json").write_text(anonymous(json.dumps(record, indent=2)) + "\n", "utf-8")
+    names = {*record.get("files", our_files(source))} - {"repro.zip", JOURNAL, WORKAROUND_MODULE}
     paths = {
         name: (staged if name in _RENDERED else source) / name
         for name in sorted(names & (_files_in(source) | {*_RENDERED}))

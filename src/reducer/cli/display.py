@@ -1,14 +1,14 @@
 """Results on stdout."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from reducer.bundle.issue import ATTACHMENT_BYTES
 from reducer.bundle.record import (
-    BlameRecord,
     ExplanationRecord,
     Record,
     WrongResult,
@@ -16,6 +16,7 @@ from reducer.bundle.record import (
     culprit,
     cures,
     needs,
+    way_around,
 )
 from reducer.bundle.storage import OTHER_FAILURES
 from reducer.results import Size
@@ -44,16 +45,37 @@ def show_record(record: Record, folder: Path) -> None:
     for result in report["results"][:2]:
         _show_values(console, result)
     if record["explanation"]:
-        _show_explanation(console, record["explanation"], record.get("blame"))
+        _show_explanation(console, record["explanation"], record, folder)
     sizes = f"{Size(**record['before'])} -> {Size(**record['after'])}"
     ended = " when time ran out" if record["status"] == "out-of-time" else ""
     summary = f"{sizes}{ended}, in {record['target_compiles']} compiles and {record['seconds']:.0f} s"
     console.print("", _text(summary, "bold"), sep="\n", soft_wrap=True)
-    console.print(_text(f"Paste {folder}/issue.md and attach {folder}/repro.zip."), soft_wrap=True)
+    warnings = list(_warnings(record, folder))
+    for warning in warnings:
+        console.print(_text(f"Warning: {warning}.", "yellow"), soft_wrap=True)
+    if record["env"]:
+        console.print(
+            _text(f"The values of these variables are published: {', '.join(record['env'])}."), soft_wrap=True
+        )
+    advice = f"Check {folder}/issue.md and {folder}/repro.zip before you publish them."
+    console.print(
+        _text(advice if warnings else f"Paste {folder}/issue.md and attach {folder}/repro.zip."), soft_wrap=True
+    )
+    if record.get("signs_of_more"):
+        console.print(_text("Parts of the module fail in other ways too; --all finds every bug."), soft_wrap=True)
     if others := {Path(name).parent for name in record["files"] if name.startswith(f"{OTHER_FAILURES}/")}:
         console.print(
             _text(f"Other failures met on the way ({len(others)}) are in {folder}/{OTHER_FAILURES}/."), soft_wrap=True
         )
+
+
+def _warnings(record: Record, folder: Path) -> Iterator[str]:
+    if count := record["report"]["private_values"]:
+        yield f"up to {count:,} values in the reproducer are your own weights or inputs, or were computed from them"
+    if (size := (folder / "repro.zip").stat().st_size) > ATTACHMENT_BYTES:
+        yield f"repro.zip has {size / 1e6:,.0f} MB, and GitHub takes {ATTACHMENT_BYTES // 10**6}"
+    if record["after"] == record["before"] and record["after"]["ops"] > 1:
+        yield "nothing was reduced, so the reproducer is your whole module"
 
 
 def _module(path: Path) -> Text:
@@ -78,7 +100,8 @@ def _show_values(console: Console, result: WrongResult) -> None:
         console.print(text)
 
 
-def _show_explanation(console: Console, explanation: ExplanationRecord, blame: BlameRecord | None) -> None:
+def _show_explanation(console: Console, explanation: ExplanationRecord, record: Record, folder: Path) -> None:
+    blame = record.get("blame")
     table = Table(box=None, show_header=False)
     table.add_column(style="dim", no_wrap=True)
     table.add_column(overflow="fold")
@@ -94,17 +117,25 @@ def _show_explanation(console: Console, explanation: ExplanationRecord, blame: B
         table.add_row("does not need", _text("; ".join(explanation["does_not_need"])))
     for heading, text in comparisons(explanation).items():
         table.add_row(heading, _text(text))
+    if workaround := record.get("workaround"):
+        where = f"; see {folder / workaround['module']}" if workaround["module"] else ""
+        table.add_row("workaround", _text(way_around(workaround) + where, "green"))
     console.print("", table, sep="")
 
 
 def show_findings(findings: Findings, folder: Path) -> None:
-    """Shows what a triage has found."""
+    """Shows what a triage, or a search for all bugs, has found."""
     console = Console(highlight=False)
-    table = Table("modules", "bug", "reproducer", box=None, header_style="bold")
+    table = Table("places" if findings.rest else "modules", "bug", "reproducer", box=None, header_style="bold")
     for bug in findings.bugs:
-        table.add_row(str(len(bug.modules)), _text(bug.title), str(bug.size))
+        title = _text("(known) " * bug.is_known + bug.title)
+        if bug.workaround:
+            title += _text(f"\nworkaround: {way_around(bug.workaround)}", "green")
+        table.add_row(str(len(bug.places if findings.rest else bug.modules)), title, str(bug.size))
     if findings.bugs:
         console.print(table, "", sep="")
+    for bug in findings.fixed:
+        console.print(_text(f"Fixed: {bug.title}", "green"), soft_wrap=True)
     console.print(_text(findings.headline(), "bold"), _text(f"See {folder}/summary.md."), soft_wrap=True)
 
 

@@ -1,7 +1,9 @@
 """The commands. They import their work only once the usage is known to be right, so `--help` is quick."""
 
 import errno
+import io
 import json
+import os
 import signal
 import sys
 import traceback
@@ -19,6 +21,7 @@ from reducer.targets import registry
 
 if TYPE_CHECKING:
     from reducer.workflows.requests import Request
+    from reducer.workflows.triage.summary import Findings
 
 _MODULE = click.argument(
     "module", required=False, type=click.Path(path_type=Path, exists=True, dir_okay=False, allow_dash=True)
@@ -119,6 +122,8 @@ def reduce(
     from reducer.workflows import reduce as workflow
 
     output = output or request.default_output
+    if request.options.all:
+        return _reduce_all(request, output, as_json)
     with progress.Progress(request.options.verbose) as events:
         reduction = workflow.reduce(request, output, events)
     if as_json:
@@ -128,12 +133,32 @@ def reduce(
     return 0
 
 
+def _reduce_all(request: "Request", output: Path, as_json: bool) -> int:
+    from reducer import progress
+    from reducer.workflows.triage.all_bugs import find_all
+
+    with progress.Progress(request.options.verbose) as events:
+        findings = find_all(request, output, events)
+    _show_findings(findings, output, as_json)
+    return 0
+
+
+def _show_findings(findings: "Findings", output: Path, as_json: bool) -> None:
+    from reducer.cli import display
+
+    if as_json:
+        click.echo((output / "triage.json").read_text("utf-8"), nl=False)
+    else:
+        display.show_findings(findings, output)
+
+
 @commands.command()
 @_MODULE
 @options.judging
 @options.commands
 @options.inputs
 @options.expected
+@options.searching
 @options.as_json
 def check(module: Path | None, as_json: bool, **given: Any) -> int:
     """Judge a module once. Exit 0: it passes; 1: it fails."""
@@ -166,30 +191,31 @@ def triage(
     chosen = options.collected(given)
     chosen.validate()
     from reducer import progress
-    from reducer.cli import display
     from reducer.workflows.triage import suite
 
     with progress.Progress() as events:
         junit_file = None if junit is None else Path(junit or output / "junit.xml")
         findings = suite.triage(paths, chosen, output, events, junit_file, scheduler)
-    if as_json:
-        click.echo((output / "triage.json").read_text("utf-8"), nl=False)
-    else:
-        display.show_findings(findings, output)
+    _show_findings(findings, output, as_json)
     return 0
 
 
 @commands.command()
 @click.argument("bundle", type=click.Path(path_type=Path, exists=True, file_okay=False))
 @click.option("--releases", metavar="A,B", help="Consider only these releases. Default: all that pip can install.")
+@click.option("--module", type=click.Path(path_type=Path, exists=True), help="Try a good release on this whole module.")
+@options.inputs
 @options.as_json
-def bisect(bundle: Path, releases: str | None, as_json: bool) -> int:
+def bisect(bundle: Path, releases: str | None, module: Path | None, as_json: bool, **given: Any) -> int:
     """Find the release that broke a bundle's module, or fixed it."""
     from reducer import progress
     from reducer.workflows import bisect as workflow
 
+    whole = (
+        _request(module, {**given, "commands": None, "expected_file": None, "expected_values": ()}) if module else None
+    )
     with progress.Progress() as events:
-        found = workflow.bisect(bundle, events, releases.split(",") if releases else None)
+        found = workflow.bisect(bundle, events, releases.split(",") if releases else None, whole)
     click.echo(json.dumps(found.as_json(), indent=2) if as_json else "\n".join(found.sentences()))
     return 0
 
@@ -255,10 +281,27 @@ def run(arguments: list[str] | None = None) -> int:
         return 70
 
 
+class _Unread(io.TextIOWrapper):
+    """A standard stream whose reader may go away. That changes neither the work nor the exit status."""
+
+    def __init__(self, stream: Any) -> None:
+        super().__init__(stream.buffer if stream else open(os.devnull, "wb"), errors="replace", write_through=True)  # noqa: SIM115
+        self._original = stream
+
+    def write(self, text: str) -> int:
+        try:
+            super().write(text)
+            super().flush()
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self.fileno())
+        return len(text)
+
+
 def main() -> None:
     """Runs the program."""
     for name in _STOP_SIGNALS:
         # Under nohup, a hang-up stays ignored.
         if name != signal.SIGHUP or signal.getsignal(name) is not signal.SIG_IGN:
             signal.signal(name, _interrupt)
+    sys.stdout, sys.stderr = map(_Unread, (sys.stdout, sys.stderr))
     sys.exit(run())

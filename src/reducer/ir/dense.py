@@ -8,7 +8,11 @@ from typing import Any
 import numpy as np
 
 from reducer.ir.data import Data, cast
+from reducer.ir.limits import check_tensor_bytes
 from reducer.ir.types import Array, Type, is_complex, is_float, type_named
+
+#: Above this, a constant with one value is not spelt out in memory.
+_SMALL_ELEMENTS = 1024
 
 
 def type_of(attribute: Any) -> Type:
@@ -19,7 +23,9 @@ def type_of(attribute: Any) -> Type:
 def from_attribute(attribute: Any) -> Data:
     """Reads a dense attribute."""
     type = type_of(attribute)
-    if type.dtype.kind in "fiub" and type.dtype.type.__module__ == "numpy":
+    check_tensor_bytes(type.size * type.dtype.itemsize, f"a constant of type {type}")
+    is_large_splat = type.size > _SMALL_ELEMENTS and attribute.is_splat
+    if type.dtype.kind in "fiub" and type.dtype.type.__module__ == "numpy" and not is_large_splat:
         try:
             return Data(np.asarray(memoryview(attribute)).copy().view(type.dtype).reshape(type.shape))
         except (TypeError, ValueError, BufferError):

@@ -6,6 +6,8 @@ FILE_BYTES = 64 << 30
 TENSOR_BYTES = 16 << 30
 #: Of brackets of any kind. MLIR's parser recurses on them, and overflows its stack some thousands deep.
 NESTING = 200
+#: Of calls. Inlining recurses on them.
+CALL_DEPTH = 250
 #: How many results a module may be given in order to see its intermediate values.
 PROBED_VALUES = 600
 

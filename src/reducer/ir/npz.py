@@ -2,7 +2,9 @@
 
 import math
 import re
+import tokenize
 import zipfile
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import IO
@@ -39,24 +41,35 @@ def read_array(file: IO[bytes], name: str) -> Array:
         check_tensor_bytes(math.prod(shape) * dtype.itemsize, name)
         file.seek(start)
         array = np.lib.format.read_array(file, allow_pickle=False)
-    except (ValueError, EOFError) as error:
+    except (ValueError, EOFError, tokenize.TokenError, SyntaxError) as error:
         raise BadInput(f"{name} is not a whole .npy array: {error}") from None
     return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
-def load(path: Path) -> list[Array]:
-    """In the order of the numbers in their names (`arg0`, `arr_1`), or else as stored."""
+def load_named(path: Path) -> dict[str, Array]:
+    """Reads every array, by its name."""
     try:
         with zipfile.ZipFile(path) as archive:
-            names = archive.namelist()
-            numbered = [re.fullmatch(r"(\D*)(\d+)(\.npy)?", name) for name in names]
-            if all(numbered) and len({match[1] for match in numbered if match}) == 1:
-                names.sort(key=lambda name: int(re.sub(r"\D", "", name)))
-            return [_member(archive, name, f"{name.removesuffix('.npy')} in {path.name}") for name in names]
+            names = {member.removesuffix(".npy"): member for member in archive.namelist()}
+            return {name: _member(archive, member, f"{name} in {path.name}") for name, member in names.items()}
     except FileNotFoundError:
         raise BadInput(f"{path.name} does not exist") from None
-    except (zipfile.BadZipFile, IsADirectoryError) as error:
+    except (zipfile.BadZipFile, IsADirectoryError, zlib.error, EOFError, RuntimeError) as error:
         raise BadInput(f"{path.name} is not a whole .npz file: {error}") from None
+
+
+def in_numbered_order(names: Sequence[str]) -> list[str] | None:
+    """Sorts names that differ only in a number at their end, such as `arg0` or `arr_1`."""
+    numbered = [match for name in names if (match := re.fullmatch(r"(\D*)(\d{1,9})", name))]
+    if len(numbered) < len(names) or len({match[1] for match in numbered}) > 1:
+        return None
+    return [match[0] for match in sorted(numbered, key=lambda match: int(match[2]))]
+
+
+def load(path: Path) -> list[Array]:
+    """Reads the arrays in the order of the numbers in their names, or else as they are stored."""
+    arrays = load_named(path)
+    return [arrays[name] for name in in_numbered_order(list(arrays)) or arrays]
 
 
 def _member(archive: zipfile.ZipFile, member: str, name: str) -> Array:

@@ -1,7 +1,7 @@
 """What a language tells the rest of the program. Each method has the default that suits a plain MLIR dialect."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -26,6 +26,8 @@ from reducer.runtime.workspace import Workspace
 from reducer.shapes.relations import Relation
 
 _CALL = Call()
+#: Gives the ops that stand for one, the last of which has its results; or None for an op that it does not fit.
+Respelling = Callable[[Op, Iterator[int]], Sequence[Op] | None]
 
 
 class Loader(Protocol):
@@ -40,6 +42,9 @@ class Loader(Protocol):
     own_bytes: Path | None
     #: Inputs that came with the module.
     example_inputs: Path | None
+    #: What the model itself calls its inputs and its outputs.
+    input_names: tuple[str, ...]
+    output_names: tuple[str, ...]
 
     def from_file(self, path: Path) -> Module:
         """Reads a file that the importer has made."""
@@ -168,6 +173,14 @@ class Language:
 
     def traced_undefined_behaviour(self, case: Case, attempt: Attempt) -> Iterable[tuple[Op, UndefinedBehaviour]]:
         """Finds undefined behaviour that no op's recorded values show, and charges it to top-level ops."""
+        return ()
+
+    def respellings(self) -> Mapping[str, Respelling]:
+        """Gives other ways to write an op that mean the same, by what a person would be told to do."""
+        return {}
+
+    def other_imports(self, module: Module) -> Iterable[Mapping[str, Any]]:
+        """Lists options with which the user's file would be imported as other ops."""
         return ()
 
     def module_constraints(self, module: Module) -> Iterable[Relation]:

@@ -16,6 +16,9 @@ class Builders:
     logical_not_op: str
     bitwise_not_op: str
     multiply_op: str
+    #: Empty where the language has none.
+    barrier_op = ""
+    convert_op = ""
 
     @property
     def cheap_ops(self) -> tuple[str, ...]:
@@ -53,6 +56,15 @@ class Builders:
     def reverse(self, value: Value, axes: Sequence[int], ids: Iterator[int]) -> Op:
         """Builds a reversal. Only a language whose models give `unordered_axes` needs it."""
         raise NotImplementedError
+
+    def barrier(self, value: Value, ids: Iterator[int]) -> Op | None:
+        """Builds an op that hands a tensor on, and that no compiler looks through."""
+        return self.elementwise(self.barrier_op, [value], ids) if self.barrier_op else None
+
+    def convert(self, value: Value, element: str, ids: Iterator[int]) -> Op | None:
+        """Builds a conversion to another element type."""
+        result = Value(next(ids), value.type._replace(element=element))
+        return Op(next(ids), self.convert_op, (value,), (result,)) if self.convert_op else None
 
     def elementwise(self, name: str, operands: Sequence[Value], ids: Iterator[int], **attrs: Any) -> Op:
         """Builds an op whose result has the type of its first operand."""

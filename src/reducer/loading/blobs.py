@@ -36,9 +36,13 @@ def lift(source: bytes | mmap.mmap, store: Path) -> Lifted:
     with store.open("wb") as file:
         while (start := source.find(b'"0x', position)) >= 0:
             before = source[position:start]
-            in_resources = in_resources or b"dialect_resources" in before
+            in_resources = in_resources or re.search(rb"(?m)^\s*(\{-#\s*)?dialect_resources", before) is not None
             match = (_RESOURCE if in_resources else _CONSTANT).search(before[-512:])
-            if match is None:
+            is_in_comment = re.match(
+                rb'(?:[^"/]|"[^"]*"|/[^/])*//',
+                source[source.rfind(b"\n", max(start - 4096, 0), start) + 1 or max(start - 4096, 0) : start],
+            )
+            if match is None or is_in_comment:
                 pieces.append(before + b'"0x')
                 position = start + 3
                 continue
@@ -60,6 +64,6 @@ def lift(source: bytes | mmap.mmap, store: Path) -> Lifted:
             spans[key] = offset, file.tell()
             pieces.append(before if in_resources else before[: -len(b"dense<")] + f"dense_resource<{key}".encode())
     text = b"".join([*pieces, source[position:]])
-    text = re.sub(rb"\{-#.*#-\}", lambda trailer: b"\n" * trailer[0].count(b"\n"), text, flags=re.DOTALL)
+    text = re.sub(rb"(?m)^[ \t]*\{-#.*#-\}", lambda trailer: b"\n" * trailer[0].count(b"\n"), text, flags=re.DOTALL)
     raw = np.asarray(np.memmap(store, np.uint8, "r")) if store.stat().st_size else np.zeros(0, np.uint8)
     return Lifted(text, {key: raw[start:end] for key, (start, end) in spans.items()})

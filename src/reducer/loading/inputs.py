@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +15,16 @@ from reducer.ir.graph import Value
 from reducer.ir.limits import check_tensor_bytes
 from reducer.ir.types import COMPLEX_NAMES, DTYPES, ELEMENTS, Array, integer_range, is_inexact, is_integer
 
-#: An .npz file, or one entry for each argument: an array, or text as iree-run-module spells it.
-Given = Path | Sequence[Any]
+#: An .npz file, arrays by their names, or one entry for each argument: an array, or text as iree-run-module spells it.
+Given = Path | Sequence[Any] | Mapping[str, Any]
 ELEMENT_NAMED = {**{name: name for name in DTYPES}, **{short: element for element, short in COMPLEX_NAMES.items()}}
 
 
-def fitted(given: Given, arguments: Sequence[Value], notice: Callable[[str], None]) -> tuple[Data, ...]:
+def fitted(
+    given: Given, arguments: Sequence[Value], notice: Callable[[str], None], names: Sequence[str] = ()
+) -> tuple[Data, ...]:
     """Reads the user's inputs, and gives them the arguments' types. Raises `BadInput`."""
-    arrays = _arrays(given)
+    arrays = _arrays(given, arguments, names)
     if len(arrays) != len(arguments):
         raise BadInput(
             f"the function takes {len(arguments)} arguments ({_types(arguments)}), but {len(arrays)} inputs were given"
@@ -30,9 +32,9 @@ def fitted(given: Given, arguments: Sequence[Value], notice: Callable[[str], Non
     return tuple(_fitted(f"arg{i}", array, value, notice) for i, (array, value) in enumerate(zip(arrays, arguments)))
 
 
-def expected_results(given: Given, results: Sequence[Value]) -> tuple[Data, ...]:
+def expected_results(given: Given, results: Sequence[Value], names: Sequence[str] = ()) -> tuple[Data, ...]:
     """Reads the results that the user says are right, and rounds them to the results' types. Raises `BadInput`."""
-    arrays = _arrays(given)
+    arrays = _arrays(given, results, names)
     if len(arrays) != len(results):
         raise BadInput(
             f"the function has {len(results)} results ({_types(results)}), but {len(arrays)} were given as expected"
@@ -50,10 +52,49 @@ def _types(values: Sequence[Value]) -> str:
     return ", ".join(str(value.type) for value in values[:8]) + (", ..." if len(values) > 8 else "")
 
 
-def _arrays(given: Given) -> list[Array]:
+def _in_order(arrays: Mapping[str, Any], values: Sequence[Value], names: Sequence[str]) -> list[Array]:
+    """By the model's own names, else by number, else by type where no two are alike."""
+    if names and set(names) == set(arrays):
+        return [np.asarray(arrays[name]) for name in names]
+    is_partly_named = bool(set(names) & set(arrays))
+    if not is_partly_named and (numbered := npz.in_numbered_order(list(arrays))) is not None:
+        numbers = [int(re.sub(r"\D", "", name)) for name in numbered]
+        if not numbers or numbers in (list(range(len(numbers))), list(range(1, len(numbers) + 1))):
+            return [np.asarray(arrays[name]) for name in numbered]
+    given = list(map(np.asarray, arrays.values()))
+    if len(given) == 1 and not is_partly_named:
+        return given
+    fitting = [[i for i, array in enumerate(given) if _has_type(array, value)] for value in values]
+    if not is_partly_named and sorted(fitting) == [[i] for i in range(len(given))]:
+        return [given[found] for (found,) in fitting]
+    wanted = ", ".join(names[:20]) or f"arg0 to arg{len(values) - 1}"
+    raise BadInput(
+        f"cannot tell which array is which: they are called {', '.join(list(arrays)[:20])}, and the model has {wanted}"
+    )
+
+
+def _has_type(array: Array, value: Value) -> bool:
+    is_inexact_array = array.dtype.kind in "fcV"
+    return (
+        value.type.is_tensor and value.type.admits(array.shape) and is_inexact_array == is_inexact(value.type.element)
+    )
+
+
+def _arrays(given: Given, values: Sequence[Value], names: Sequence[str]) -> list[Array]:
+    if (
+        isinstance(given, Sequence)
+        and len(given) == 1
+        and isinstance(given[0], str)
+        and re.fullmatch(r"@.*\.npz", given[0])
+    ):
+        given = Path(given[0][1:])
     try:
         if isinstance(given, Path):
-            return list(_npy_arrays(given)) if given.suffix == ".npy" else npz.load(given)
+            return (
+                list(_npy_arrays(given)) if given.suffix == ".npy" else _in_order(npz.load_named(given), values, names)
+            )
+        if isinstance(given, Mapping):
+            return _in_order(given, values, names)
         return [array for item in given for array in (_spelled(item) if isinstance(item, str) else [np.asarray(item)])]
     except OSError as error:
         raise BadInput(f"cannot read {error.filename}: {error.strerror}") from None

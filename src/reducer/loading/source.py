@@ -1,5 +1,6 @@
 """Reads the user's module, whatever its encoding."""
 
+import graphlib
 import hashlib
 import json
 import mmap
@@ -12,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from reducer.errors import BadInput
-from reducer.ir import dense, limits
+from reducer.ir import dense, edits, limits
 from reducer.ir.data import Data, cast
 from reducer.ir.graph import Module
 from reducer.ir.mlir import BYTECODE_MAGIC, InvalidModule, text_of_bytecode
@@ -39,6 +40,9 @@ class Source:
     notices: list[str] = field(default_factory=list)
     #: An .npz file of inputs that came with the module.
     example_inputs: Path | None = None
+    #: What the model itself calls its inputs and its outputs, if it names them.
+    input_names: tuple[str, ...] = ()
+    output_names: tuple[str, ...] = ()
     #: The module with its globals, where `module` has constants or arguments in their place.
     as_written: "Source | None" = None
     #: The user's module, where nothing can call that, and `module` is a function that stands for it.
@@ -63,6 +67,7 @@ def load(
         raise BadInput(f"cannot read {name}: {error.strerror}") from None
     loader = _Loader(name, options, workspace, translate)
     module = loader.from_file(path.absolute())
+    _check_calls(module)
     module = module.language.prepared(module, loader)
     as_written = Source(module.language.normalised(module), digest, loader.own_bytes) if module.declarations else None
     if (inlined := parameters.with_globals_as_constants(module)) is not module:
@@ -79,7 +84,33 @@ def load(
     own_bytes = None if weights or loader.generated_count else loader.own_bytes
     as_written = as_written if as_written and len(as_written.module.declarations) > len(module.declarations) else None
     module = module.language.normalised(module)
-    return Source(module, digest, own_bytes, weights, loader.notices, loader.example_inputs, as_written)
+    return Source(
+        module,
+        digest,
+        own_bytes,
+        weights,
+        loader.notices,
+        loader.example_inputs,
+        loader.input_names,
+        loader.output_names,
+        as_written,
+    )
+
+
+def _check_calls(module: Module) -> None:
+    """Calls are inlined, which recursion or a very long chain of them does not allow."""
+    names = {function.name for function in module.functions}
+    callees = {
+        f.name: {name for op in f.body.walk() for name in edits.symbols_in(op.attrs)} & names for f in module.functions
+    }
+    depths: dict[str, int] = {}
+    try:
+        for name in graphlib.TopologicalSorter(callees).static_order():
+            depths[name] = 1 + max((depths[callee] for callee in callees[name]), default=0)
+    except graphlib.CycleError as error:
+        raise BadInput(f"the function @{error.args[1][0]} calls itself, and recursion cannot be reduced") from None
+    if (depth := depths[module.entry.name] - 1) > limits.CALL_DEPTH:
+        raise BadInput(f"the module's calls nest {depth:,} deep; the limit is {limits.CALL_DEPTH}")
 
 
 class _Loader:
@@ -89,6 +120,8 @@ class _Loader:
         self.name, self.options, self.workspace, self.translate = name, options, workspace, translate
         self.own_bytes: Path | None = None
         self.example_inputs: Path | None = None
+        self.input_names: tuple[str, ...] = ()
+        self.output_names: tuple[str, ...] = ()
         self.notices: list[str] = []
         self.generated_count = 0
         self.random = np.random.default_rng(options.seed)
@@ -113,16 +146,19 @@ class _Loader:
                 return self._from_text(mapped, path)
 
     def _from_bytecode(self, bytecode: bytes) -> Module:
-        # The names of its dialects come first.
-        needs_iree = re.search(rb"torch|(util|linalg|tosa|hal|flow|tensor|scf|math)\0", bytecode[:4096]) is not None
-        try:
-            return self._from_text(text_of_bytecode(bytecode, iree=needs_iree).encode())
-        except InvalidModule as error:
-            raise BadInput(f"cannot read the bytecode in {self.name}: {error}") from None
+        errors = []
+        # Each set of bindings has its own dialects, and its own version of the format.
+        for iree in (True, False):
+            try:
+                return self._from_text(text_of_bytecode(bytecode, iree=iree).encode())
+            except InvalidModule as error:
+                errors.append(str(error))
+        raise BadInput(f"cannot read the bytecode in {self.name}: {'; '.join(dict.fromkeys(errors))}")
 
     def _from_text(self, raw: bytes | mmap.mmap, path: Path | None = None) -> Module:
+        head = re.sub(rb"(?m)^[ \t>]*//.*|\s//[^\n\"]*$|^(> ?)+", b"", raw[: 1 << 20])
         for language in languages.LANGUAGES:
-            if module := language.import_text(raw[: 1 << 20], raw, self):
+            if module := language.import_text(head, raw, self):
                 return module
         return self.from_mlir(raw, path)
 
@@ -168,10 +204,6 @@ class _Loader:
         return Data(cast(values if type.rank > 1 else np.abs(values), type.element))
 
     def parse_error(self, error: InvalidModule, cleaned: str) -> BadInput:
-        if len(re.findall(r"^// -----// IR Dump", cleaned, re.MULTILINE)) > 1 or (
-            "redefinition of symbol" in str(error) and re.search(r"^// -----", cleaned, re.MULTILINE)
-        ):
-            return BadInput(f"{self.name} holds several modules; keep one and try again")
         place = re.search(r'"-":(\d+):(\d+)', error.location)
         if place is None:
             return BadInput(f"{self.name} is not a valid module: {str(error)[:400]}")

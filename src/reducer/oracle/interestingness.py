@@ -63,6 +63,9 @@ class InterestingnessTest:
         self.unanswered: set[str] = set()
         #: By its signature, the smallest case of each other failure that was met.
         self.other_failures: dict[str, Finding[Failure]] = {}
+        #: Those with a message of their own that showed in a part of the user's module, as it was.
+        self.failures_of_cuts: dict[Signature, Finding[Failure]] = {}
+        self.has_only_cut = True
 
     def follow(self, seconds: float) -> None:
         """Tightens the time limit, given how long it took to judge the best case."""
@@ -141,6 +144,8 @@ class InterestingnessTest:
             return Uninteresting(verdict.excuse or "it passes")
         if not self.signature.covers(verdict.signature):
             self._note_other_failure(Finding(case, verdict))
+            if keeps_values and self.has_only_cut and verdict.signature.message:
+                self.failures_of_cuts.setdefault(verdict.signature, Finding(case, verdict))
             return Uninteresting(f"it fails in another way: {verdict.signature}")
         if best.failure.opinion is Opinion.AGREES and verdict.opinion in (Opinion.SIDES_WITH_TARGET, Opinion.DIFFERS):
             return Uninteresting("the references no longer agree")

@@ -8,19 +8,25 @@ from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
+from reducer.safe_text import is_secret
+
 #: CUDA_VISIBLE_DEVICES, ROCR_VISIBLE_DEVICES, TPU_VISIBLE_CHIPS, NEURON_RT_VISIBLE_CORES and their like.
 _SELECTS_DEVICES = re.compile(r"\w+_VISIBLE_(DEVICES|CHIPS|CORES)|GPU_DEVICE_ORDINAL")
 _KERNEL_MODULES = {"cuda": "nvidia", "rocm": "amdgpu", "neuron": "neuron"}
 
 
-def device_selection(env: Mapping[str, str]) -> dict[str, str]:
-    """Picks the variables that choose among this machine's devices."""
-    return {name: value for name, value in env.items() if _SELECTS_DEVICES.fullmatch(name)}
+def unpublished(env: Mapping[str, str]) -> dict[str, str]:
+    """Picks the variables that a script does not hold: those that choose among devices here, and credentials."""
+    return {name: value for name, value in env.items() if name not in portable(env)}
 
 
 def portable(env: Mapping[str, str]) -> dict[str, str]:
-    """Picks the variables that mean the same on another machine."""
-    return {name: value for name, value in env.items() if not _SELECTS_DEVICES.fullmatch(name)}
+    """Picks the variables that mean the same on another machine, and may be published."""
+    return {
+        name: value
+        for name, value in env.items()
+        if not _SELECTS_DEVICES.fullmatch(name) and not is_secret(name, value)
+    }
 
 
 @cache

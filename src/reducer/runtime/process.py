@@ -1,6 +1,7 @@
 """Runs one command to its end, its time-out or its cancellation."""
 
 import logging
+import os
 import shlex
 import signal
 import subprocess
@@ -15,6 +16,7 @@ from reducer.runtime.attempt import Attempt
 from reducer.runtime.outcome import Inconclusive, Phase, ToolFailure
 from reducer.runtime.shortage import shortage_in
 from reducer.runtime.workspace import Workspace, kill_group
+from reducer.safe_text import without_colour, without_secrets
 
 #: A compiler can dump a whole model into its diagnostics. Its start and end say what happened.
 _KEPT_BYTES = 1 << 18
@@ -77,7 +79,8 @@ def run(
     try:
         with attempt.cancellation.stopping(stop):
             status = process.wait()
-        return Finished(None if timed_out.is_set() else status, read_log(log, 0, kept_bytes))
+        output = without_secrets(read_log(log, 0, kept_bytes), {**os.environ, **(env or {})})
+        return Finished(None if timed_out.is_set() else status, output)
     finally:
         ended.set()
         workspace.reap(process)
@@ -99,4 +102,4 @@ def read_log(path: Path, start: int = 0, kept_bytes: int = _KEPT_BYTES) -> str:
         file.seek(start)
         head = file.read(kept_bytes)
         file.seek(max(path.stat().st_size - kept_bytes, file.tell()))
-        return (head + file.read()).decode(errors="replace")
+        return without_colour((head + file.read()).decode(errors="replace"))

@@ -56,7 +56,7 @@ class _Command(Target):
 
     def script_environment(self) -> dict[str, str]:
         # The command must find the programs that it found during the search.
-        return {"PATH": path_with(last=[Path(sys.executable)]), **machine.device_selection(self.settings.env)}
+        return {"PATH": path_with(last=[Path(sys.executable)]), **machine.unpublished(self.settings.env)}
 
     def _exports(self, case: Case) -> list[str]:
         return exports({**self.settings.env, "REDUCE_REPRO_FLAGS": shlex.join(case.flags)})

@@ -100,6 +100,10 @@ class Inspector:
         """Gives the case with flags that disable these passes, if the compiler has such flags."""
         return None
 
+    def flags_around(self, case: Case, phase: str | None) -> Iterator[str]:
+        """Yields flags that take the compiler another way through a phase, and leave the module's meaning alone."""
+        return iter(())
+
     def regression_tests(self, case: Case, symptom: Symptom, attempt: Attempt) -> Iterator[RegressionTest]:
         """Yields tests that should fail. Of several with one name, the first that does is kept."""
         return iter(())

@@ -1,12 +1,13 @@
 """Finds the release that broke a bundle's module, and the one that fixed it, by running its repro.sh on each."""
 
 import shutil
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from reducer.analysis.boundary import Boundary, Verdict, boundary
 from reducer.bundle import script
-from reducer.bundle.record import BisectRecord, Record
+from reducer.bundle.record import BisectRecord, Record, WorkaroundRecord
 from reducer.bundle.storage import Bundle, read_record
 from reducer.errors import BadInput, CannotJudge, ReducerError
 from reducer.events import Events
@@ -17,7 +18,9 @@ from reducer.runtime.workspace import Workspace
 from reducer.targets import registry, releases
 from reducer.targets.base import Settings
 from reducer.targets.releases import Release
+from reducer.workflows.check import check
 from reducer.workflows.confirm import run_script
+from reducer.workflows.requests import Request
 
 _SCRIPT_SECONDS = 3600
 
@@ -63,8 +66,11 @@ def _gap(found: Boundary[Release]) -> str:
     return f" Those between could not be judged: {versions}." if versions else ""
 
 
-def bisect(folder: Path, events: Events, only: list[str] | None = None) -> Bisection:
-    """Searches outward from the release that a bundle was reduced on, and writes the result into the bundle."""
+def bisect(folder: Path, events: Events, only: list[str] | None = None, whole: Request | None = None) -> Bisection:
+    """Searches outward from the release that a bundle was reduced on, and writes the result into the bundle.
+
+    A good release becomes the workaround if the `whole` module passes on it.
+    """
     if (record := read_record(folder)) is None:
         raise BadInput(f"{folder} is not a bundle: it has no result.json of ours")
     if record["target"] in ("runner", "test"):
@@ -90,8 +96,26 @@ def bisect(folder: Path, events: Events, only: list[str] | None = None) -> Bisec
         if set(trials.tried.values()) <= {"skipped"}:
             raise CannotJudge("no release could be judged here; run the bundle's repro.sh to see why")
         found = Bisection(implementation.project, earlier, later, trials.tried)
-        bundle.rewrite({**record, "bisect": found.as_json()})
+        record = {**record, "bisect": found.as_json()}
+        for release in filter(None, (later.good, earlier.good)) if whole else ():
+            events.doing(f"trying the whole module on {release.version}")
+            if whole and _passes_on(release, whole, record, workspace):
+                advice, outcome = f"use {found.project} {release.version}", "the whole module then passes"
+                record["workaround"] = WorkaroundRecord(
+                    advice=advice, outcome=outcome, passes=True, flags=record["flags"], module=None
+                )
+                events.fact(f"workaround: {advice} ({outcome})")
+                break
+        bundle.rewrite(record)
     return found
+
+
+def _passes_on(release: Release, whole: Request, record: Record, workspace: Workspace) -> bool:
+    with suppress(ReducerError):
+        toolchain, flags = releases.environment(release, workspace), whole.options.flags or tuple(record["flags"])
+        options = replace(whole.options, target=record["target"], chip=record["chip"], flags=flags, toolchain=toolchain)
+        return not check(replace(whole, options=options), Events(), workspace).failed
+    return False
 
 
 class _Trials:

@@ -13,6 +13,7 @@ from reducer.ir.data import Data
 from reducer.oracle.verdict import Failure
 from reducer.reduction.interestingness import Finding
 from reducer.targets.inspector import RegressionTest
+from reducer.workflows.workaround import Workaround
 
 _DIFF_LINES = 40
 _DIFF_COLUMNS = 200
@@ -32,6 +33,7 @@ class Diagnosis:
     backtrace: str
     environment: str
     seconds_for_blame: float
+    workaround: Workaround | None = None
 
     def files(self) -> dict[str, str | Data]:
         """Gives the stages around the guilty pass, and the regression tests."""

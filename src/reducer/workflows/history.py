@@ -59,6 +59,8 @@ class History:
             self.test.follow(gain.failure.seconds)
         if self._cuts == len(self.findings) and by_pass in CUTTING_PASSES:
             self._cuts += 1
+        else:
+            self.test.has_only_cut = False
         self.findings.append(gain)
         self.session.events.reached(str(size(gain.case)), by_pass)
         self.checkpoint()

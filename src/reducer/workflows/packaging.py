@@ -3,12 +3,13 @@
 import hashlib
 import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from reducer.bundle import script
-from reducer.bundle.storage import OTHER_FAILURES
+from reducer.bundle.storage import OTHER_FAILURES, WORKAROUND_MODULE
 from reducer.bundle.templates import compare
 from reducer.failure_kind import FailureKind
 from reducer.ir import npz
@@ -18,7 +19,7 @@ from reducer.ir.printer import printed
 from reducer.ir.types import bit_width, is_packed
 from reducer.oracle.verdict import Failure
 from reducer.reduction.interestingness import Finding
-from reducer.safe_text import anonymous, printable
+from reducer.safe_text import anonymous, printable, secrets
 from reducer.targets.base import Target
 from reducer.targets.reproducer import Reproducer
 from reducer.workflows.diagnosis import Diagnosis
@@ -47,6 +48,8 @@ def write_files(
         _write_reproducer(session, as_found, own, inner, has_form_as_found=False)
     for name, content in diagnosis.files().items() if diagnosis else ():
         write_file(folder / name, anonymous(content) if isinstance(content, str) else content)
+    if diagnosis and diagnosis.workaround and diagnosis.workaround.changed:
+        target.write(diagnosis.workaround.changed.module, folder / WORKAROUND_MODULE)
     if diagnosis and (passing := diagnosis.explanation.passing):
         target.write(passing.module, folder / "passing.mlir")
         npz.save(folder / "passing-inputs.npz", "arg", passing.inputs)
@@ -63,12 +66,16 @@ def _write_reproducer(
         _write_results(finding, folder)
         shutil.copyfile(compare.__file__, folder / "compare.py")
     for name, content in reproducer.files.items():
-        write_file(folder / name, content)
+        write_file(folder / name, anonymous(content) if isinstance(content, str) else content)
     summary = f"{signature.kind} on {target.name}: {signature}"
     expected = script.Expectation(
         summary, signature.kind, signature.signal, signature.fragments(), session.options.match, session.timeout
     )
-    write_file(folder / "repro.sh", script.render(reproducer, expected, has_form_as_found))
+    needs = [f'[ -n "${{{name}-}}" ] || unknown "{name} is not set"' for name in secrets(target.settings.env)]
+    write_file(
+        folder / "repro.sh",
+        script.render(replace(reproducer, before=[*needs, *reproducer.before]), expected, has_form_as_found),
+    )
     (folder / "repro.sh").chmod(0o755)
 
 

@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -14,11 +14,12 @@ from reducer.analysis.blame import UNKNOWN, Blamer
 from reducer.analysis.wording import account
 from reducer.bundle.record import Record, Status
 from reducer.bundle.storage import Bundle
-from reducer.errors import NothingToReduce
+from reducer.errors import BadInput, NothingToReduce
 from reducer.events import Events
 from reducer.ir.case import Case
 from reducer.languages import registry as languages
 from reducer.oracle.control import Control, SetupBroke
+from reducer.oracle.flakiness import Rate
 from reducer.oracle.interestingness import InterestingnessTest
 from reducer.oracle.verdict import Failure, Passed
 from reducer.reduction import passes
@@ -29,10 +30,11 @@ from reducer.reduction.passes.base import Pass
 from reducer.reduction.race import OutOfTime
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.workspace import Workspace
-from reducer.workflows import holding, regression
+from reducer.workflows import holding, regression, workaround
 from reducer.workflows.confirm import confirm
 from reducer.workflows.diagnosis import Diagnosis
 from reducer.workflows.history import History
+from reducer.workflows.initial_cases import choose_shapes, initial_cases
 from reducer.workflows.preprocess import ReprintPasses, preprocess
 from reducer.workflows.reproduce import Reproduction, reproduce, why_it_passes
 from reducer.workflows.requests import Request
@@ -50,11 +52,36 @@ class Reduction:
     case: Case
     failure: Failure
     record: Record
+    history: History
+    diagnosis: Diagnosis | None
+
+    def with_workaround(self, whole: Case, is_whole: bool = True) -> "Reduction":
+        """Looks for a way around the bug that holds for the whole module, and saves it in the bundle.
+
+        Where `is_whole` is false, the module lacks the ops that other bugs strike.
+        """
+        history, found = self.history, None
+        if self.diagnosis is None:
+            return self
+        history.session.events.doing("looking for a workaround")
+        with strictness.survivable("the search for a workaround"):
+            timeout = min(history.test.timeout, history.session.timeout)
+            found = workaround.find(history.session, history.best, self.diagnosis.blame, whole, timeout, is_whole)
+        if found is None:
+            return self
+        diagnosis = replace(self.diagnosis, workaround=found)
+        return replace(
+            self,
+            diagnosis=diagnosis,
+            record=history.save(history.best, "reduced", Rate(**self.record["rate"]), diagnosis),
+        )
 
 
 def reduce(request: Request, output: Path, events: Events, warm: Workspace | None = None) -> Reduction:
     """Reduces a module into a bundle. Raises `NothingToReduce`, `BadInput` or `CannotJudge`."""
     passes.check_names(languages.all_passes(), request.options.passes)
+    if request.options.all or request.options.known:
+        raise BadInput("--known needs --all or triage; in Python, call reduce_all")
     read_from = [path for path in (request.module, request.inputs, request.expected) if isinstance(path, Path)]
     with (
         Workspace(warm) as workspace,
@@ -66,7 +93,12 @@ def reduce(request: Request, output: Path, events: Events, warm: Workspace | Non
         found = (journal.resume() if request.options.resume else None) or reproduce(session, will_reduce=True)
         if isinstance(found, Passed):
             raise NothingToReduce(why_it_passes(session, found))
-        return reduce_failure(session, found, journal, exceptions)
+        reduction = reduce_failure(session, found, journal, exceptions)
+        if not journal.earlier:
+            return reduction.with_workaround(reduction.history.findings[0].case)
+        # What a resumed run starts from is not the whole module.
+        shapes = choose_shapes(session) if reduction.diagnosis else None
+        return reduction if shapes is None else reduction.with_workaround(next(initial_cases(session, shapes))[1])
 
 
 def reduce_failure(session: Session, found: Reproduction, journal: Journal, exceptions: Counter[str]) -> Reduction:
@@ -139,7 +171,9 @@ def _finish(history: History, status: Status, blamer: Blamer, exceptions: Counte
     diagnosis = _diagnose(history, blamer) if session.options.explain and status == "reduced" else None
     if exceptions:
         session.notices.add(strictness.summary(exceptions), is_local=True)
-    return Reduction(history.best.case, history.best.failure, history.save(history.best, status, rate, diagnosis))
+    return Reduction(
+        history.best.case, history.best.failure, history.save(history.best, status, rate, diagnosis), history, diagnosis
+    )
 
 
 def _diagnose(history: History, blamer: Blamer) -> Diagnosis:

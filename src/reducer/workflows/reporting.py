@@ -6,9 +6,10 @@ import time
 from collections import Counter
 from collections.abc import Iterable
 from importlib.metadata import version
-from pathlib import PurePath
 
 from reducer.analysis import privacy, values_table, wording
+from reducer.analysis.identity import identity
+from reducer.analysis.places import origin
 from reducer.bundle.record import (
     FORMAT,
     TOOL,
@@ -30,7 +31,7 @@ from reducer.reduction.interestingness import Finding
 from reducer.reduction.order import size
 from reducer.results import Size
 from reducer.runtime import machine
-from reducer.safe_text import anonymous, printable, without_folders
+from reducer.safe_text import anonymous, is_secret, printable, secrets, without_folders
 from reducer.targets.base import Snippet
 from reducer.targets.reproducer import Reproducer
 from reducer.workflows.diagnosis import Diagnosis
@@ -97,7 +98,7 @@ class Reporter:
             function=case.module.entry.name,
             flags=list(case.flags),
             run_flags=list(target.settings.run_flags),
-            env=dict(target.settings.env),
+            env={name: value for name, value in target.settings.env.items() if not is_secret(name, value)},
             machine=self._machine,
             versions=self._versions(failure),
             reference=failure.reference or None,
@@ -108,6 +109,10 @@ class Reporter:
             exceptions=dict(self.exceptions),
             explanation=diagnosis.explanation.record if diagnosis else None,
             blame=blame,
+            workaround=diagnosis.workaround.record() if diagnosis and diagnosis.workaround else None,
+            identity=identity(case, failure.signature, diagnosis.blame if diagnosis else None),
+            signs_of_more=len(self.test.failures_of_cuts),
+            secret_env=sorted(secrets(target.settings.env)),
             report=self._report(finding, reproducer, rate, diagnosis),
         )
 
@@ -149,7 +154,7 @@ class Reporter:
             results=[_wrong_result(failure, position) for position in list(failure.wrong)[:_SHOWN_RESULTS]],
             commands=_public(reproducer.pasteable) if is_short else "sh repro.sh",
             commands_need_attachment=reproducer.needs_attachment or not is_short,
-            origins=list(dict.fromkeys(f"{op.name}: {PurePath(op.location).name}" for op in ops))[:_SHOWN_ORIGINS],
+            origins=list(dict.fromkeys(f"{op.name}: {origin(op)}" for op in ops))[:_SHOWN_ORIGINS],
             snippet=snippet,
             environment=_public(diagnosis.environment) if diagnosis else "",
             notes=list(map(_public, session.notices.public_texts)),

@@ -98,7 +98,7 @@ def reproduce(session: Session, will_reduce: bool = False) -> Reproduction | Pas
             return _believed(session, run, verdict, Rate())
         if isinstance(verdict, Passed):
             passes.append((run, verdict))
-        elif verdict.is_transient:
+        elif verdict.is_transient or verdict.timed_out:
             raise CannotJudge(verdict.why)
         else:
             problems.append(verdict)
@@ -201,6 +201,10 @@ def _parsed(session: Session, run: _Run) -> _Run:
 
 def _verdict(session: Session, run: _Run, patience: float) -> Verdict:
     oracle, attempt, answer = session.oracle, Attempt(session.timeout), None
+    if isinstance(run.outcome, ToolFailure) and (run.outcome.phase, run.outcome.how) == ("run", "hang"):
+        session.events.fact(f"it has not ended within {session.timeout:g} s; seeing whether it ends on the reference")
+        if isinstance(ended := oracle.answer(run.case, attempt), Inconclusive) and ended.timed_out:
+            return replace(ended, why=f"it ends neither on {session.target.name} nor on the reference ({ended.why})")
     if run.draw and session.arguments and isinstance(run.outcome, Ran):
         found = oracle.answer(run.case, attempt)
         if isinstance(found, Answer) and _is_mostly_not_finite(found.results):

@@ -79,7 +79,10 @@ def with_implied_options(options: Options, module: Path) -> Options:
         ends += file.read()
     name = options.target and registry.canonical(options.target)
     asked = [registry.implementation(name)] if name else []
-    found = (target.options_implied_by(text.decoded(ends), name) for target in asked or registry.implementations())
+    found = (
+        target.options_implied_by(re.sub(r"(?m)^\s*//.*", "", text.decoded(ends)), name)
+        for target in asked or registry.implementations()
+    )
     return _completed(options, next(filter(None, found), {}))
 
 

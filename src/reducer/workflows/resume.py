@@ -22,6 +22,7 @@ from reducer.oracle.verdict import Failure
 from reducer.reduction.interestingness import Finding
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.outcome import Inconclusive
+from reducer.safe_text import anonymous
 from reducer.targets.expected import ExpectedResults
 from reducer.workflows.initial_cases import initial_cases
 from reducer.workflows.reproduce import Reproduction
@@ -35,7 +36,7 @@ class Journal:
 
     def __init__(self, session: Session, bundle: Bundle) -> None:
         self.session, self.bundle = session, bundle
-        self.header = {"format": FORMAT, "asked": _asked(session)}
+        self.header = {"format": FORMAT, "asked": asked_of(session)}
         self.rejected: set[str] = set()
         #: The record of the run that is resumed.
         self.earlier: Record | None = None
@@ -50,6 +51,17 @@ class Journal:
         """Takes back the verdicts of a target that may have been broken by then."""
         self.bundle.append_to_journal({"retracted": [key for key, at in self._rejected_at.items() if at >= moment]})
 
+    def recall_rejections(self) -> None:
+        """Reads which candidates an earlier run has found not to fail, if there was one."""
+        if not (path := self.bundle.folder / JOURNAL).exists():
+            return
+        header, *entries = whole_lines(path) or [{}]
+        refuse_if_changed(header, asked_of(self.session), path)
+        for entry in entries:
+            self.rejected.difference_update(entry.get("retracted", ()))
+            if "rejected" in entry:
+                self.rejected.add(entry["rejected"])
+
     def resume(self) -> Reproduction | None:
         """Reads the earlier run, and judges its best case again. Gives None where there was no such run."""
         path, self.earlier = self.bundle.folder / JOURNAL, read_record(self.bundle.folder)
@@ -59,12 +71,7 @@ class Journal:
                 f"there is nothing to resume in {self.bundle.given}, so this is a new start", is_local=True
             )
             return None
-        header, *entries = whole_lines(path) or [{}]
-        refuse_if_changed(header, _asked(self.session), path)
-        for entry in entries:
-            self.rejected.difference_update(entry.get("retracted", ()))
-            if "rejected" in entry:
-                self.rejected.add(entry["rejected"])
+        self.recall_rejections()
         self.session.announce_target()
         if self.session.expected is not None and self.earlier["reference"] == ExpectedResults.NAME:
             _, original = next(initial_cases(self.session, ()))
@@ -81,7 +88,9 @@ def _saved_case(session: Session, folder: Path, record: Record) -> Case:
     options = replace(session.options, function=record["function"], run_flags=())
     module = load(folder / "repro.mlir", "repro.mlir", options, session.workspace, session.target.translate).module
     data = inputs.fitted(folder / "inputs.npz", module.body.arguments, session.notices.add)
-    case = Case(module, data, tuple(record["flags"]))
+    # The record has no home folders.
+    flags = {anonymous(flag): flag for flag in session.options.flags}
+    case = Case(module, data, tuple(flags.get(flag, flag) for flag in record["flags"]))
     return case.with_run_time_sizes(case.bound)
 
 
@@ -99,7 +108,9 @@ def _judged_again(session: Session, case: Case, record: Record) -> Reproduction:
         if not isinstance(verdict, Failure):
             return None
         # The first release read less out of the same diagnostics: no op in an error, little of a crash.
-        says_more = "report" not in record and (stored.signal or verdict.signature.message.startswith(stored.message))
+        # It also kept names that the compiler made up.
+        start_of_it = stored.message.partition('"')[0]
+        says_more = "report" not in record and (stored.signal or verdict.signature.message.startswith(start_of_it))
         signature = replace(stored, message=verdict.signature.message) if says_more else stored
         found = Reproduction(Finding(case, verdict), signature, rate, time.monotonic() - start)
         return found if signature.covers(verdict.signature) else None
@@ -125,7 +136,8 @@ def whole_lines(journal: Path) -> list[dict[str, Any]]:
     return entries
 
 
-def _asked(session: Session) -> dict[str, str]:
+def asked_of(session: Session) -> dict[str, str]:
+    """Digests what a run on one module was asked."""
     return digests(
         session.options,
         module=session.source.digest,

@@ -1,5 +1,6 @@
 """What lives as long as one model is worked on: its target, its oracle and the module itself."""
 
+import os
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,6 +10,7 @@ from reducer.events import Events, Notices
 from reducer.ir.data import Data
 from reducer.ir.graph import Value
 from reducer.languages import parameters
+from reducer.loading.archives import Unpacked, unpacked
 from reducer.loading.inputs import expected_results, fitted
 from reducer.loading.source import Source, load
 from reducer.options import Options
@@ -74,7 +76,7 @@ def open_session(request: Request, workspace: Workspace, events: Events) -> Sess
     """Checks the options, starts the target, and reads the module and its inputs. Raises `BadInput`."""
     started, notices = time.monotonic(), Notices(events)
     options = replace(request.options, device=request.options.device or request.leased_device)
-    file = _as_file(request.module, workspace)
+    file, packed_inputs = _unpacked(request, workspace)
     given = options = with_implied_options(options, file)
     options.validate()
     if options.target:
@@ -107,11 +109,18 @@ def open_session(request: Request, workspace: Workspace, events: Events) -> Sess
         target.settings = replace(target.settings, device=None)
     everything = source.module.body.arguments
     arguments = everything[: len(everything) - len(source.parameters)]
+    if request.inputs is None and packed_inputs:
+        notices.add("no inputs were given, so those in the archive are used")
+        request = replace(request, inputs=packed_inputs)
     if request.inputs is None and source.example_inputs:
         notices.add("no inputs were given, so those that the model was exported with are used")
         request = replace(request, inputs=source.example_inputs)
-    inputs = None if request.inputs is None else fitted(request.inputs, arguments, notices.add)
-    expected = None if request.expected is None else expected_results(request.expected, source.module.body.returns)
+    inputs = None if request.inputs is None else fitted(request.inputs, arguments, notices.add, source.input_names)
+    expected = (
+        None
+        if request.expected is None
+        else expected_results(request.expected, source.module.body.returns, source.output_names)
+    )
     if expected is not None and (target.gives_verdict or (inputs is None and arguments)):
         raise BadInput("expected results need the inputs that they are for, and a --target or a --runner")
     timeout = options.timeout or round(_BASE_SECONDS + _SECONDS_PER_OP * sum(1 for _ in source.module.walk()), -1)
@@ -129,6 +138,12 @@ def _callable(source: Source) -> Source:
     """What only compiles as it is written, such as a dispatch, is run as a function of its tensors."""
     module = source.module.language.callable_form(source.module)
     return source if module is source.module else replace(source, module=module, own_bytes=None, uncallable=source)
+
+
+def _unpacked(request: Request, workspace: Workspace) -> Unpacked:
+    file = _as_file(request.module, workspace)
+    # A file that cannot be read gets its message from the loader.
+    return unpacked(file, request.name, workspace) if file.is_file() and os.access(file, os.R_OK) else Unpacked(file)
 
 
 def _as_file(module: Path | bytes, workspace: Workspace) -> Path:

@@ -39,6 +39,7 @@ class _Builders(Builders):
     # The arith dialect has no `not`, and no negation of integers.
     logical_not_op = bitwise_not_op = ""
     multiply_op = "arith.mulf"
+    barrier_op = "util.optimization_barrier"
 
     def has_cheap_op(self, value: Value) -> bool:
         return is_float(value.type.element) and value.type.form is Form.TENSOR

@@ -2,9 +2,13 @@
 
 import re
 import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from difflib import SequenceMatcher
 from pathlib import Path
 
 from reducer.errors import BadInput
+from reducer.ir import edits
 from reducer.ir.graph import Module
 from reducer.languages.base import Loader
 from reducer.runtime import process
@@ -16,7 +20,9 @@ _SECONDS = 3600
 
 def is_model(path: Path, head: bytes) -> bool:
     """Says whether a file is an ONNX model. Its proto starts with the IR version and then a known field."""
-    return path.suffix == ".onnx" or re.match(rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42]", head) is not None
+    return (
+        path.suffix.lower() == ".onnx" or re.match(rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42]", head) is not None
+    )
 
 
 def import_model(model: Path, loader: Loader) -> Module:
@@ -38,5 +44,21 @@ def import_model(model: Path, loader: Loader) -> Module:
             raise BadInput(
                 f"iree-import-onnx cannot import {model.name}: {causes[-1][:600] if causes else 'it crashed'}"
             )
+    import onnx
+
+    graph = onnx.load(model, "protobuf", load_external_data=False).graph
+    weights = {weight.name for weight in graph.initializer}
+    loader.input_names = tuple(value.name for value in graph.input if value.name not in weights)
+    loader.output_names = tuple(value.name for value in graph.output)
     loader.name = f"the import of {loader.name}"
-    return loader.from_file(output)
+    return _with_node_names(loader.from_file(output), [(node.op_type, node.name) for node in graph.node])
+
+
+def _with_node_names(module: Module, nodes: Sequence[tuple[str, str]]) -> Module:
+    """The importer prints no locations, but it keeps the nodes in order. A conversion to another opset adds a few."""
+    nodes = [node for node in nodes if node[0] != "Constant"]
+    ops = [op for op in module.body.ops if not op.is_constant]
+    theirs, ours = [kind for kind, _ in nodes], [module.language.short_name(op) for op in ops]
+    runs = [(0, 0, len(ops))] if theirs == ours else SequenceMatcher(None, theirs, ours, False).get_matching_blocks()
+    names = {ops[op + step].id: nodes[node + step][1] for node, op, count in runs for step in range(count)}
+    return edits.rewrite_ops(module, lambda op: [replace(op, location=names.get(op.id) or op.location)])

@@ -1,9 +1,10 @@
 """torch-onnx as a language. The onnx package is slow to import, so it waits until a module needs it."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from reducer.ir.attributes import Raw
 from reducer.ir.case import Case
@@ -18,6 +19,10 @@ from reducer.languages.onnx.table import MODELS
 
 def _ops(names: str) -> list[str]:
     return [f"onnx.{name}" for name in names.split()]
+
+
+#: IREE lowers most ops from the first of these on.
+_OTHER_OPSETS = (17, 21)
 
 
 class _Builders(Builders):
@@ -52,6 +57,10 @@ class Onnx(Language):
         _ops("ReduceMax ReduceMin ReduceMean ReduceProd ReduceSum"),
     )
     bystanders = _ops("Add ConstantOfShape Neg Reshape Slice Transpose")
+
+    def other_imports(self, module: Module) -> Iterable[Mapping[str, Any]]:
+        own = max((op.opset for op in module.walk()), default=0)
+        return [{"opset_version": opset} for opset in _OTHER_OPSETS if opset > own]
 
     def recognises(self, code: str) -> bool:
         has_no_other_ops = OPSET in code and "torch.aten." not in code

@@ -40,7 +40,9 @@ def import_text(head: bytes, whole: Any, loader: Loader) -> Module | None:
     if re.search(rb'= "?mhlo\.\w+"?[ (]', head):
         return _from_mhlo(loader.cleaned(whole[:]), loader)
     if re.search(rb"^(\xef\xbb\xbf)?\s*HloModule\s", head, re.MULTILINE):
-        (dump := loader.workspace.path(".hlo")).write_text(loader.cleaned(whole[:]), "utf-8")
+        (dump := loader.workspace.path(".hlo")).write_text(
+            re.sub(r"(?m)^\s*//.*", "", loader.cleaned(whole[:])), "utf-8"
+        )
         return _from_hlo(dump, loader)
     return None
 

@@ -1,7 +1,7 @@
 """StableHLO as a language."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from reducer.errors import Unsupported
 from reducer.ir.axes import Gone
 from reducer.ir.case import Case
 from reducer.ir.graph import Module, Op, Value
-from reducer.languages.base import Language, Loader, code_of
+from reducer.languages.base import Language, Loader, Respelling, code_of
 from reducer.languages.builders import Builders
 from reducer.languages.stablehlo import (
     collectives,
@@ -22,6 +22,7 @@ from reducer.languages.stablehlo import (
     sharding,
     tuples,
 )
+from reducer.languages.stablehlo.respellings import RESPELLINGS
 from reducer.languages.stablehlo.syntax import StableHloPrinter, StableHloReader
 from reducer.languages.stablehlo.table import MODELS
 from reducer.reduction.passes.base import Pass
@@ -43,6 +44,8 @@ class _Builders(Builders):
     negate_op = "stablehlo.negate"
     logical_not_op = bitwise_not_op = "stablehlo.not"
     multiply_op = "stablehlo.multiply"
+    barrier_op = "stablehlo.optimization_barrier"
+    convert_op = "stablehlo.convert"
 
     def can_multiply(self, value: Value, in_region: bool) -> bool:
         # It does not broadcast, so the factor must have the very shape.
@@ -79,6 +82,9 @@ class StableHlo(Language):
 
     def recognises(self, code: str) -> bool:
         return re.search(r'[ "](stablehlo|chlo)\.\w', code) is not None
+
+    def respellings(self) -> Mapping[str, Respelling]:
+        return RESPELLINGS
 
     def needs_iree_bindings(self, text: str) -> bool:
         return any(f"{name}." in text for name in _IREE_DIALECTS) and _IREE_OP.search(code_of(text)) is not None

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from reducer.ir.case import Case
-from reducer.ir.graph import Op, Value
+from reducer.ir.graph import Module, Op, Value
 from reducer.ir.limits import PROBED_VALUES
 from reducer.ir.types import BINDING_FORMS
 from reducer.reduction.order import static_values
@@ -19,7 +19,7 @@ _FOLDED_ELEMENTS = 1024
 
 def ops(context: PassContext) -> Iterator[Edit]:
     """Cut out halves of the ops, then quarters, down to single ops."""
-    everything = _computing(context)
+    everything = computing(context.module)
     ids = frozenset(op.id for op in everything)
     for chunk in chunks(everything, lambda op: op.id):
         removed = frozenset(op.id for op in chunk)
@@ -28,7 +28,7 @@ def ops(context: PassContext) -> Iterator[Edit]:
 
 def suspects(context: PassContext) -> Iterator[Edit]:
     """Keep only the op that the diagnostics or the first wrong value point at, or its neighbourhood."""
-    count = len(_computing(context))
+    count = len(computing(context.module))
     # Of a large model a probe sees only every so many values, and the fault may lie anywhere in the gap.
     gap = count // PROBED_VALUES if context.compares else 0
     reaches = ((gap + 1, 0), (gap + 40, 3)) if gap else ((0, 0), (1, 0), (2, 2), (6, 3))
@@ -41,7 +41,7 @@ def suspects(context: PassContext) -> Iterator[Edit]:
 
 def backward_slice(context: PassContext) -> Iterator[Edit]:
     """Keep only what leads to one op; then cut out an op together with one that feeds it."""
-    everything = _computing(context)
+    everything = computing(context.module)
     if len(everything) > 2 * _FEW_OPS:
         return
     ids = frozenset(op.id for op in everything)
@@ -55,7 +55,7 @@ def backward_slice(context: PassContext) -> Iterator[Edit]:
 
 def operands_to_args(context: PassContext) -> Iterator[Edit]:
     """Cut out single ops again, with a constant where there was an argument, and the reverse."""
-    everything = _computing(context)
+    everything = computing(context.module)
     ids = frozenset(op.id for op in everything)
     used = {value.id for op in everything for value in op.operands_and_captures}
     for op in everything if len(everything) <= _FEW_OPS else ():
@@ -72,9 +72,9 @@ def operands_to_args(context: PassContext) -> Iterator[Edit]:
             )
 
 
-def _computing(context: PassContext) -> list[Op]:
-    """The top-level ops, without those that come and go with their users."""
-    return [op for op in context.module.body.ops if not op.is_constant and not _is_scaffolding(op)]
+def computing(module: Module) -> list[Op]:
+    """Lists the top-level ops, without those that come and go with their users."""
+    return [op for op in module.body.ops if not op.is_constant and not _is_scaffolding(op)]
 
 
 def _is_scaffolding(op: Op) -> bool:
@@ -82,7 +82,7 @@ def _is_scaffolding(op: Op) -> bool:
 
 
 def _neighbourhood(context: PassContext, centre: int, upstream: int, downstream: int) -> frozenset[int]:
-    everything, producers = _computing(context), context.module.producers
+    everything, producers = computing(context.module), context.module.producers
     by_id, found = {op.id: op for op in everything}, {centre}
     for _ in range(downstream):
         found |= {

@@ -37,6 +37,18 @@ _WHOLE_MODULE = "--mlir-print-ir-module-scope"
 #: The module is printed some hundred times, so a larger one is not followed.
 _MODULE_CHARACTERS = 300_000
 _OUTPUT_BYTES = 1 << 27
+#: By phase, the flags that choose another way through it, less their common start.
+_OTHER_WAYS = {
+    "input conversion": "torch-decompose-complex-ops=false",
+    "global optimisation": "opt-const-eval=false opt-const-expr-hoisting=false global-opt-propagate-transposes=false",
+    "dispatch creation": """dispatch-creation-fuse-multi-use=false
+        dispatch-creation-element-wise-fuse-multi-reduction=false""",
+    CODE_GENERATION: """codegen-llvmgpu-use-igemm=false codegen-llvmgpu-use-direct-convolution=false
+        codegen-llvmgpu-use-reduction-vector-distribution=false codegen-llvmgpu-use-tile-and-fuse-matmul=false
+        llvmcpu-fail-on-large-vector=false llvmcpu-disable-vector-peeling llvmcpu-disable-distribution
+        dispatch-creation-fuse-multi-use=false""",
+}
+_LEVELS = ("opt-level=O0", "opt-level=O3")
 _LINALG = Linalg()
 
 
@@ -137,6 +149,16 @@ class IreeInspector(Inspector):
 
     def kernels(self, last: Case, attempt: Attempt) -> Mapping[str, Case] | None:
         return kernels.each_alone(last, attempt) if last.module.language.name == _LINALG.name else None
+
+    def flags_around(self, case: Case, phase: str | None) -> Iterator[str]:
+        known, given = self.target.toolchain.flag_names(), set(map(flag_name, case.flags))
+        on_gpu = self.target.name in ("cuda", "rocm")
+        of_phase = [flag for name, flags in _OTHER_WAYS.items() if name in (phase or name) for flag in flags.split()]
+        for flag in (f"--iree-{flag}" for flag in (*of_phase, *_LEVELS)):
+            is_for_another = ("llvmgpu" in flag and not on_gpu) or ("llvmcpu" in flag and self.target.name != "cpu")
+            is_new = flag not in case.flags and (flag != "--iree-opt-level=O0" or "iree-opt-level" in given)
+            if flag_name(flag) in known and is_new and not is_for_another:
+                yield flag
 
     def regression_tests(self, case: Case, symptom: Symptom, attempt: Attempt) -> Iterator[RegressionTest]:
         return regression.tests(self.target, case, symptom)

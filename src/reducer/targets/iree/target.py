@@ -317,7 +317,7 @@ class Iree(Target):
         self.probe()
         tools = filter(None, (self.toolchain.compiler, self.toolchain.runner, Path(sys.executable)))
         device = self.placement.device if self.accelerator else ""
-        return {"PATH": path_with(tools), "REPRO_DEVICE": device, **machine.device_selection(self.settings.env)}
+        return {"PATH": path_with(tools), "REPRO_DEVICE": device, **machine.unpublished(self.settings.env)}
 
 
 def _key(case: Case, source: Path | None = None) -> str:

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 _DISABLING = "--xla_disable_hlo_passes="
 _DUMP_NAME = re.compile(r"\.\d{4}\.(.+)\.after_(.+)\.before_(.+)\.txt")
+_OTHER_CPU_KERNELS = ("--xla_cpu_experimental_ynn_fusion_type=", "--xla_cpu_use_fusion_emitters=false")
 _OPTIMISATION = "HLO optimisation"
 
 
@@ -123,6 +124,10 @@ class XlaInspector(Inspector):
         own = [flag.removeprefix(_DISABLING) for flag in case.flags if flag.startswith(_DISABLING)]
         others = (flag for flag in case.flags if not flag.startswith(_DISABLING))
         return replace(case, flags=(*others, _DISABLING + ",".join([*own, *names])))
+
+    def flags_around(self, case: Case, phase: str | None) -> Iterator[str]:
+        flags = (*(_OTHER_CPU_KERNELS if self.target.platform == "cpu" else ()), self.target.unoptimised(case.flags))
+        return (flag for flag in flags if flag and self.target.takes((flag,)))
 
     def regression_tests(self, case: Case, symptom: Symptom, attempt: Attempt) -> Iterator[RegressionTest]:
         if (text := self._dump(case, attempt).first) and (again := self._read(text, case)):

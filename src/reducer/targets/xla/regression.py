@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from reducer.ir.case import Case
 from reducer.languages.stablehlo import lax
 from reducer.targets.inspector import RegressionTest, Symptom
+from reducer.targets.xla.reproducer import setting_of
 
 if TYPE_CHECKING:
     from reducer.targets.xla.target import Xla
@@ -48,7 +49,7 @@ def tests(target: "Xla", case: Case, symptom: Symptom) -> Iterator[RegressionTes
     ) > _INLINE_ELEMENTS:
         return
     env = target.portable_environment(case)
-    setting = f"os.environ.update({dict(env)!r})\n\n" if env else ""
+    setting = f"{setting_of(env)}\n\n" if env else ""
     lines = [
         f"inputs = [{', '.join(map(lax.literal, case.inputs))}]",
         f"with jax.default_device(jax.devices({target.platform.replace('metal', 'METAL')!r})[0]):",

@@ -7,6 +7,7 @@ from reducer.failure_kind import FailureKind
 from reducer.ir.case import Case
 from reducer.languages.stablehlo import lax
 from reducer.runtime.outcome import Phase
+from reducer.safe_text import anonymous
 from reducer.targets.reproducer import Reproducer
 
 _ENGINE = Path(__file__).with_name("engine.py")
@@ -40,7 +41,7 @@ else:
 def of(case: Case, kind: FailureKind, phase: Phase, platform: str, env: Mapping[str, str]) -> Reproducer:
     """Spells the script's command, repro.py and the snippet."""
     # Before jax is imported, since it reads some variables then.
-    setting = f"import os\n\nos.environ.update({dict(env)!r})\n\n" if env else ""
+    setting = f"import os\n\n{setting_of(env)}\n\n" if env else ""
     dtypes = [data.array.dtype.name for data in case.inputs]
     program = f"{setting}{_ENGINE.read_text('utf-8')}\n"
     program += _MAIN.format(dtypes=dtypes, platform=platform, partitions=case.module.partitions)
@@ -58,6 +59,13 @@ def of(case: Case, kind: FailureKind, phase: Phase, platform: str, env: Mapping[
         needs_attachment=not is_small,
         files={"repro.py": program},
     )
+
+
+def setting_of(env: Mapping[str, str]) -> str:
+    """Spells the statement that sets variables. A home folder in one becomes that of whoever runs it."""
+    plain = repr({name: anonymous(value) for name, value in env.items()})
+    at_home = f"{{k: v.replace('~', os.path.expanduser('~')) for k, v in {plain}.items()}}"
+    return f"os.environ.update({plain if plain == repr(dict(env)) else at_home})"
 
 
 def _snippet(case: Case, phase: Phase, platform: str, is_small: bool) -> str:

@@ -74,7 +74,7 @@ class Xla(Target):
         self.flushes_narrow_denormals = self.platform not in _MATMUL_EPSILON
         self.max_jobs = 1 if self.accelerator else None
         self._stablehlo_version = ""
-        self._takes = cache(self._starts_with)
+        self.takes = cache(self._starts_with)
         self.pool = pool_of(
             workspace, Path(__file__).with_name("worker.py"), self.python, {**cleared, **env}, self.accelerator
         )
@@ -181,7 +181,7 @@ class Xla(Target):
     def reference_flags(self, case: Case) -> tuple[str, ...]:
         is_small = sum(value.type.size for value in case.module.values()) < _QUICK_ELEMENTS
         # A later jaxlib may not know them.
-        return _QUICK_FLAGS if is_small and self._takes(_QUICK_FLAGS) else ()
+        return _QUICK_FLAGS if is_small and self.takes(_QUICK_FLAGS) else ()
 
     def _starts_with(self, flags: tuple[str, ...]) -> bool:
         try:
@@ -248,7 +248,7 @@ class Xla(Target):
             "PATH": path_with([self.python]),
             "REPRO_DEVICE": self.settings.device or "0",
             **dict.fromkeys(xla_flags.VARIABLES, ""),
-            **machine.device_selection(self.settings.env),
+            **machine.unpublished(self.settings.env),
         }
 
 

@@ -8,7 +8,8 @@ from typing import Any
 from reducer.bundle.storage import remove_bundle
 from reducer.errors import BadInput, CannotJudge
 from reducer.workflows.triage.discovery import Member
-from reducer.workflows.triage.tasks import Answer, Task, perform, unjudged, warm_workspace
+from reducer.workflows.triage.summary import Answer
+from reducer.workflows.triage.tasks import Task, perform, unjudged, warm_workspace
 
 Files = dict[str, bytes]
 _CONNECT_SECONDS = 20
@@ -67,7 +68,8 @@ def _received(task: Task, future: Any) -> Answer:
     if task.bundle and files:
         remove_bundle(task.bundle)
         _unpack(files, task.bundle)
-        (task.bundle / "repro.sh").chmod(0o755)
+        for script in task.bundle.rglob("repro.sh"):
+            script.chmod(0o755)
     return dict(answer)
 
 

@@ -7,7 +7,7 @@ from reducer.bundle.storage import read_record, remove_bundle
 from reducer.errors import BadInput
 from reducer.options import Options
 from reducer.workflows import resume
-from reducer.workflows.triage.tasks import Answer
+from reducer.workflows.triage.summary import Answer
 
 NAME = "triage.jsonl"
 BUGS = "bugs"
@@ -16,12 +16,11 @@ BUGS = "bugs"
 class Journal:
     """The answers of one triage, kept on disk as they come."""
 
-    def __init__(self, folder: Path, options: Options) -> None:
+    def __init__(self, folder: Path, options: Options, asked: dict[str, str] | None = None) -> None:
         self.folder, self.path = folder, folder / NAME
         self.answers: dict[str, Answer] = {}
-        if any(folder.iterdir()) and not self.path.exists():
-            raise BadInput(f"{folder} is not empty and is not a triage of ours; choose another folder with -o")
-        asked = resume.digests(options)
+        self.check_folder(folder)
+        asked = asked or resume.digests(options)
         if options.resume and self.path.exists():
             header, *entries = resume.whole_lines(self.path) or [{}]
             resume.refuse_if_changed(header, asked, self.path)
@@ -34,6 +33,12 @@ class Journal:
             self.path.write_text(json.dumps({"format": resume.FORMAT, "asked": asked}) + "\n", "utf-8")
         except OSError as error:
             raise BadInput(f"cannot write {folder}: {error.strerror}") from None
+
+    @staticmethod
+    def check_folder(folder: Path) -> None:
+        """Raises `BadInput` for a folder that holds something else."""
+        if any(folder.iterdir()) and not (folder / NAME).exists():
+            raise BadInput(f"{folder} is not empty and is not a triage of ours; choose another folder with -o")
 
     def note(self, task: str, answer: Answer) -> None:
         """Writes down an answer."""

@@ -24,7 +24,7 @@ def leased(devices: Sequence[str], env: Mapping[str, str]) -> Iterator[str | Non
         yield None
         return
     # Processes that see different GPUs each call their first one 0.
-    view = sorted(machine.device_selection({**os.environ, **env}).items())
+    view = sorted(machine.unpublished({**os.environ, **env}).items())
     prefix = hashlib.sha256(repr((os.getuid(), view)).encode()).hexdigest()[:12]
     while True:
         for device in devices:

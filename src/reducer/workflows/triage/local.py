@@ -9,7 +9,8 @@ from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wai
 from concurrent.futures.process import BrokenProcessPool
 from multiprocessing.connection import Connection
 
-from reducer.workflows.triage.tasks import Answer, Task, perform, unjudged
+from reducer.workflows.triage.summary import Answer
+from reducer.workflows.triage.tasks import Task, perform, unjudged
 
 
 class Local:

@@ -22,12 +22,14 @@ from reducer.workflows.triage import discovery, summary
 from reducer.workflows.triage.cluster import Cluster
 from reducer.workflows.triage.discovery import Member
 from reducer.workflows.triage.journal import BUGS, Journal
+from reducer.workflows.triage.known import Known, copied
 from reducer.workflows.triage.local import Local
-from reducer.workflows.triage.summary import Bug, Findings
-from reducer.workflows.triage.tasks import Answer, Task, needs_accelerator
+from reducer.workflows.triage.summary import Answer, Bug, Findings
+from reducer.workflows.triage.tasks import Task, needs_accelerator
 
 #: If the smallest member of a group cannot be reduced, this many get a try in all.
 _REPRESENTATIVES = 3
+_NAMED_FILES = 10
 
 
 def triage(
@@ -41,13 +43,20 @@ def triage(
     """Triages the modules that the paths name or hold, into the folder `output`."""
     options.validate()
     passes.check_names(languages.all_passes(), options.passes)
-    members = discovery.members(paths, output)
+    if junit:
+        summary.check_junit_path(junit)
+    members, skipped = discovery.members(paths, output)
+    if skipped:
+        named = ", ".join(map(str, skipped[:_NAMED_FILES])) + ", ..." * (len(skipped) > _NAMED_FILES)
+        events.notice(f"these files are not taken for modules: {named}")
     with (
         claimed(output),
+        Workspace() as workspace,
         closing(Cluster(scheduler, needs_accelerator(options)) if scheduler else Local(_processes(options))) as runner,
     ):
-        journal = Journal(output, options)
-        findings = _Triage(members, options, runner, journal, events).run()
+        known, journal = Known(options, workspace), Journal(output, options)
+        findings = _Triage(members, options, runner, journal, known, events).run()
+        findings.skipped = skipped
         summary.write(findings, output, junit)
         journal.keep_only({bug.bundle for bug in findings.bugs})
     return findings
@@ -83,34 +92,58 @@ class _Triage:
     """One run over a suite."""
 
     def __init__(
-        self, members: list[Member], options: Options, runner: Local | Cluster, journal: Journal, events: Events
+        self,
+        members: list[Member],
+        options: Options,
+        runner: Local | Cluster,
+        journal: Journal,
+        known: Known,
+        events: Events,
     ) -> None:
         self.options, self.runner, self.journal, self.events = options, runner, journal, events
         self.digests = {member: member.digest() for member in members}
-        self.findings = Findings()
+        self.known, self.findings = known, Findings()
 
     def run(self) -> Findings:
         judged = self._answers("judging", [Task(member, replace(self.options, jobs=1)) for member in self.digests])
         groups: dict[object, list[Member]] = defaultdict(list)
         for member in self.digests:
-            if (answer := judged[member])["outcome"] == "failed":
+            if (answer := judged[member])["outcome"] != "failed":
+                self._set_aside([member], answer)
+            elif self.options.all:
+                groups[member].append(member)
+            elif bug := self._known(member, answer):
+                self.findings.add(replace(bug, modules=[member.module]))
+            else:
                 # Only a reduction tells one wrong value, hang or silent crash from another.
                 groups[(answer["kind"], answer["signature"]) if answer["is_specific"] else member].append(member)
-            else:
-                self._set_aside([member], answer)
-
-        bugs: dict[tuple[str, str], Bug] = {}
         for group, chosen, answer in self._reduced(list(groups.values())):
             if answer["outcome"] != "failed":
                 failure = f"{judged[chosen]['kind']}: {judged[chosen]['signature']}"
                 why = f"it fails ({failure}), but was not reduced: {answer.get('why', 'it passed the second time')}"
                 self._set_aside(group, {"outcome": "unjudged", "why": why})
                 continue
-            identity = answer["kind"], answer["signature" if judged[chosen]["is_specific"] else "form"]
-            bug = Bug.of(answer, self._bundle(chosen), [member.module for member in group])
-            bugs[identity] = bug.merged_with(bugs[identity]) if identity in bugs else bug
-        self.findings.bugs = sorted(bugs.values(), key=lambda bug: (-len(bug.modules), bug.title))
+            self._add([member.module for member in group], self._bundle(chosen), answer, judged[chosen]["is_specific"])
+        bugs = (copied(bug, self.journal.folder / BUGS) for bug in self.findings.bugs)
+        self.findings.bugs = sorted(bugs, key=lambda bug: (-len(bug.modules), bug.title))
+        self.findings.fixed = self.known.fixed(self.findings.bugs)
         return self.findings
+
+    def _known(self, member: Member, answer: Answer) -> Bug | None:
+        if answer["is_specific"]:
+            return self.known.with_identity([f"{answer['kind']}: {answer['signature']}"])
+        return self.known.that_hit(member.module, answer["kind"])
+
+    def _add(self, modules: list[Path], bundle: Path, answer: Answer, is_specific: bool) -> None:
+        if "bugs" in answer:
+            self.findings.rest[modules[0]] = answer["rest"]
+            for found in answer["bugs"]:
+                places = [f"{modules[0].name}: {place}" for place in found["places"]]
+                self.findings.add(Bug.of({**found, "places": places}, bundle / found["bundle"], modules))
+            return
+        form = f"{answer['kind']}: {answer['signature' if is_specific else 'form']}"
+        bug = Bug.of({"identity": form, **answer}, bundle, modules)
+        self.findings.add(replace(self.known.with_identity([bug.identity, form]) or bug, modules=modules))
 
     def _set_aside(self, members: list[Member], answer: Answer) -> None:
         if answer["outcome"] == "passed":

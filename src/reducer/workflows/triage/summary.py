@@ -1,6 +1,9 @@
 """What a triage found, as JSON, Markdown and JUnit XML."""
 
 import json
+import os
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -9,11 +12,15 @@ from xml.etree import ElementTree
 
 from reducer.bundle.folders import replace_text
 from reducer.bundle.markdown import escaped, table
+from reducer.bundle.record import BlameRecord, Record, WorkaroundRecord, culprit, way_around
+from reducer.errors import BadInput
 from reducer.results import Size
-from reducer.safe_text import printable
-from reducer.workflows.triage.tasks import Answer
+from reducer.safe_text import anonymous, printable
 
+#: Plain JSON. Its "outcome" is "passed", "failed" or "unjudged".
+Answer = dict[str, Any]
 FORMAT = 1
+REST_PASSES = "the rest of the module passes"
 _LISTED_MODULES = 50
 
 
@@ -27,15 +34,55 @@ class Bug:
     size: Size
     bundle: Path
     modules: list[Path]
+    identity: str = ""
+    blame: BlameRecord | None = None
+    workaround: WorkaroundRecord | None = None
+    #: Where in the modules it strikes, if all their bugs were looked for.
+    places: tuple[str, ...] = ()
+    #: Whether an earlier run has reduced it.
+    is_known: bool = False
 
     @classmethod
     def of(cls, answer: Answer, bundle: Path, modules: list[Path]) -> "Bug":
         """Makes a bug of a reduction's answer."""
-        return cls(answer["kind"], answer["signature"], answer["title"], Size(**answer["after"]), bundle, modules)
+        return cls(
+            *(answer["kind"], answer["signature"], answer["title"], Size(**answer["after"]), bundle, modules),
+            # The first release noted no more than the form.
+            answer.get("identity") or f"{answer['kind']}: {answer['form']}",
+            *(
+                answer.get("blame"),
+                answer.get("workaround"),
+                tuple(answer.get("places", ())),
+                answer.get("is_known", False),
+            ),
+        )
+
+    @classmethod
+    def of_record(cls, record: Record, bundle: Path, modules: list[Path]) -> "Bug":
+        """Makes a bug of a bundle's record."""
+        title = record["report"]["title"] if "report" in record else f"{record['kind']}: {record['signature']}"
+        facts = {**record, "title": title, "form": record["signature"]}
+        return cls.of(facts, bundle, modules)
+
+    def answer(self) -> Answer:
+        """Gives what `of` reads."""
+        return {
+            "outcome": "failed",
+            "kind": self.kind,
+            "signature": self.signature,
+            "title": self.title,
+            "after": self.size._asdict(),
+            "identity": self.identity,
+            "blame": self.blame and {name: self.blame[name] for name in ("pass", "phase", "evidence")},
+            "workaround": self.workaround,
+            "places": list(self.places),
+            "is_known": self.is_known,
+        }
 
     def merged_with(self, other: "Bug") -> "Bug":
-        """The smaller reproducer stands for both."""
-        return replace(min(other, self, key=lambda bug: bug.size), modules=sorted(self.modules + other.modules))
+        """A known reproducer stands for both, or else the smaller."""
+        kept = min(other, self, key=lambda bug: (not bug.is_known, bug.size))
+        return replace(kept, modules=sorted({*self.modules, *other.modules}), places=other.places + self.places)
 
 
 @dataclass
@@ -46,11 +93,24 @@ class Findings:
     bugs: list[Bug] = field(default_factory=list)
     passed: list[Path] = field(default_factory=list)
     unjudged: dict[Path, str] = field(default_factory=dict)
+    #: Where all bugs were looked for: what each module does without the ops that they strike.
+    rest: dict[Path, str] = field(default_factory=dict)
+    #: The known bugs whose own scripts no longer fail.
+    fixed: list[Bug] = field(default_factory=list)
+    #: The files that were not taken for modules.
+    skipped: list[Path] = field(default_factory=list)
+
+    def add(self, bug: Bug) -> None:
+        """Adds a bug, or merges it with its like."""
+        for like in (other for other in list(self.bugs) if other.identity == bug.identity):
+            self.bugs.remove(like)
+            bug = bug.merged_with(like)
+        self.bugs.append(bug)
 
     @property
     def failed(self) -> int:
         """The number of modules that fail."""
-        return sum(len(bug.modules) for bug in self.bugs)
+        return len({module for bug in self.bugs for module in bug.modules})
 
     @property
     def total(self) -> int:
@@ -59,10 +119,23 @@ class Findings:
 
     def headline(self) -> str:
         """Sums up in two sentences."""
-        return (
-            f"Of {self.total} modules, {len(self.passed)} pass, {self.failed} fail and {len(self.unjudged)} "
-            f"could not be judged. Distinct bugs: {len(self.bugs)}."
-        )
+        known = sum(bug.is_known for bug in self.bugs)
+        bugs = f"Distinct bugs: {len(self.bugs)}{f', of which {known} known' if known else ''}."
+        if self.total == 1 and self.rest:
+            return f"{bugs} Without the ops that they strike, {next(iter(self.rest.values()))}."
+        counts = f"{len(self.passed)} pass, {self.failed} fail and {len(self.unjudged)} could not be judged"
+        return f"Of {self.total} modules, {counts}. {bugs}"
+
+
+def check_junit_path(path: Path) -> None:
+    """Raises `BadInput` unless the JUnit file can be written, and is new or ours."""
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise BadInput(f"cannot write {path}")
+    if path.exists():
+        with path.open("rb") as file:
+            if not re.match(rb'<\?xml .*<testsuite [^>]*name="reduce-repro"', file.read(1000), re.DOTALL):
+                raise BadInput(f"--junit would overwrite {path}, which is not a report of ours; write --junit=FILE")
 
 
 def write(findings: Findings, folder: Path, junit: Path | None) -> None:
@@ -83,11 +156,23 @@ def _as_json(findings: Findings, folder: Path) -> dict[str, Any]:
             "modules": list(map(str, bug.modules)),
             "title": bug.title,
             "after": bug.size._asdict(),
+            **{name: bug.answer()[name] for name in ("identity", "blame", "workaround", "places", "is_known")},
         }
         for bug in findings.bugs
     ]
     unjudged = [{"module": str(module), "why": why} for module, why in findings.unjudged.items()]
-    return {"format": FORMAT, "bugs": bugs, "passed": list(map(str, findings.passed)), "unjudged": unjudged}
+    return {
+        "format": FORMAT,
+        "bugs": bugs,
+        "passed": list(map(str, findings.passed)),
+        "unjudged": unjudged,
+        "rest": [
+            {"module": str(module), "passes": text == REST_PASSES, "outcome": text}
+            for module, text in findings.rest.items()
+        ],
+        "fixed": [{"kind": bug.kind, "signature": bug.signature, "title": bug.title} for bug in findings.fixed],
+        "skipped": list(map(str, findings.skipped)),
+    }
 
 
 def _as_markdown(findings: Findings, folder: Path) -> str:
@@ -98,14 +183,40 @@ def _as_markdown(findings: Findings, folder: Path) -> str:
     ]
     parts += [table(("Rank", "Modules", "Bug", "Reproducer"), rows)] if rows else []
     for rank, bug in enumerate(findings.bugs, 1):
-        lines = [f"- {escaped(str(module))}" for module in bug.modules[:_LISTED_MODULES]]
-        if len(bug.modules) > len(lines):
-            lines.append(f"- and {len(bug.modules) - len(lines)} more, in triage.json")
-        parts += [f"## {rank}. {escaped(bug.title)}", "\n".join(lines)]
+        parts += [
+            f"## {rank}. {escaped(bug.title)}",
+            *map(escaped, _facts(bug)),
+            _listed(bug.places or list(map(str, bug.modules))),
+        ]
+    if findings.fixed:
+        parts += ["## Fixed", _listed([bug.title for bug in findings.fixed])]
+    if findings.skipped:
+        parts += ["## Skipped files", _listed(list(map(str, findings.skipped)))]
     if findings.unjudged:
         lines = [f"- {escaped(f'{module}: {why[:300]}')}" for module, why in findings.unjudged.items()]
         parts += ["## Not judged", "\n".join(lines)]
-    return printable("\n\n".join(parts)) + "\n"
+    if findings.rest:
+        parts += [
+            "## Without the ops that these bugs strike",
+            _listed([f"{m.name}: {text}" for m, text in findings.rest.items()]),
+        ]
+    return anonymous(printable("\n\n".join(parts))) + "\n"
+
+
+def _facts(bug: Bug) -> Iterator[str]:
+    if bug.is_known:
+        yield "It is known, and still there."
+    if bug.blame and bug.blame["phase"]:
+        yield f"Guilty {'pass' if bug.blame['pass'] else 'phase'}: {culprit(bug.blame)}."
+    if bug.workaround:
+        yield f"Workaround: {way_around(bug.workaround)}."
+    if bug.places:
+        yield f"Places: {len(bug.places)}."
+
+
+def _listed(items: Sequence[str]) -> str:
+    more = [f"- and {len(items) - _LISTED_MODULES} more, in triage.json"] if len(items) > _LISTED_MODULES else []
+    return "\n".join([*(f"- {escaped(item)}" for item in items[:_LISTED_MODULES]), *more])
 
 
 def _link(bug: Bug, folder: Path) -> str:
@@ -120,9 +231,10 @@ def _as_junit(findings: Findings) -> str:
     def case(module: Path) -> ElementTree.Element:
         return ElementTree.SubElement(suite, "testcase", classname="reduce-repro", name=printable(str(module)))
 
+    failing = {module: case(module) for module in dict.fromkeys(m for bug in findings.bugs for m in bug.modules)}
     for bug in findings.bugs:
         for module in bug.modules:
-            failure = ElementTree.SubElement(case(module), "failure", type=bug.kind, message=printable(bug.title))
+            failure = ElementTree.SubElement(failing[module], "failure", type=bug.kind, message=printable(bug.title))
             failure.text = printable(f"Reproducer: {bug.bundle}")
     for module, why in findings.unjudged.items():
         ElementTree.SubElement(case(module), "skipped", message=printable(why))

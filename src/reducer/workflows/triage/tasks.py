@@ -3,12 +3,10 @@
 import threading
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from cachetools import cached
 
 from reducer.analysis.identity import canonical_form
-from reducer.analysis.wording import title
 from reducer.errors import NothingToReduce, ReducerError
 from reducer.events import Events
 from reducer.options import Options
@@ -17,11 +15,10 @@ from reducer.targets import registry
 from reducer.workflows.check import check
 from reducer.workflows.reduce import reduce
 from reducer.workflows.requests import Request
+from reducer.workflows.triage.all_bugs import find_all
 from reducer.workflows.triage.discovery import Member
 from reducer.workflows.triage.leases import leased
-
-#: Its "outcome" is "passed", "failed" or "unjudged".
-Answer = dict[str, Any]
+from reducer.workflows.triage.summary import Answer, Bug
 
 
 @dataclass(frozen=True)
@@ -87,13 +84,10 @@ def _judged(request: Request) -> Answer:
 
 
 def _reduced(request: Request, bundle: Path) -> Answer:
-    result = reduce(request, bundle, Events(), warm_workspace())
-    record = result.record
-    return {
-        "outcome": "failed",
-        "kind": record["kind"],
-        "signature": record["signature"],
-        "title": title(result.case.module, result.failure, record["target"]),
-        "form": canonical_form(result.case),
-        "after": record["after"],
-    }
+    if request.options.all:
+        findings = find_all(request, bundle, Events(), warm_workspace())
+        bugs = [{**bug.answer(), "bundle": str(bug.bundle.relative_to(bundle))} for bug in findings.bugs]
+        rest = next(iter(findings.rest.values()))
+        return {**bugs[0], "bugs": bugs, "rest": rest} if bugs else unjudged(rest)
+    result = reduce(replace(request, options=replace(request.options, known=())), bundle, Events(), warm_workspace())
+    return {**Bug.of_record(result.record, bundle, []).answer(), "form": canonical_form(result.case)}

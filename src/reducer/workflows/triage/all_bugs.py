@@ -1,0 +1,239 @@
+"""Finds every bug of one module: reduces a failure, takes out the ops that it strikes, and goes on."""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from reducer import strictness
+from reducer.analysis import places
+from reducer.analysis.identity import identity
+from reducer.analysis.places import Place
+from reducer.bundle.folders import claimed
+from reducer.bundle.storage import Bundle
+from reducer.errors import CannotJudge, NothingToReduce
+from reducer.events import Events
+from reducer.ir.case import Case
+from reducer.languages import registry as languages
+from reducer.oracle.flakiness import Rate
+from reducer.oracle.interestingness import InterestingnessTest
+from reducer.oracle.references import QUICK_SECONDS
+from reducer.oracle.verdict import Failure, Opinion, Passed
+from reducer.reduction import passes
+from reducer.reduction.driver import Search
+from reducer.reduction.interestingness import Finding
+from reducer.reduction.order import static_values
+from reducer.reduction.passes import cut
+from reducer.reduction.passes.base import PassContext
+from reducer.runtime.attempt import Attempt
+from reducer.runtime.outcome import Inconclusive
+from reducer.runtime.workspace import Workspace
+from reducer.workflows import resume
+from reducer.workflows.closer_look import closer_look
+from reducer.workflows.reduce import Reduction, reduce_failure
+from reducer.workflows.reproduce import Reproduction, reproduce, why_it_passes
+from reducer.workflows.requests import Request
+from reducer.workflows.session import Session, open_session
+from reducer.workflows.triage import summary
+from reducer.workflows.triage.journal import BUGS, Journal
+from reducer.workflows.triage.known import Known, copied
+from reducer.workflows.triage.summary import REST_PASSES, Bug, Findings
+
+
+def find_all(request: Request, output: Path, events: Events, warm: Workspace | None = None) -> Findings:
+    """Writes a bundle for each distinct bug, and a summary. Raises `NothingToReduce`, `BadInput` or `CannotJudge`."""
+    passes.check_names(languages.all_passes(), request.options.passes)
+    with (
+        claimed(output),
+        Workspace(warm) as workspace,
+        strictness.counting_exceptions() as exceptions,
+        ExitStack() as bundles,
+    ):
+        Journal.check_folder(output)
+        session = open_session(request, workspace, events)
+        known = Known(session.options, workspace)
+        if isinstance(first := reproduce(session, will_reduce=True), Passed):
+            fixed = "".join(f"\nFixed: {bug.title}" for bug in known.fixed([]))
+            raise NothingToReduce(why_it_passes(session, first) + fixed)
+        journal = Journal(output, session.options, resume.asked_of(session))
+        hunt = _Hunt(session, first, journal, known, bundles, exceptions)
+        try:
+            hunt.run()
+        except BaseException as error:
+            error.add_note(f"What was found so far is in {output}; --resume goes on from it.")
+            raise
+        finally:
+            findings = hunt.findings()
+            summary.write(findings, output, None)
+        journal.keep_only({bug.bundle for bug in findings.bugs})
+    return findings
+
+
+class _Hunt:
+    """One search through a module."""
+
+    def __init__(
+        self,
+        session: Session,
+        first: Reproduction,
+        journal: Journal,
+        known: Known,
+        bundles: ExitStack,
+        exceptions: Counter[str],
+    ) -> None:
+        self.session, self.first, self.journal, self.known = session, first, journal, known
+        self.bundles, self.exceptions, self.attempt = bundles, exceptions, Attempt(session.timeout)
+        self.name = session.request.module if isinstance(session.request.module, Path) else Path(session.request.name)
+        recorder, case = session.oracle.recorder, first.finding.case.with_weights_promoted
+        self.values = recorder.values(case, self.attempt)
+        self.whole = case.with_run_time_sizes(self.values)
+        recorder.inherit(self.whole, self.values)
+        #: Each step's bug, the ops that it has taken out, and its reduction if this run has made it.
+        self.steps: list[tuple[Bug, Place, Reduction | None]] = []
+        self.met_on_the_way: dict[str, Finding[Failure]] = {}
+        self.rest = "the search did not end"
+        self.fixed: list[Bug] = []
+
+    def findings(self) -> Findings:
+        findings = Findings(rest={self.name: self.rest}, fixed=self.fixed)
+        for bug, _, _ in self.steps:
+            findings.add(copied(bug, self.journal.folder / BUGS))
+        if not findings.bugs:
+            findings.unjudged[self.name] = self.rest
+        return findings
+
+    def run(self) -> None:
+        while answer := self.journal.answers.get(f"step {len(self.steps)}"):
+            bug = Bug.of(answer, self.journal.folder / answer["bundle"], [self.name])
+            self.steps.append((bug, frozenset(answer["removed"]), None))
+        self.rest = self._until_it_passes()
+        if not self.steps and self.rest == REST_PASSES:
+            # It is the calls, the constants or the very inputs of the user's file that fail.
+            self._step(self.first)
+        for signature, finding in list(self.met_on_the_way.items()):
+            if not self._is_late() and all(bug.identity != signature for bug, _, _ in self.steps):
+                with suppress(NothingToReduce, CannotJudge):
+                    self._step(Reproduction(finding, finding.failure.signature, Rate(), self.first.seconds))
+        self._find_workarounds()
+        self.fixed = self.known.fixed([bug for bug, _, _ in self.steps])
+
+    def _is_late(self) -> bool:
+        limit = self.session.options.max_time
+        return limit is not None and time.monotonic() - self.session.started > limit
+
+    def _context(self, case: Case) -> PassContext:
+        # Where the reference has no value, ones do: what is left is judged anew.
+        return PassContext(case, recorded=lambda: self.values)
+
+    def _without(self, removed: Iterable[Place]) -> Case | None:
+        """The module with its recorded values in the place of some ops."""
+        if not (ids := frozenset[int]().union(*removed)):
+            return self.whole
+        kept = {op.id for op in cut.computing(self.whole.module)} - ids
+        shapes = static_values(self.whole.module) & self.values.keys()
+        return cut.extract_subgraph(self._context(self.whole), kept, lambda value: value.id in shapes)
+
+    def _until_it_passes(self) -> str:
+        while not self._is_late():
+            if (case := self._without(place for _, place, _ in self.steps)) is None:
+                return REST_PASSES
+            self.session.events.doing("judging the rest")
+            if isinstance(found := self._judged(case), str):
+                return found
+            try:
+                is_progress = self._step(found)
+            except (NothingToReduce, CannotJudge) as error:
+                return f"the rest fails, but that could not be reduced: {error}"
+            if not is_progress:
+                return "the rest could not be judged: the ops of the last bug cannot be taken out"
+        return "time ran out before the rest was judged"
+
+    def _judged(self, case: Case) -> Reproduction | str:
+        start, oracle = time.monotonic(), self.session.oracle
+        verdict = oracle.judge(case, self.attempt, patience=QUICK_SECONDS)
+        if isinstance(verdict, Passed) and isinstance(closer := closer_look(self.session, case, verdict), Finding):
+            case, verdict = closer.case, closer.failure
+        if isinstance(verdict, Failure) and verdict.opinion is not Opinion.SIDES_WITH_TARGET:
+            return Reproduction(
+                Finding(case, verdict),
+                verdict.signature,
+                self.first.rate if not self.steps else Rate(),
+                time.monotonic() - start,
+            )
+        return f"the rest could not be judged: {verdict.why}" if isinstance(verdict, Inconclusive) else REST_PASSES
+
+    def _step(self, found: Reproduction) -> bool:
+        """Reduces a failure and finds its places. Says whether there are any to take out."""
+        signature, reduction = found.signature, None
+        seen = [*(bug for bug, _, _ in self.steps), *self.known.bugs]
+        bug = next(
+            (b for b in seen if signature.message and b.identity == identity(found.finding.case, signature, None)), None
+        )
+        if bug:
+            test, findings = self._cut_down(found)
+        else:
+            reduction = self._reduced(found)
+            test, findings = reduction.history.test, reduction.history.findings
+            bug = Bug.of_record(reduction.record, reduction.history.journal.bundle.given, [])
+            forms = (bug.identity, identity(reduction.case, signature, None))
+            bug = self.known.with_identity(forms) or bug
+            self.met_on_the_way = {
+                identity(f.case, s, None): f for s, f in test.failures_of_cuts.items()
+            } | self.met_on_the_way
+        self.session.events.doing("looking for its other places")
+        module, before = self.whole.module, frozenset[int]().union(*(place for _, place, _ in self.steps))
+        first = places.first_place(module, findings)
+        struck = (
+            places.all_places(self._context(self.whole), first, findings[-1].case.module, test, self.session.jobs)
+            if first
+            else []
+        )
+        struck = [place for place in struck if not place <= before]
+        bug = replace(bug, modules=[self.name], places=tuple(places.described(module, place) for place in struck))
+        self.steps.append((bug, frozenset[int]().union(*struck), None if bug.is_known else reduction))
+        self._note(len(self.steps) - 1)
+        self.session.events.fact(f"bug {len(self.steps)}, at {len(struck)} of the module's places: {bug.title}")
+        return bool(struck)
+
+    def _note(self, number: int) -> None:
+        bug, removed, _ = self.steps[number]
+        bundle = os.path.relpath(bug.bundle, self.journal.folder)
+        self.journal.note(f"step {number}", {**bug.answer(), "bundle": bundle, "removed": sorted(removed)})
+
+    def _reduced(self, found: Reproduction) -> Reduction:
+        session, limit = self.session, self.session.options.max_time
+        now, session.target.compiles = time.monotonic(), 0
+        options = replace(session.options, max_time=limit and max(limit - (now - session.started), 1e-3))
+        session = replace(session, started=now, request=replace(session.request, options=options))
+        folder = self.journal.folder / BUGS / f"{len(self.steps) + 1}-{found.signature.kind}"
+        journal = resume.Journal(session, self.bundles.enter_context(Bundle(folder, session.workspace)))
+        if session.options.resume:
+            journal.recall_rejections()
+        return reduce_failure(session, found, journal, self.exceptions)
+
+    def _cut_down(self, found: Reproduction) -> tuple[InterestingnessTest, list[Finding[Failure]]]:
+        """For a bug that has its bundle already, only the place is wanted."""
+        test = InterestingnessTest(
+            self.session.oracle, found.signature, self.session.timeout, found.seconds, found.rate
+        )
+        findings = [found.finding]
+        chosen = passes.selected(passes.COMMON_PASSES, ["suspects", "results", "ops"])
+        Search(found.finding, test, chosen, self.session.jobs, on_gain=lambda _, gain: findings.append(gain)).run()
+        return test, findings
+
+    def _find_workarounds(self) -> None:
+        """Each is confirmed on the module less the places of the other bugs."""
+        for number, (bug, removed, reduction) in enumerate(self.steps):
+            others = [place for other, place, _ in self.steps if other.identity != bug.identity]
+            whole = (
+                self._without(others)
+                if any(others)
+                else self.first.finding.case.inlined.with_run_time_sizes(self.values)
+            )
+            if reduction and removed and whole and not self._is_late():
+                record = reduction.with_workaround(whole, is_whole=not any(others)).record
+                self.steps[number] = replace(bug, workaround=record.get("workaround")), removed, reduction
+                self._note(number)

@@ -1,0 +1,86 @@
+"""The bugs of earlier runs, which are not reduced again."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from reducer.analysis.identity import canonical_form
+from reducer.bundle import script
+from reducer.bundle.storage import our_files, read_record
+from reducer.errors import BadInput
+from reducer.ir.case import Case
+from reducer.loading.source import load
+from reducer.options import Options
+from reducer.runtime.workspace import Workspace
+from reducer.targets import registry
+from reducer.workflows.confirm import run_script
+from reducer.workflows.triage.summary import FORMAT, Bug
+
+_SCRIPT_SECONDS = 3600
+
+
+class Known:
+    """What `--known` names, for one target."""
+
+    def __init__(self, options: Options, workspace: Workspace) -> None:
+        self.options, self.workspace = options, workspace
+        name = registry.canonical(options.target) if options.target else None
+        found = (bug for folder in options.known for bug in self._bugs_in(Path(folder), name))
+        self.bugs = list({bug.identity: bug for bug in found}.values())
+        self._statuses: dict[Path, int | None] = {}
+
+    def _bugs_in(self, folder: Path, target: str | None) -> Iterator[Bug]:
+        if read_record(folder):
+            listed = [{"bundle": ".", "modules": []}]
+        else:
+            try:
+                triage = json.loads((folder / "triage.json").read_text("utf-8"))
+                listed = triage["bugs"]
+            except (OSError, ValueError, KeyError, TypeError):
+                raise BadInput(f"--known {folder} is neither a bundle nor a triage of ours") from None
+            if triage.get("format") != FORMAT:
+                raise BadInput(f"--known {folder} is from a newer reduce-repro")
+        for entry in listed:
+            bundle = folder / str(entry["bundle"])
+            if (record := read_record(bundle)) and target in (None, record["target"]):
+                bug = replace(Bug.of_record(record, bundle, list(map(Path, entry["modules"]))), is_known=True)
+                if "identity" not in record and not record["held"]["message"]:
+                    module = load(bundle / "repro.mlir", "repro.mlir", Options(), self.workspace).module
+                    bug = replace(
+                        bug, identity=f"{bug.kind}: {canonical_form(Case(module, (), tuple(record['flags'])))}"
+                    )
+                yield bug
+
+    def with_identity(self, identities: Sequence[str]) -> Bug | None:
+        """Finds the known bug that has one of these identities."""
+        return next((bug for bug in self.bugs if bug.identity in identities), None)
+
+    def that_hit(self, module: Path, kind: str) -> Bug | None:
+        """Finds the bug of a kind that a module had before, if that bug is still there."""
+        hitting = (bug for bug in self.bugs if bug.kind == kind and module.resolve() in map(Path.resolve, bug.modules))
+        return next((bug for bug in hitting if self._status(bug) == script.PRESENT), None)
+
+    def fixed(self, seen: Sequence[Bug]) -> list[Bug]:
+        """Lists the bugs that have not been seen, and whose own scripts pass."""
+        identities = {bug.identity for bug in seen}
+        return [bug for bug in self.bugs if bug.identity not in identities and self._status(bug) == script.ABSENT]
+
+    def _status(self, bug: Bug) -> int | None:
+        if bug.bundle not in self._statuses:
+            target = registry.from_options(self.options, self.workspace)
+            self._statuses[bug.bundle] = run_script(bug.bundle.absolute(), target, _SCRIPT_SECONDS)
+        return self._statuses[bug.bundle]
+
+
+def copied(bug: Bug, parent: Path) -> Bug:
+    """Copies a known bug's bundle into a folder of this run, which then stands by itself."""
+    if not bug.is_known or bug.bundle.resolve().is_relative_to(parent.resolve()):
+        return bug
+    folder = parent / f"known-{hashlib.sha256(bug.identity.encode()).hexdigest()[:8]}"
+    for name in our_files(bug.bundle):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(bug.bundle / name, folder / name)
+    return replace(bug, bundle=folder)

@@ -1,0 +1,146 @@
+"""Looks for a way around a bug on its reproducer, and confirms that on the user's whole module."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from reducer.analysis import wording
+from reducer.analysis.blame import Blame
+from reducer.analysis.detours import Detour, detours
+from reducer.bundle.record import WorkaroundRecord
+from reducer.bundle.storage import WORKAROUND_MODULE
+from reducer.errors import ReducerError
+from reducer.events import Events
+from reducer.failure_kind import FailureKind
+from reducer.ir.case import Case
+from reducer.options import SPELLINGS
+from reducer.oracle.flakiness import Rate
+from reducer.oracle.judge import Verdict
+from reducer.oracle.signature import Signature
+from reducer.oracle.verdict import Failure, Passed
+from reducer.reduction.interestingness import Finding
+from reducer.runtime.attempt import Attempt, Cancelled
+from reducer.runtime.outcome import Compiled, Inconclusive
+from reducer.runtime.workspace import Workspace
+from reducer.workflows.reproduce import reproduce
+from reducer.workflows.session import Session, open_session
+
+#: Each costs a compile of the whole module.
+_MOST_CONFIRMATIONS = 3
+
+
+class Outcome(NamedTuple):
+    """What a changed module does."""
+
+    words: str
+    #: None where it compiles, and cannot be run or judged here.
+    passes: bool | None
+
+
+@dataclass(frozen=True)
+class Workaround:
+    """A change that has been seen to take the whole module past the bug."""
+
+    advice: str
+    outcome: Outcome
+    #: The compiler's flags with it, and the changed module if it needs one.
+    flags: tuple[str, ...]
+    changed: Case | None = None
+
+    def record(self) -> WorkaroundRecord:
+        """Makes the record."""
+        return WorkaroundRecord(
+            advice=self.advice,
+            outcome=self.outcome.words,
+            passes=self.outcome.passes,
+            flags=list(self.flags),
+            module=WORKAROUND_MODULE if self.changed else None,
+        )
+
+
+def find(
+    session: Session, reduced: Finding[Failure], blame: Blame, whole: Case, timeout: float, is_whole: bool
+) -> Workaround | None:
+    """Gives the first change with which the whole module passes; else the first that takes it to another failure."""
+    signature, attempt = reduced.failure.signature, Attempt(timeout)
+    found: list[Workaround] = []
+    candidates = list(detours(reduced.case, blame, session.target.inspector())) if not session.target.is_command else []
+    with ThreadPoolExecutor(session.jobs) as executor:
+        try:
+            results = executor.map(partial(_cures, session, reduced, attempt), candidates)
+            curing = (detour for detour, does in zip(candidates, results) if does)
+            for _, detour in zip(range(_MOST_CONFIRMATIONS), curing):
+                changed = detour.apply(whole)
+                if changed and (outcome := _outcome(session, signature, whole, changed, Attempt(session.timeout))):
+                    if not is_whole:
+                        outcome = outcome._replace(words=f"without the ops that other bugs strike, {outcome.words}")
+                    found.append(
+                        Workaround(
+                            detour.advice, outcome, changed.flags, None if changed.module is whole.module else changed
+                        )
+                    )
+                    if outcome.passes is not False:
+                        return found[-1]
+        finally:
+            attempt.cancellation.request()
+    return _other_import(session, signature, blame) or next(iter(found), None)
+
+
+def _cures(session: Session, reduced: Finding[Failure], attempt: Attempt, detour: Detour) -> bool:
+    with suppress(Cancelled):
+        changed = detour.apply(reduced.case)
+        if changed and (outcome := _outcome(session, reduced.failure.signature, reduced.case, changed, attempt)):
+            return outcome.passes is not False
+    return False
+
+
+def _outcome(session: Session, signature: Signature, original: Case, changed: Case, attempt: Attempt) -> Outcome | None:
+    """Says what the changed module does, if it is past the bug. The reference runs the original."""
+    try:
+        outcome = session.target.execute(changed, attempt)
+        verdict = session.oracle.verdict_on(replace(original, flags=changed.flags), outcome, attempt, patience=0)
+    except ReducerError:
+        return None
+    if signature.phase == "compile" and (isinstance(outcome, Compiled) or isinstance(verdict, Inconclusive)):
+        has_compiled = not isinstance(outcome, Inconclusive) or isinstance(
+            session.target.execute(changed, replace(attempt, compile_only=True)), Compiled
+        )
+        return Outcome("the whole module then compiles; its values were not judged", None) if has_compiled else None
+    return _described(session, signature, verdict)
+
+
+def _described(session: Session, signature: Signature, verdict: Verdict) -> Outcome | None:
+    if isinstance(verdict, Passed):
+        return Outcome("the whole module then passes", True)
+    # Only a message shows that a failure is another one, and only a compile's that this one is gone.
+    if not isinstance(verdict, Failure) or signature.kind not in (FailureKind.COMPILE_ERROR, FailureKind.COMPILE_CRASH):
+        return None
+    account = wording.account(verdict, session.target.name, Rate())
+    return (
+        None
+        if signature.covers(verdict.signature)
+        else Outcome(f"the whole module then fails otherwise: {account}", False)
+    )
+
+
+def _other_import(session: Session, signature: Signature, blame: Blame) -> Workaround | None:
+    """An import works on the user's file, so it is tried on that at once."""
+    request = session.request
+    if (
+        not isinstance(request.module, Path)
+        or request.module.suffix.lower() != ".onnx"
+        or blame.phase != "input conversion"
+    ):
+        return None
+    for options in session.source.module.language.other_imports(session.source.module):
+        with suppress(ReducerError), Workspace(session.workspace.warm) as workspace:
+            again = reproduce(
+                open_session(replace(request, options=replace(request.options, **options)), workspace, Events())
+            )
+            if outcome := _described(session, signature, again if isinstance(again, Passed) else again.finding.failure):
+                spelled = " ".join(f"{SPELLINGS[name].flags[0]} {value}" for name, value in options.items())
+                return Workaround(f"import it with {spelled}", outcome, request.options.flags)
+    return None
