@@ -43,7 +43,8 @@ _SECRET_NAME = re.compile(
 )
 #: The tokens of well-known services, a password in a URL, a private key, a JSON web token, and a long random word.
 _SECRET_VALUE = re.compile(
-    r"\b(hf_|gh[pousr]_|github_pat_|glpat-|sk-|xox[abp]-|AKIA|ASIA|AIza)[\w-]{12,}|://[^/\s:]+:[^/\s]+@|PRIVATE KEY-----|"
+    r"\b(hf_|gh[pousr]_|github_pat_|glpat-|sk-|xox[abp]-|AKIA|ASIA|AIza)[\w-]{12,}|"
+    r"://[^/\s:]+:[^/\s]+@|PRIVATE KEY-----|"
     r"\beyJ[\w-]{8,}\.|\bBearer \S|^(?=.*\d)(?=.*[A-Za-z])[A-Za-z\d+=]{32,}$"
 )
 #: A shorter value would be found in text that has nothing to do with it.

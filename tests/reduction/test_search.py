@@ -1,4 +1,5 @@
 import hashlib
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,6 +10,7 @@ from support.fake_oracle import FakeTest, has, shrunk
 from support.modules import case_of, stablehlo
 
 from reducer.languages.registry import all_passes
+from reducer.lazy import cached_property
 from reducer.reduction.driver import Search
 from reducer.reduction.interestingness import Finding
 from reducer.reduction.order import order, size
@@ -80,3 +82,15 @@ def test_a_race_gives_the_first_winner_in_order_and_cancels_the_overtaken():
     with ThreadPoolExecutor(4) as executor:
         assert list(in_order(range(9), attempt, bool, executor, 4)) == [(0, False), (1, True)]
     assert 3 in cancelled
+
+
+def test_cached_properties_of_two_objects_do_not_wait_for_each_other():
+    both_inside = threading.Barrier(2, timeout=5)
+
+    class Waiting:
+        @cached_property
+        def arrival(self):
+            return both_inside.wait()
+
+    with ThreadPoolExecutor(2) as executor:
+        assert sorted(executor.map(lambda waiting: waiting.arrival, [Waiting(), Waiting()])) == [0, 1]

@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
@@ -74,17 +74,17 @@ def explain(result: Finding[Failure], test: InterestingnessTest, original: Origi
     trials = [TrialRecord(group=n.group, change=n.change, need=n.need, outcome=o) for (n, _), o in zip(near, here) if o]
     is_as_found = printed(original.as_found.case.module).digest == printed(result.case.module).digest
     idle = [trial for trial in trials if is_as_found and trial["group"] == "change" and trial["outcome"] == "fails too"]
-    unneeded = [pair for pair, outcome in zip(claims, as_found) if outcome == "fails too"]
-    either = _needed_together(unneeded, test, result, partial(_on_target, test, Attempt(attempt.timeout)))
-    for (neighbour, _), outcome in zip(claims, as_found):
-        if outcome == "fails too" and neighbour not in either:
-            idle.append(TrialRecord(group="change", change=neighbour.change, need=neighbour.need, outcome=outcome))
+    judge = partial(_on_target, test, Attempt(attempt.timeout))
+    judged = [_after_a_smaller_step(near, outcome, original, judge) for (near, _), outcome in zip(claims, as_found)]
+    # Where one attribute of an op matters, another one's going may only have set off something else.
+    mattering = {near.attribute[0] for near, outcome in judged if near.attribute and outcome == "passes"}
+    for claim, outcome in judged:
+        if outcome == "fails too" and not (claim.attribute and claim.attribute[0] in mattering):
+            idle.append(TrialRecord(group="change", change=claim.change, need=claim.need, outcome=outcome))
         elif outcome == "passes":
-            need = f"{neighbour.need}, as found"
-            trials.append(TrialRecord(group="change", change=neighbour.change, need=need, outcome=outcome))
-    if either:
-        need = f"{' or '.join(neighbour.need for neighbour in either)}, as found"
-        trials.append(TrialRecord(group="change", change="without any of them", need=need, outcome="passes"))
+            trials.append(
+                TrialRecord(group="change", change=claim.change, need=f"{claim.need}, as found", outcome=outcome)
+            )
     trials += [TrialRecord(group="target", change=t.name, need="", outcome=o) for t, o in zip(others, elsewhere) if o]
     changes = [trial for trial in trials if trial["group"] == "change"]
     record = ExplanationRecord(
@@ -175,21 +175,14 @@ def _claims(
     )
 
 
-def _needed_together(
-    unneeded: Sequence[tuple[Neighbour, Case]],
-    test: InterestingnessTest,
-    result: Finding[Failure],
-    judge: Callable[[Case], TrialOutcome | None],
-) -> list[Neighbour]:
-    """Finds attributes of which each can go alone, but not all: a window's size and its stride, say."""
-    attributes = [pair for pair in unneeded if pair[0].attribute]
-    if len(attributes) < 2:
-        return []
-    case = attributes[0][1]
-    for neighbour, _ in attributes[1:]:
-        further = neighbours.of(test.context(Finding(case, result.failure)))
-        case = next((near.case for near in further if near.attribute == neighbour.attribute), None) or case
-    return [neighbour for neighbour, _ in attributes] if judge(case) == "passes" else []
+def _after_a_smaller_step(
+    claim: Neighbour, outcome: TrialOutcome | None, original: Original, judge: Callable[[Case], TrialOutcome | None]
+) -> tuple[Neighbour, TrialOutcome | None]:
+    """Gives the neighbour that refutes a claim about an attribute, if there is one, and else the claim."""
+    case = original.as_found.case
+    near = neighbours.one_step_nearer(case, *claim.attribute) if claim.attribute and outcome == "fails too" else None
+    is_refuted = near and near.case and stays_valid(near.case.module, case.module) and judge(near.case) == "passes"
+    return (near, "passes") if near and is_refuted else (claim, outcome)
 
 
 def _other_ops(original: Original) -> Iterator[str]:

@@ -79,17 +79,39 @@ def _attributes(case: Case, ops: list[Op]) -> Iterator[Neighbour]:
                 continue
             if need not in seen:
                 seen.add(need)
-                constraints = ShapeConstraints(edits.replace_op(case.module, op, simpler), edited=op.id)
-                solution = Solver(constraints).repair()
-                new = None if solution is None else resized(case, constraints, solution)
                 yield Neighbour(
                     "change",
                     change,
                     f"{need}{f' on {case.module.language.short_name(op)}' if len(ops) > 1 else ''}",
-                    new and new.edited(new.module),
+                    _refitted(case, op, simpler),
                     not changed or name not in model.defaults(op) or not model.is_idle(op, name),
                     (op.id, name) if changed else None,
                 )
+
+
+def one_step_nearer(case: Case, id: int, name: str) -> Neighbour | None:
+    """Takes one from each entry of an attribute that is over 1. Its plainest value may fail for a reason of its own."""
+    op = next(op for op in case.module.walk() if op.id == id)
+    entries = op[name] if isinstance(op[name], tuple) else ()
+    if not all(type(entry) is int for entry in entries) or max(entries, default=0) <= 2:
+        return None
+    nearer, model = (
+        op.with_attrs(**{name: tuple(max(entry - 1, min(entry, 1)) for entry in entries)}),
+        case.module.model(op),
+    )
+    need, change = (f"{name} = {model.spelled_attribute(side, name)}" for side in (op, nearer))
+    is_amount = model.toward.get(name, model.optional.get(name)) in (0, 1)
+    return (
+        Neighbour("change", f"with {change}", need, _refitted(case, op, nearer), attribute=(id, name))
+        if is_amount
+        else None
+    )
+
+
+def _refitted(case: Case, op: Op, changed: Op) -> Case | None:
+    constraints = ShapeConstraints(edits.replace_op(case.module, op, changed), edited=op.id)
+    new = None if (solution := Solver(constraints).repair()) is None else resized(case, constraints, solution)
+    return new and new.edited(new.module)
 
 
 def _sizes(case: Case) -> Iterator[Neighbour]:

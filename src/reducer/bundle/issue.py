@@ -112,10 +112,8 @@ def _steps(report: Report, folder: Path) -> list[str]:
 def _snippet(report: Report) -> list[str]:
     if not (snippet := report.get("snippet")):
         return []
-    return [
-        f"The same in {snippet['framework']}, which {'fails too' if snippet.get('fails') else 'gives the expected values'}:",
-        fenced(snippet["source"], "python"),
-    ]
+    outcome = "fails too" if snippet.get("fails") else "gives the expected values"
+    return [f"The same in {snippet['framework']}, which {outcome}:", fenced(snippet["source"], "python")]
 
 
 def _explained(explanation: ExplanationRecord, folder: Path) -> list[str]:

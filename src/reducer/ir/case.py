@@ -3,13 +3,13 @@
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from reducer.ir import edits
 from reducer.ir.data import Data
 from reducer.ir.graph import Module, Op, Value
 from reducer.ir.printer import printed
 from reducer.ir.types import Form, Shape, Type
+from reducer.lazy import cached_property
 
 _WEIGHT_ELEMENTS = 1024
 _HEAVY_BYTES = 4 << 20

@@ -3,12 +3,12 @@
 import hashlib
 import mmap
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from reducer.ir.types import DTYPES, ELEMENTS, Array, Shape, is_complex, is_inexact
+from reducer.lazy import cached_property
 
 _CHUNK_BYTES = 1 << 24
 

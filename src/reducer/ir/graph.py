@@ -6,11 +6,11 @@ Ids are unique in a module and survive edits, so passes and recordings can name 
 import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from reducer.ir.data import Data
 from reducer.ir.types import Form, Type
+from reducer.lazy import cached_property
 
 if TYPE_CHECKING:
     from reducer.languages.base import Language

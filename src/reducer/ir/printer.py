@@ -5,7 +5,6 @@ import re
 import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +12,7 @@ from reducer.ir import attributes, dense
 from reducer.ir.data import Data
 from reducer.ir.graph import NO_TERMINATOR, OMITTED, Attributes, Block, Function, Module, Op, Value
 from reducer.ir.types import Type
+from reducer.lazy import cached_property
 
 if TYPE_CHECKING:
     from reducer.languages.base import Language

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from reducer.ir.data import Data, wide
 from reducer.ir.types import Array, epsilon, is_inexact
+from reducer.lazy import cached_property
 
 #: Relative tolerances of the wide types. That of f32 is under the 5e-4 of a round trip through f16 or TF32.
 _RELATIVE = {"f64": 1e-9, "complex<f64>": 1e-9, "f32": 1e-4, "complex<f32>": 1e-4}

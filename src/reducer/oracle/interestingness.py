@@ -11,6 +11,7 @@ from reducer.errors import CannotJudge
 from reducer.failure_kind import FailureKind
 from reducer.ir.case import Case
 from reducer.ir.data import wide
+from reducer.ir.printer import printed
 from reducer.ir.types import Array
 from reducer.oracle import flakiness
 from reducer.oracle.comparison import Comparison
@@ -98,7 +99,11 @@ class InterestingnessTest:
         self.unanswered.discard(case.digest)
         if isinstance(answer, Uninteresting):
             return answer
-        if self.has_another_cause(Finding(case, answer)):
+        has_other_code = (printed(case.module).digest, case.flags) != (
+            printed(best.case.module).digest,
+            best.case.flags,
+        )
+        if has_other_code and self.has_another_cause(Finding(case, answer)):
             return Uninteresting("another pass is to blame for it")
         return Finding(self.contexts.sized(case, attempt), replace(answer, seconds=time.monotonic() - start))
 

@@ -21,7 +21,7 @@ _VARYING = [
         # XLA names an instruction after its op, its location or the pass that made it.
         r'"[\w.-]+\.\d+"|"[\w.-]+"(?= \(\w+\[)',
         rf"\b(?:{_ELEMENT})\[[^\]]*\](?:\{{[^}}]*\}})?",
-        r"[%@^][\w.$#-]+",
+        r"[%@^][\w.$#-]+|(?<!\w)\$[A-Z_][A-Z_\d]*",
         rf"(?<![\w.])(?:[\d?]+x)*(?:{_ELEMENT})\b",
         r"(?<![\w.'])[A-Za-z]*_\w*\d\w*",
         r"(?<![A-Za-z\d])-?\d+(?:\.\d+)?(?:e[-+]?\d+)?(?:x[\d?]+)*|\bd\d+\b",

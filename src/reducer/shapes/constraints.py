@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 
 from reducer.ir import edits
 from reducer.ir.graph import Module, Op
+from reducer.lazy import cached_property
 from reducer.shapes.relations import Dim, OpConstraints, Relation, dims
 from reducer.strictness import survivable
 

@@ -37,7 +37,7 @@ class Transcript:
     def commands(self, tools: Sequence[str]) -> Iterator[Command]:
         """Yields the calls of these tools. What comes before a tool's name, such as a prompt, is skipped."""
         exported: dict[str, str] = {}
-        for line in re.sub(r"[\\^][ \t]*\n(?:> )?", " ", self.text).splitlines():
+        for line in re.sub(r"[\\^][ \t]*\n[ \t]*(?:> )?", " ", self.text).splitlines():
             if match := re.match(r"\W*export (.*)", line):
                 exported |= _assignments(_words(match[1]))
             pattern = rf"(?:^|[\s/`])({'|'.join(map(re.escape, tools))})(?:\.exe)? +(?=\S)([^`]*?)(?=$|`| (?:&&|;|\|) )"

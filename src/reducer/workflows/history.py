@@ -5,6 +5,7 @@ from collections import Counter
 from functools import partial
 
 from reducer.bundle.record import Record, Status
+from reducer.ir.case import Case
 from reducer.oracle.flakiness import Rate
 from reducer.oracle.interestingness import InterestingnessTest
 from reducer.oracle.verdict import Failure
@@ -57,7 +58,7 @@ class History:
         # With the same ops, the time may be that of a cached compile.
         if size(gain.case).ops < size(self.best.case).ops:
             self.test.follow(gain.failure.seconds)
-        if self._cuts == len(self.findings) and by_pass in CUTTING_PASSES:
+        if self._cuts == len(self.findings) and by_pass in CUTTING_PASSES and _keeps_regions(self.best.case, gain.case):
             self._cuts += 1
         else:
             self.test.has_only_cut = False
@@ -88,3 +89,10 @@ class History:
         record = self.journal.bundle.save(record, write, self.journal.header)
         self._saved_at = time.monotonic()
         return record
+
+
+def _keeps_regions(before: Case, after: Case) -> bool:
+    """The scalar code inside an op, such as a reduction's, is part of its form."""
+    counts = {op.id: sum(len(region.ops) for region in op.regions) for op in before.module.walk()}
+    inner = (op for op in after.module.walk() if op.regions and not after.module.model(op).is_control_flow)
+    return all(counts.get(op.id) in (None, sum(len(region.ops) for region in op.regions)) for op in inner)

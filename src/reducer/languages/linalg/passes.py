@@ -12,6 +12,7 @@ from reducer.ir.graph import Module, Op, Value
 from reducer.ir.types import Form
 from reducer.languages.linalg import dispatches, scalars, structure
 from reducer.languages.linalg.executables import EXECUTABLE, PHASE
+from reducer.languages.linalg.fusion import fuse
 from reducer.reduction.loop_control import loop_control_values
 from reducer.reduction.passes.base import Edit, Pass, PassContext, edit
 
@@ -157,5 +158,6 @@ PASSES = (
     Pass("dispatches", inline_dispatches, after="ops"),
     Pass("payloads", payloads, after="clamp-dims"),
     Pass("operands", operands, after="payloads"),
+    Pass("fuse", fuse, after="operands"),
     Pass("numbers", numbers, after="merge"),
 )

@@ -1,7 +1,6 @@
 """Our own evaluator of linalg, as a reference. It runs in this process, since it is only NumPy."""
 
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from reducer.languages.linalg.evaluator.machine import OutOfTime
 from reducer.languages.linalg.evaluator.program import evaluate
 from reducer.languages.linalg.evaluator.values import CannotEvaluate
 from reducer.languages.linalg.language import has_tosa
+from reducer.lazy import cached_property
 from reducer.runtime import process
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.outcome import Inconclusive, Outcome, Ran, ToolFailure

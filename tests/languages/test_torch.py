@@ -1,0 +1,62 @@
+"""torch ops, as the FX importer writes them: their sizes and arguments shrink, and our reference equals eager."""
+
+import numpy as np
+import pytest
+import torch
+from support.fake_oracle import has, shrunk
+from support.modules import case_of, names, the_op, types_of
+
+import reducer
+from benchmarks import opinfo
+from reducer.languages.torch import fx_import
+
+F = torch.nn.functional
+
+
+def exported(function, *tensors, folder):
+    fx_import.write_module(fx_import.exported(function, tensors, {}, None), folder / "module.mlir")
+    return case_of((folder / "module.mlir").read_text(), *(tensor.numpy() for tensor in tensors))
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes", "name", "most"),
+    [
+        (lambda x: torch.roll(x.tanh(), (7, 2), (0, 1)) + 1, [(5, 6, 3)], "roll", 1),
+        (lambda x, w: F.conv2d(x, w, stride=2, padding=1, groups=2).relu(), [(2, 4, 9, 8), (6, 2, 3, 3)], "conv2d", 1),
+        (lambda a, b: (a @ b).sum(-1), [(3, 5, 7), (7, 4)], "matmul", 1),
+    ],
+)
+def test_an_op_shrinks_with_its_arguments(function, shapes, name, most, tmp_path):
+    case = shrunk(exported(function, *map(torch.randn, shapes), folder=tmp_path), has(name))
+    op = the_op(case, name)
+    assert names(case) == [name]
+    assert max(value.type.size for value in op.operands + op.results) == most, types_of(op)
+
+
+def test_a_slice_of_opinfo_equals_eager_and_shrinks_validly(tmp_path, warm):
+    wanted = {"cumsum", "gather", "nn.functional.avg_pool2d", "nn.functional.multi_margin_loss", "topk", "unfold"}
+    done = list(opinfo.outcomes([info for info in opinfo.database() if info.name in wanted], 1, tmp_path, warm))
+    assert len(done) == len(wanted)
+    assert [(outcome.name, outcome.invalid) for outcome in done if outcome.invalid or not outcome.equals_eager] == []
+    assert all(outcome.after < outcome.before for outcome in done)
+
+
+class Shifted(torch.nn.Module):
+    def forward(self, x):
+        return torch.roll(x * 2, 7, 0) + 1
+
+
+def test_reduce_torch_ends_at_a_real_bug_and_names_its_line(tmp_path):
+    """IREE 3.14 does not wrap a shift that is larger than the axis."""
+    result = reducer.reduce_torch(Shifted(), torch.arange(1.0, 6), target="cpu", output=tmp_path / "out", explain=False)
+    assert result.after.ops == 1
+    assert "torch.aten.roll" in result.module
+    assert "test_torch.py" in result.details["report"]["origins"][0]
+    assert "torch.ops.aten.roll" in (tmp_path / "out/issue.md").read_text()
+
+
+def test_a_healthy_bf16_layer_is_not_blamed(tmp_path):
+    layer = torch.nn.Sequential(torch.nn.Linear(64, 64), torch.nn.LayerNorm(64), torch.nn.GELU()).bfloat16().eval()
+    x = torch.from_numpy(np.random.default_rng(0).standard_normal((4, 64))).bfloat16()
+    with pytest.raises(reducer.NothingToReduce, match="passes"):
+        reducer.reduce_torch(layer, x, target="cpu", output=tmp_path / "out")
