@@ -21,6 +21,8 @@ bench: setup
 	$(BIN)/python -m benchmarks.reduce_corpus --jobs 1 --no-explain 'iree-[!r]*' iree-rocm-strided-conv
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.minilm
+	$(BIN)/python -m benchmarks.evaluator
+	$(BIN)/python -m benchmarks.all_bugs
 	$(BIN)/python -m benchmarks.opinfo
 	$(BIN)/reduce-repro triage benchmarks/results/opinfo --target cpu --no-explain -o benchmarks/results/opinfo-triage
 	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[bench]'
@@ -36,6 +38,7 @@ bench-verdicts: setup
 # Needs Debian's cvise and mlir-22-tools, and python3.12 on PATH or in $PYTHON312.
 bench-peers: setup
 	$(BIN)/python -m benchmarks.peers
+	$(BIN)/python -m benchmarks.lowered
 
 setup: .venv/installed
 

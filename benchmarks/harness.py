@@ -65,15 +65,16 @@ def corpus(patterns: list[str] | tuple[str, ...] = ()) -> list[CorpusCase]:
 
 
 def reduced(arguments: list[object], bundle: Path) -> dict[str, Any]:
-    """result.json, with `wall_seconds`: the whole command's, less the explanation's."""
+    """result.json, with `wall_seconds`: the whole command's, or with an explanation those until it starts."""
     shutil.rmtree(bundle, ignore_errors=True)
     start = time.monotonic()
     done = subprocess.run([*COMMAND, *map(str, arguments), "-o", bundle, "--json"], capture_output=True, text=True)
     if done.returncode:
         sys.exit(f"exit status {done.returncode} for {arguments[0]}:\n{done.stderr}")
     result = json.loads(done.stdout)
-    explaining = (result["explanation"] or {}).get("seconds", 0)
-    return {**result, "wall_seconds": round(time.monotonic() - start - explaining, 1)}
+    # What follows the search is not counted in the result's own seconds.
+    seconds = result["seconds"] if result["explanation"] else time.monotonic() - start
+    return {**result, "wall_seconds": round(seconds, 1)}
 
 
 def with_only(environment: Path) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+import sys
 import tempfile
 import zipfile
 from pathlib import Path
@@ -34,11 +35,27 @@ def pasted_commands_show_it(bundle: Path, result: dict, environment: Path) -> bo
         Path(folder, "repro.mlir").write_text(blocks["mlir"])
         command = [*["timeout", "15"] * (result["kind"] == "hang"), "sh", "-e", "-c", blocks["sh"]]
         done = subprocess.run(command, cwd=folder, env=harness.with_only(environment), capture_output=True, text=True)
+    if "--expected_output" in blocks["sh"]:
+        return done.returncode == 1 and "[FAILED]" in done.stdout
     if result["kind"] == "mismatch":
         expected = np.concatenate([array.ravel() for array in np.load(bundle / "expected.npz").values()])
         printed = numbers_in(done.stdout)
         return len(printed) == expected.size and not np.allclose(printed, expected, 1e-3, 1e-3, equal_nan=True)
     return done.returncode not in (0, 127) and "No such file" not in done.stderr
+
+
+def lit_status(bundle: Path) -> int | None:
+    """Runs the RUN lines of a bundle's lit test with our own tools, as lit would."""
+    if not (test := bundle / "regression/lit_test.mlir").exists():
+        return None
+    lines = "\n".join(re.findall(r"^// RUN: (.*)", test.read_text(), re.MULTILINE))
+    command = (
+        lines.replace("%s", test.name).replace("%S", ".").replace("%%", "%").replace("| FileCheck", ">/dev/null #")
+    )
+    env = harness.with_only(Path(sys.prefix))
+    return subprocess.run(
+        ["bash", "-o", "pipefail", "-c", command], cwd=test.parent, env=env, capture_output=True
+    ).returncode
 
 
 @click.command(help=__doc__)
@@ -50,6 +67,7 @@ def main(patterns: tuple[str, ...], jobs: int, explain: bool) -> None:
     for case in harness.corpus(patterns):
         bundle, environment = harness.RESULTS / f"j{jobs}" / case.name, harness.bare_environment(case.facts["pins"])
         result = harness.reduced([*case.arguments(), "-j", jobs, *["--no-explain"] * (not explain)], bundle)
+        blame, current = result["blame"] or {}, Path(sys.prefix)
         row = {
             "case": case.name,
             "kind": result["kind"],
@@ -61,6 +79,12 @@ def main(patterns: tuple[str, ...], jobs: int, explain: bool) -> None:
             "compiles": result["target_compiles"],
             "seconds": result["wall_seconds"],
             "own share": f"{result['own_seconds'] / result['seconds']:.0%}",
+            "blame": blame.get("pass") or blame.get("phase"),
+            "blame's share": f"{blame.get('seconds', 0) / result['seconds']:.0%}",
+            "workaround": (result["workaround"] or {}).get("advice"),
+            "lit test on the current release": lit_status(bundle)
+            if harness.toolchain(case.facts["pins"]) != current
+            else None,
             "repro.sh": script_status(bundle, environment),
             "issue.md shows it": pasted_commands_show_it(bundle, result, environment),
         }
