@@ -66,7 +66,14 @@ class Reduction:
         history.session.events.doing("looking for a workaround")
         with strictness.survivable("the search for a workaround"):
             timeout = min(history.test.timeout, history.session.timeout)
-            found = workaround.find(history.session, history.best, self.diagnosis.blame, whole, timeout, is_whole)
+            found = workaround.find(
+                history.session,
+                self.diagnosis.as_found or history.first_cut,
+                self.diagnosis.blame,
+                whole,
+                timeout,
+                is_whole,
+            )
         if found is None:
             return self
         diagnosis = replace(self.diagnosis, workaround=found)

@@ -1,4 +1,4 @@
-"""Looks for a way around a bug on its reproducer, and confirms that on the user's whole module."""
+"""Looks for a way around a bug on its few ops as they were found, and confirms that on the user's whole module."""
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress

@@ -31,7 +31,7 @@ SHAPES = frozenset(("input_sizes", "normalized_shape", "output_size", "shape", "
 #: They say where and how a tensor is stored, and change no value.
 STORAGE = frozenset(("device", "layout", "memory_format", "pin_memory"))
 #: Their plainest value is 1.
-_FACTORS = frozenset(("dilation", "groups", "kernel_size", "num_groups", "repeats", "step", "stride"))
+_FACTORS = frozenset(("dilation", "groups", "k", "kernel_size", "num_groups", "repeats", "step", "stride"))
 _ENUMERATIONS = frozenset(("interpolation_mode", "mode", "padding_mode", "reduction"))
 #: A larger number means "to the end".
 _LARGEST_SIZE = 1 << 31

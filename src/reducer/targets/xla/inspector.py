@@ -107,7 +107,8 @@ class XlaInspector(Inspector):
                     dump.after in pipelines and dump.after != dump.pipeline
                 )
                 found.append(Stage(dump.after, _OPTIMISATION, before := dump.text, is_pipeline))
-        return found
+        # Where no pass changes anything, that is worth knowing too.
+        return found or [Stage(dump.after, _OPTIMISATION, dump.text, is_pipeline=True) for dump in dumps[-1:]]
 
     def cases_of(self, stage: Stage, like: Case) -> Iterator[Case]:
         # After partitioning, the module is one device's part.
@@ -150,9 +151,10 @@ def _plain(text: str) -> str:
 
 
 def _without_fusions(text: str) -> str:
-    """A fusion computes what a call does. Where all layouts are row-major, a bitcast is a reshape."""
+    """A fusion computes what a call does, and a copy nothing. Where all layouts are row-major, a bitcast is a reshape."""
     text = re.sub(r" fusion(\(.*\)), kind=\w+, calls=", r" call\1, to_apply=", text)
     text = re.sub(r", backend_config=\{.*\}$|, is_scheduled=true", "", text, flags=re.MULTILINE)
+    text = text.replace(" copy(", " reshape(")
     layouts = (list(map(int, found.split(","))) for found in re.findall(r"\]\{(\d[\d,]*)\}", text))
     is_row_major = all(layout == sorted(layout, reverse=True) for layout in layouts)
     return text.replace(" bitcast(", " reshape(") if is_row_major else text
