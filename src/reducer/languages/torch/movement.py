@@ -98,6 +98,10 @@ class Empty(Movement):
 class Ordering(Movement):
     """Picks by rank. Unless it is stable, which of equal elements it picks is open."""
 
+    def drop(self, op: Op, gone: Gone) -> Op | None:
+        # PyTorch takes a scalar here, but MLIR's verifier wants an axis.
+        return super().drop(op, gone) if len(gone(op.operands[0])) < op.operands[0].rank else None
+
     def undefined_behaviour(
         self, op: Op, operands: Sequence[Array], results: Sequence[Array]
     ) -> Iterator[UndefinedBehaviour]:

@@ -151,7 +151,7 @@ def _plain(text: str) -> str:
 
 
 def _without_fusions(text: str) -> str:
-    """A fusion computes what a call does, and a copy nothing. Where all layouts are row-major, a bitcast is a reshape."""
+    """A fusion is a call, and a copy changes nothing. Where all layouts are row-major, a bitcast is a reshape."""
     text = re.sub(r" fusion(\(.*\)), kind=\w+, calls=", r" call\1, to_apply=", text)
     text = re.sub(r", backend_config=\{.*\}$|, is_scheduled=true", "", text, flags=re.MULTILINE)
     text = text.replace(" copy(", " reshape(")
