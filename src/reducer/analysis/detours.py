@@ -24,6 +24,7 @@ class Detour:
     advice: str
     #: Gives None for a case that it does not fit.
     apply: Callable[[Case], Case | None]
+    only_sets_flags: bool = False
 
 
 def detours(case: Case, blame: Blame, inspector: Inspector) -> Iterator[Detour]:
@@ -33,7 +34,7 @@ def detours(case: Case, blame: Blame, inspector: Inspector) -> Iterator[Detour]:
     for flag in case.flags:
         yield Detour(f"leave out {flag}", partial(_without_flag, flag))
     for flag in inspector.flags_around(case, blame.phase):
-        yield Detour(f"add {flag}", partial(_with_flag, flag))
+        yield Detour(f"add {flag}", partial(_with_flag, flag), only_sets_flags=True)
     if any(value.type.dynamic for value in case.module.values()):
         yield Detour("make the sizes static, which holds for inputs of these sizes only", _static)
     language = case.module.language

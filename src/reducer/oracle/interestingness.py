@@ -52,7 +52,7 @@ class InterestingnessTest:
     ) -> None:
         """`timeout` is the user's limit, and `seconds` how long the first judgement took."""
         self.oracle, self.signature, self.rate, self.control = oracle, signature, rate, control
-        self.original_timeout = timeout
+        self.original_timeout, self.first_seconds = timeout, seconds
         self.timeout = _HANG_MARGIN * timeout if signature.kind is FailureKind.HANG else timeout
         self.follow(seconds)
         self.contexts = PassContexts(oracle, signature.phase, Attempt(self.timeout))

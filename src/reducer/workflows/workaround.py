@@ -1,11 +1,13 @@
 """Looks for a way around a bug on its few ops as they were found, and confirms that on the user's whole module."""
 
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from reducer.analysis import wording
 from reducer.analysis.blame import Blame
@@ -30,6 +32,8 @@ from reducer.workflows.session import Session, open_session
 
 #: Each costs a compile of the whole module.
 _MOST_CONFIRMATIONS = 3
+#: Where the whole module fails to compile within this time, every flag is tried on it.
+_CHEAP_SECONDS = 5
 
 
 class Outcome(NamedTuple):
@@ -62,7 +66,13 @@ class Workaround:
 
 
 def find(
-    session: Session, reduced: Finding[Failure], blame: Blame, whole: Case, timeout: float, is_whole: bool
+    session: Session,
+    reduced: Finding[Failure],
+    blame: Blame,
+    whole: Case,
+    timeout: float,
+    whole_seconds: float,
+    is_whole: bool,
 ) -> Workaround | None:
     """Gives the first change with which the whole module passes; else the first that takes it to another failure."""
     signature, attempt = reduced.failure.signature, Attempt(timeout)
@@ -72,7 +82,10 @@ def find(
         try:
             results = executor.map(partial(_cures, session, reduced, attempt), candidates)
             curing = (detour for detour, does in zip(candidates, results) if does)
-            for _, detour in zip(range(_MOST_CONFIRMATIONS), curing):
+            # A small form may take another way through the compiler than the whole module does.
+            is_cheap = signature.phase == "compile" and whole_seconds < _CHEAP_SECONDS
+            others = (detour for detour in candidates if is_cheap and detour.only_sets_flags)
+            for detour in chain(islice(curing, _MOST_CONFIRMATIONS), others):
                 changed = detour.apply(whole)
                 if changed and (outcome := _outcome(session, signature, whole, changed, Attempt(session.timeout))):
                     if not is_whole:
@@ -136,11 +149,19 @@ def _other_import(session: Session, signature: Signature, blame: Blame) -> Worka
     ):
         return None
     for options in session.source.module.language.other_imports(session.source.module):
-        with suppress(ReducerError), Workspace(session.workspace.warm) as workspace:
-            again = reproduce(
-                open_session(replace(request, options=replace(request.options, **options)), workspace, Events())
-            )
-            if outcome := _described(session, signature, again if isinstance(again, Passed) else again.finding.failure):
-                spelled = " ".join(f"{SPELLINGS[name].flags[0]} {value}" for name, value in options.items())
-                return Workaround(f"import it with {spelled}", outcome, request.options.flags)
+        spelled = " ".join(f"{SPELLINGS[name].flags[0]} {value}" for name, value in options.items())
+        # It is the same for each bug of the model.
+        verdict = session.workspace.shared(("import", spelled), partial(_imported, session, options))
+        if outcome := _described(session, signature, verdict):
+            return Workaround(f"import it with {spelled}", outcome, request.options.flags)
     return None
+
+
+def _imported(session: Session, options: Mapping[str, Any]) -> Verdict:
+    request = replace(session.request, options=replace(session.request.options, **options))
+    try:
+        with Workspace(session.workspace.warm) as workspace:
+            found = reproduce(open_session(request, workspace, Events()))
+    except ReducerError as error:
+        return Inconclusive(str(error))
+    return found if isinstance(found, Passed) else found.finding.failure

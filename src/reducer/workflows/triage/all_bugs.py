@@ -195,7 +195,7 @@ class _Hunt:
         bug = replace(bug, modules=[self.name], places=tuple(places.described(module, place) for place in struck))
         self.steps.append((bug, frozenset[int]().union(*struck), None if bug.is_known else reduction))
         self._note(len(self.steps) - 1)
-        self.session.events.fact(f"bug {len(self.steps)}, at {len(struck)} of the module's places: {bug.title}")
+        self.session.events.fact(f"at {len(struck)} of the module's places: {bug.title}")
         return bool(struck)
 
     def _note(self, number: int) -> None:
