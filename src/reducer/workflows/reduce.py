@@ -72,6 +72,7 @@ class Reduction:
                 self.diagnosis.blame,
                 whole,
                 timeout,
+                history.test.first_seconds,
                 is_whole,
             )
         if found is None:

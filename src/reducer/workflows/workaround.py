@@ -151,7 +151,8 @@ def _other_import(session: Session, signature: Signature, blame: Blame) -> Worka
     for options in session.source.module.language.other_imports(session.source.module):
         spelled = " ".join(f"{SPELLINGS[name].flags[0]} {value}" for name, value in options.items())
         # It is the same for each bug of the model.
-        verdict = session.workspace.shared(("import", spelled), partial(_imported, session, options))
+        verdicts = session.workspace.shared("imports", dict[str, Verdict])
+        verdict = verdicts[spelled] = verdicts.get(spelled) or _imported(session, options)
         if outcome := _described(session, signature, verdict):
             return Workaround(f"import it with {spelled}", outcome, request.options.flags)
     return None
