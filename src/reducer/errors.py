@@ -27,3 +27,7 @@ class CannotJudge(ReducerError):
 
 class Unsupported(CannotJudge):
     """The module has something that we cannot take apart."""
+
+
+class Cancelled(Exception):
+    """Nobody wants the answer any more. It ends one try, and never a job."""

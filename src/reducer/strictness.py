@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from reducer.errors import ReducerError
+from reducer.errors import Cancelled, ReducerError
 
 VARIABLE = "REDUCE_REPRO_STRICT"
 _log = logging.getLogger(__name__)
@@ -18,7 +18,7 @@ def survivable(what: str) -> Iterator[None]:
     """Counts an exception and goes on after the block. The caller must not rest a verdict on the block's work."""
     try:
         yield
-    except (ReducerError, OSError, MemoryError):
+    except (ReducerError, Cancelled, OSError, MemoryError):
         raise
     except Exception:
         if os.environ.get(VARIABLE):

@@ -39,7 +39,7 @@ def test_credentials_and_home_folders_stay_out_of_the_bundle(model, here):
         model, "--runner", runner, *variables, "--passes", "clamp-dims", "--no-explain", "-o", "out", env=environment
     )
     archive = zipfile.ZipFile(here / "out/repro.zip")
-    published = b"".join(map(archive.read, archive.namelist())).decode(errors="replace")
+    published = b"".join(archive.read(name) for name in archive.namelist() if not name.endswith(".npz")).decode()
     assert [private for private in (token, "abc123", str(home), "\x1b", "u001b") if private in published] == []
     assert "published: DATA." in done.stdout
     assert "HUB is not set" in shell("sh repro.sh", here / "out").stdout

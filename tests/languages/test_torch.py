@@ -4,18 +4,23 @@ import numpy as np
 import pytest
 import torch
 from support.fake_oracle import has, shrunk
-from support.modules import case_of, names, the_op, types_of
+from support.modules import names, the_op, types_of
 
 import reducer
 from benchmarks import opinfo
+from reducer.ir.case import Case
+from reducer.ir.data import Data
 from reducer.languages.torch import fx_import
+from reducer.loading.source import load
+from reducer.options import Options
 
 F = torch.nn.functional
 
 
-def exported(function, *tensors, folder):
+def exported(function, *tensors, folder, workspace):
     fx_import.write_module(fx_import.exported(function, tensors, {}, None), folder / "module.mlir")
-    return case_of((folder / "module.mlir").read_text(), *(tensor.numpy() for tensor in tensors))
+    module = load(folder / "module.mlir", "module.mlir", Options(), workspace).module
+    return Case(module, tuple(Data(tensor.numpy()) for tensor in tensors))
 
 
 @pytest.mark.parametrize(
@@ -26,8 +31,8 @@ def exported(function, *tensors, folder):
         (lambda a, b: (a @ b).sum(-1), [(3, 5, 7), (7, 4)], "matmul", 1),
     ],
 )
-def test_an_op_shrinks_with_its_arguments(function, shapes, name, most, tmp_path):
-    case = shrunk(exported(function, *map(torch.randn, shapes), folder=tmp_path), has(name))
+def test_an_op_shrinks_with_its_arguments(function, shapes, name, most, tmp_path, warm):
+    case = shrunk(exported(function, *map(torch.randn, shapes), folder=tmp_path, workspace=warm), has(name))
     op = the_op(case, name)
     assert names(case) == [name]
     assert max(value.type.size for value in op.operands + op.results) == most, types_of(op)
@@ -38,7 +43,7 @@ def test_a_slice_of_opinfo_equals_eager_and_shrinks_validly(tmp_path, warm):
     done = list(opinfo.outcomes([info for info in opinfo.database() if info.name in wanted], 1, tmp_path, warm))
     assert len(done) == len(wanted)
     assert [(outcome.name, outcome.invalid) for outcome in done if outcome.invalid or not outcome.equals_eager] == []
-    assert all(outcome.after < outcome.before for outcome in done)
+    assert all(outcome.after <= 4 for outcome in done)
 
 
 class Shifted(torch.nn.Module):
@@ -55,8 +60,23 @@ def test_reduce_torch_ends_at_a_real_bug_and_names_its_line(tmp_path):
     assert "torch.ops.aten.roll" in (tmp_path / "out/issue.md").read_text()
 
 
+class Layer(torch.nn.Module):
+    def forward(self, x, weight):
+        return F.gelu(F.layer_norm(F.linear(x, weight), (64,)))
+
+
 def test_a_healthy_bf16_layer_is_not_blamed(tmp_path):
-    layer = torch.nn.Sequential(torch.nn.Linear(64, 64), torch.nn.LayerNorm(64), torch.nn.GELU()).bfloat16().eval()
-    x = torch.from_numpy(np.random.default_rng(0).standard_normal((4, 64))).bfloat16()
+    normal = np.random.default_rng(0).standard_normal
+    x, weight = (torch.from_numpy(normal((rows, 64))).bfloat16() for rows in (4, 64))
     with pytest.raises(reducer.NothingToReduce, match="passes"):
-        reducer.reduce_torch(layer, x, target="cpu", output=tmp_path / "out")
+        reducer.reduce_torch(Layer(), x, weight, target="cpu", output=tmp_path / "out")
+
+
+def test_a_bug_that_needs_weights_written_as_resources(tmp_path):
+    """IREE 3.14 fails on these bf16 weights as `dense_resource`, and not as `dense`."""
+    layer = torch.nn.Sequential(torch.nn.Linear(64, 64), torch.nn.LayerNorm(64), torch.nn.GELU()).bfloat16().eval()
+    x = torch.ones(4, 64).bfloat16()
+    result = reducer.reduce_torch(layer, x, target="cpu", output=tmp_path / "out", explain=False)
+    assert result.after.ops == 1
+    assert result.after.elements <= 16
+    assert "dense_resource<constant_0>" in result.module

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from reducer.languages.registry import all_passes
 from reducer.reduction.driver import Search
 from reducer.reduction.interestingness import Finding, Uninteresting
-from reducer.reduction.passes import check_names, selected
+from reducer.reduction.passes import check_names, pipeline, selected
 from reducer.reduction.passes.base import PassContext
 from support.modules import names
 
@@ -32,7 +32,7 @@ def shrunk(case, fails, passes="", jobs=1, keep_signature=False, **facts):
     """`facts` are those of the `PassContext`."""
     assert fails(case)
     check_names(all_passes(), passes.split())
-    chosen = selected(all_passes(), passes.split())
+    chosen = selected(pipeline(case.module.language.passes), passes.split())
     return Search(Finding(case, None), FakeTest(fails, facts), chosen, jobs, keep_signature=keep_signature).run().case
 
 

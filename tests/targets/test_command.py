@@ -1,5 +1,6 @@
 """`--runner` and `--test`, with scripts whose faults are INJECTED."""
 
+import re
 import sys
 from pathlib import Path
 
@@ -160,7 +161,9 @@ def test_names_and_diagnostics_stay_text(reduce, here):
     issue = Path("out/issue.md").read_text()
     prose = "".join(issue.split("````")[::2]).replace("```mlir", "")
     assert "\x1b" not in issue
-    assert not any(markup in prose for markup in ("<b>", "@someone", " `touch"))
+    outside_code_spans = re.sub(r"(?<!\\)`[^`\n]*`", "", prose)
+    assert "pwned" in outside_code_spans
+    assert not any(markup in outside_code_spans for markup in ("<b>", "@someone", " `touch"))
 
 
 def test_the_result_goes_back_to_the_last_case_on_which_the_references_agree(reduce, monkeypatch):

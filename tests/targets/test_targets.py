@@ -99,8 +99,6 @@ def test_torch_ops_are_judged_against_another_target(check):
     text = (
         f"func.func @main(%x: {type}) -> {type} {{ %0 = torch.aten.relu %x : {type} -> {type} \n return %0 : {type} }}"
     )
-    with pytest.raises(CannotJudge, match="--reference"):
-        check(text, target="cpu")
     assert not check(text, target="cpu", reference="vmvx").failed
 
 

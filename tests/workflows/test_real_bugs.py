@@ -29,7 +29,7 @@ def test_the_demo(here):
     assert unzipped_script(bundle).returncode == 1
     assert f"f32={actual:g}" in pasted(bundle).stdout.lower().replace("-nan", "nan")
     issue = (bundle / "issue.md").read_text()
-    assert issue.startswith("# \\[cpu\\] stablehlo.power")
+    assert issue.startswith("# [cpu] stablehlo.power")
     assert str(Path.home()) + "/" not in issue
     assert "holds none of the original's weights or inputs" in issue
 

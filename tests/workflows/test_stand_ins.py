@@ -50,7 +50,7 @@ def test_row_sum_from_an_hlo_dump(reduce):
         for trial in report.record["explanation"]["trials"]
         if trial["group"] == "sibling"
     }
-    assert siblings == {"maximum for add": "passes", "multiply for add": "passes"}
+    assert siblings == {"with maximum in place of add": "passes", "with multiply in place of add": "passes"}
 
 
 def test_gather_on_two_cores(reduce):

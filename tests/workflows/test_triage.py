@@ -51,7 +51,7 @@ def test_each_bug_is_reduced_once_and_a_bad_file_stops_nothing(nightly):
     assert groups_in("out") == GROUPS
     (unjudged,) = json.loads(Path("out/triage.json").read_text())["unjudged"]
     assert (unjudged["module"], "broken.mlir:1:" in unjudged["why"]) == ("suite/broken.mlir", True)
-    assert "| 1 | 3 | \\[runner\\] stablehlo.tanh fails to compile" in Path("out/summary.md").read_text()
+    assert "| 1 | 3 | [runner] stablehlo.tanh fails to compile" in Path("out/summary.md").read_text()
     junit = ElementTree.parse("out/junit.xml")
     assert [len(junit.findall(f".//{tag}")) for tag in ("testcase", "failure", "skipped")] == [5, 4, 1]
 
@@ -79,7 +79,8 @@ def test_inputs_beside_a_module_are_found(here):
         Path(name).parent.mkdir(exist_ok=True)
         Path(name).touch()
     found = {
-        str(member.module): [path.name for path in member.inputs] for member in discovery.members(["."], here / "out")
+        str(member.module): [path.name for path in member.inputs]
+        for member in discovery.members(["."], here / "out")[0]
     }
     assert found == {"a/module.mlir": ["inputs.npz"], "a/other.mlir": [], "b/x.onnx": ["input_2.npy", "input_10.npy"]}
 

@@ -180,9 +180,12 @@ def _after_a_smaller_step(
 ) -> tuple[Neighbour, TrialOutcome | None]:
     """Gives the neighbour that refutes a claim about an attribute, if there is one, and else the claim."""
     case = original.as_found.case
-    near = neighbours.one_step_nearer(case, *claim.attribute) if claim.attribute and outcome == "fails too" else None
-    is_refuted = near and near.case and stays_valid(near.case.module, case.module) and judge(near.case) == "passes"
-    return (near, "passes") if near and is_refuted else (claim, outcome)
+    if not claim.attribute or outcome != "fails too":
+        return claim, outcome
+    for near in neighbours.one_step_nearer(case, *claim.attribute):
+        if near.case and stays_valid(near.case.module, case.module) and judge(near.case) == "passes":
+            return near, "passes"
+    return claim, outcome
 
 
 def _other_ops(original: Original) -> Iterator[str]:

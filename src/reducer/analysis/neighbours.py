@@ -89,28 +89,22 @@ def _attributes(case: Case, ops: list[Op]) -> Iterator[Neighbour]:
                 )
 
 
-def one_step_nearer(case: Case, id: int, name: str) -> Neighbour | None:
+def one_step_nearer(case: Case, id: int, name: str) -> Iterator[Neighbour]:
     """Takes one from each entry of an attribute that is over 1. Its plainest value may fail for a reason of its own."""
     op = next(op for op in case.module.walk() if op.id == id)
-    entries = op[name] if isinstance(op[name], tuple) else ()
-    if not all(type(entry) is int for entry in entries) or max(entries, default=0) <= 2:
-        return None
-    nearer, model = (
-        op.with_attrs(**{name: tuple(max(entry - 1, min(entry, 1)) for entry in entries)}),
-        case.module.model(op),
-    )
-    need, change = (f"{name} = {model.spelled_attribute(side, name)}" for side in (op, nearer))
+    model, entries = case.module.model(op), op[name] if isinstance(op[name], tuple) else ()
     is_amount = model.toward.get(name, model.optional.get(name)) in (0, 1)
-    return (
-        Neighbour("change", f"with {change}", need, _refitted(case, op, nearer), attribute=(id, name))
-        if is_amount
-        else None
-    )
+    if not is_amount or not all(type(entry) is int for entry in entries) or max(entries, default=0) <= 2:
+        return
+    nearer = op.with_attrs(**{name: tuple(max(entry - 1, min(entry, 1)) for entry in entries)})
+    need, change = (f"{name} = {model.spelled_attribute(side, name)}" for side in (op, nearer))
+    for refitted in dict.fromkeys(_refitted(case, op, nearer, backward) for backward in (False, True)):
+        yield Neighbour("change", f"with {change}", need, refitted, attribute=(id, name))
 
 
-def _refitted(case: Case, op: Op, changed: Op) -> Case | None:
+def _refitted(case: Case, op: Op, changed: Op, backward: bool = False) -> Case | None:
     constraints = ShapeConstraints(edits.replace_op(case.module, op, changed), edited=op.id)
-    new = None if (solution := Solver(constraints).repair()) is None else resized(case, constraints, solution)
+    new = None if (solution := Solver(constraints, backward).repair()) is None else resized(case, constraints, solution)
     return new and new.edited(new.module)
 
 

@@ -22,6 +22,10 @@ _INLINE_ELEMENTS = 100
 _HELD = re.compile(r"dense_resource<held_([0-9a-f]+)[_\d]*>")
 #: In the place of an op's id, for a line that the syntax adds.
 NO_OWNER = -1
+#: An attribute of the module, never printed: its constants are written as `dense_resource`, as importers write weights.
+AS_RESOURCES = "$resources"
+#: The first bytes of a resource's data state its alignment: 64, in little-endian order.
+_ALIGNMENT = "40000000"
 
 
 @dataclass(frozen=True)
@@ -33,11 +37,12 @@ class Printed:
     language: "Language"
     #: For each op written at the top of the entry function, the id of our op that it belongs to.
     owners: tuple[int, ...]
+    as_resources: bool = False
 
     @cached_property
     def digest(self) -> str:
         """Identifies the module. Resume journals store what is made from it."""
-        return hashlib.sha256(self.generic.encode()).hexdigest()[:24]
+        return hashlib.sha256((self.generic + AS_RESOURCES * self.as_resources).encode()).hexdigest()[:24]
 
     @cached_property
     def elided_assembly(self) -> str:
@@ -46,8 +51,21 @@ class Printed:
 
     def pieces(self) -> Iterator[str]:
         """Yields the custom form with all its data, a piece at a time."""
+        if self.as_resources:
+            yield from self._with_resources()
+            return
         for index, piece in enumerate(_HELD.split(self.elided_assembly)):
             yield from dense.literal_pieces(self.held[piece]) if index % 2 else [piece]
+
+    def _with_resources(self) -> Iterator[str]:
+        names = {digest: f"constant_{number}" for number, digest in enumerate(self.held)}
+        yield _HELD.sub(lambda match: f"dense_resource<{names[match[1]]}>", self.elided_assembly)
+        yield "{-#\n  dialect_resources: {\n    builtin: {"
+        for number, (digest, data) in enumerate(self.held.items()):
+            yield f'{"," * bool(number)}\n      {names[digest]}: "0x{_ALIGNMENT}'
+            yield from (chunk.hex() for chunk in data.chunks())
+            yield '"'
+        yield "\n    }\n  }\n#-}\n"
 
     @property
     def text(self) -> str:
@@ -91,6 +109,9 @@ class Printer:
         self.lines: list[str] = []
         self._owners: list[int] = []
         self._depth = 0
+        self._as_resources = False
+        #: The data of the constant that is being written, if that is to be a resource.
+        self._resource: Data | None = None
 
     @classmethod
     def entry_in(cls, parsed: Any, module: Module) -> Any:
@@ -99,6 +120,8 @@ class Printer:
 
     def module(self, module: Module) -> Printed:
         """Writes the module, with its entry function first."""
+        self._as_resources = AS_RESOURCES in module.attrs
+        attrs = {name: value for name, value in module.attrs.items() if name != AS_RESOURCES}
         self.lines.append('"builtin.module"() ({')
         for declaration in module.declarations:
             self.op(declaration)
@@ -106,8 +129,8 @@ class Printer:
         owners = tuple(self._owners)
         for helper in module.helpers:
             self.function(helper)
-        self.lines.append(f"}}) {self.dictionary(module.attrs)} : () -> ()")
-        return Printed("\n".join(self.lines), self.held, module.language, owners)
+        self.lines.append(f"}}) {self.dictionary(attrs)} : () -> ()")
+        return Printed("\n".join(self.lines), self.held, module.language, owners, self._as_resources)
 
     def function(self, function: Function) -> None:
         """Writes a function."""
@@ -148,6 +171,7 @@ class Printer:
     def op(self, op: Op) -> None:
         """Writes an op."""
         operands = self.operands(op)
+        self._resource = op.data if self._as_resources and op.data and op.data.shape else None
         name, dictionary = self.name_and_dictionary(op)
         results = f"{', '.join(map(self._define, op.results))} = " if op.results else ""
         self.start_op(f'{results}"{name}"({", ".join(text for text, _ in operands)})', op.id)
@@ -185,7 +209,7 @@ class Printer:
         if not isinstance(value, Data):
             return attributes.encode(value)
         type = f"tensor<{'x'.join([*map(str, value.shape), self.element(value.element)])}>"
-        if value.array.size <= _INLINE_ELEMENTS or value.is_splat:
+        if value is not self._resource and (value.array.size <= _INLINE_ELEMENTS or value.is_splat):
             return f"{''.join(dense.literal_pieces(value))} : {type}"
         self.held[value.digest] = value
         return f"dense_resource<held_{value.digest}> : {type}"

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from reducer.errors import Unsupported
 from reducer.ir.case import Case
 from reducer.ir.data import Data
+from reducer.ir.printer import AS_RESOURCES
 from reducer.oracle import pieces
 from reducer.oracle.signature import headline
 from reducer.runtime.attempt import Attempt
@@ -92,6 +93,9 @@ class References:
     def _run_whole(self, reference: Target, case: Case, attempt: Attempt) -> Answer | Inconclusive:
         flags = self.chosen_flags if reference is self.chosen else reference.reference_flags(case)
         case = case.with_weights_promoted if case.inlined.heavy_constants else case
+        if AS_RESOURCES in case.module.attrs:
+            attrs = {name: value for name, value in case.module.attrs.items() if name != AS_RESOURCES}
+            case = replace(case, module=replace(case.module, attrs=attrs))
         try:
             outcome = reference.execute(replace(case, flags=flags), Attempt(attempt.timeout, attempt.cancellation))
         except Unsupported as error:

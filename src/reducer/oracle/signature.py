@@ -120,7 +120,9 @@ def normalised(message: str) -> str:
     # An op that stands for many, such as an operator of the torch dialect, has the real name as an attribute.
     real_op = re.search(r'(?:\bname = |operator )"(\w+\.[\w.]+)"', message)
     message = re.sub(r':? (%[\w.:#-]+(, %\S+)* = |"\w+\.\w+"\().*', "", message)
-    message = _without_parameters(message)
+    # A location that is no place in a file comes after "error:".
+    is_located, message = message.startswith("loc("), _without_parameters(message)
+    message = message.removeprefix(f"{BLANK}: ") if is_located else message
     for pattern in _VARYING:
         message = pattern.sub(BLANK, message)
     message = " ".join(message.split())[:300]

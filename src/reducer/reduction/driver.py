@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Generic, NamedTuple
 
+from reducer.errors import Cancelled
 from reducer.ir.case import Case
 from reducer.reduction.gate import Gate
 from reducer.reduction.interestingness import F, Finding, Interestingness, Uninteresting
 from reducer.reduction.order import order, size
 from reducer.reduction.passes.base import Edit, Pass, PassContext
 from reducer.reduction.race import in_order
-from reducer.runtime.attempt import Cancellation, Cancelled
+from reducer.runtime.attempt import Cancellation
 from reducer.strictness import survivable
 
 _log = logging.getLogger(__name__)

@@ -6,9 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-
-class Cancelled(Exception):
-    """Nobody wants the answer any more."""
+from reducer.errors import Cancelled
 
 
 class Cancellation:

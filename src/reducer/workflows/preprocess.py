@@ -1,9 +1,11 @@
 """The step from the user's own file to a case that the search can start from."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from reducer.errors import CannotJudge
 from reducer.failure_kind import FailureKind
+from reducer.ir.printer import AS_RESOURCES, printed
 from reducer.oracle.interestingness import InterestingnessTest
 from reducer.oracle.verdict import Failure
 from reducer.reduction.interestingness import Finding
@@ -38,7 +40,16 @@ def preprocess(
     if promoted and promoted.case != first.case and test.shows_in(promoted):
         history.add("preprocess", promoted)
     elif found.source and not test.shows_in(first):
+        history.add("preprocess", _with_resources(first, test))
+
+
+def _with_resources(first: Finding[Failure], test: InterestingnessTest) -> Finding[Failure]:
+    """Some passes treat a `dense_resource` otherwise than a `dense` constant. Raises `ReprintPasses`."""
+    module = first.case.module
+    case = replace(first.case, module=replace(module, attrs={**module.attrs, AS_RESOURCES: True}))
+    if not printed(case.module).held or not test.shows_in(found := Finding(case, first.failure)):
         raise ReprintPasses("the file fails as it is written, but our reprint of it does not")
+    return found
 
 
 def _with_weights_promoted(found: Reproduction, test: InterestingnessTest) -> Finding[Failure]:

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from reducer.analysis import wording
-from reducer.errors import BadInput, CannotJudge, ReducerError
+from reducer.errors import BadInput, Cancelled, CannotJudge, ReducerError
 from reducer.ir import edits
 from reducer.ir.case import Case
 from reducer.ir.data import Data
@@ -25,7 +25,7 @@ from reducer.oracle.signature import Signature, headline, signature_of
 from reducer.oracle.suspects import is_worth_a_probe, probe
 from reducer.oracle.verdict import Failure, Opinion, Passed
 from reducer.reduction.interestingness import Finding
-from reducer.runtime.attempt import Attempt, Cancellation, Cancelled
+from reducer.runtime.attempt import Attempt, Cancellation
 from reducer.runtime.outcome import Compiled, Inconclusive, Outcome, Ran, ToolFailure
 from reducer.workflows.closer_look import closer_look
 from reducer.workflows.expected import choose_reference

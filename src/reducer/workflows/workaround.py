@@ -14,7 +14,7 @@ from reducer.analysis.blame import Blame
 from reducer.analysis.detours import Detour, detours
 from reducer.bundle.record import WorkaroundRecord
 from reducer.bundle.storage import WORKAROUND_MODULE
-from reducer.errors import ReducerError
+from reducer.errors import Cancelled, ReducerError
 from reducer.events import Events
 from reducer.failure_kind import FailureKind
 from reducer.ir.case import Case
@@ -24,7 +24,7 @@ from reducer.oracle.judge import Verdict
 from reducer.oracle.signature import Signature
 from reducer.oracle.verdict import Failure, Passed
 from reducer.reduction.interestingness import Finding
-from reducer.runtime.attempt import Attempt, Cancelled
+from reducer.runtime.attempt import Attempt
 from reducer.runtime.outcome import Compiled, Inconclusive
 from reducer.runtime.workspace import Workspace
 from reducer.workflows.reproduce import reproduce

@@ -53,9 +53,9 @@ class Evaluator(Target):
     def _without_tosa(self, case: Case, attempt: Attempt) -> Case:
         with self.workspace.subfolder() as folder:
             printed(case.module).write(folder / "tosa.mlir")
-            command = [self._toolchain.optimiser, "tosa.mlir", _TOSA_LOWERING, "-o", "linalg.mlir"]
+            command = [self._toolchain.optimiser, "tosa.mlir", _TOSA_LOWERING, "-o", "lowered.mlir"]
             if (done := process.run(self.workspace, command, attempt, {}, folder)).status:
                 raise CannotEvaluate(f"IREE does not lower its TOSA ops: {done.output}")
-            module = case.module.language.read((folder / "linalg.mlir").read_text("utf-8"), case.module.entry.name)
+            module = case.module.language.read((folder / "lowered.mlir").read_text("utf-8"), case.module.entry.name)
         inputs = (Data(data.array.view(value.type.dtype)) for data, value in zip(case.inputs, module.body.arguments))
         return replace(case, module=module, inputs=tuple(inputs))

@@ -5,13 +5,10 @@ from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from typing import TYPE_CHECKING
 
-from reducer.ir import dense
 from reducer.ir.case import Case
-from reducer.ir.data import Data, as_element
-from reducer.ir.graph import Value
-from reducer.ir.mlir import bindings
 from reducer.ir.printer import printed
-from reducer.ir.types import Form, is_float
+from reducer.ir.types import Form
+from reducer.languages.linalg.check_function import with_test_function
 from reducer.targets.inspector import RegressionTest, Symptom
 from reducer.targets.iree import reproducer
 from reducer.targets.iree.flags import stage_flags
@@ -58,7 +55,7 @@ def tests(target: "Iree", case: Case, symptom: Symptom) -> Iterator[RegressionTe
     files = {**input_files, **output_files}
     yield RegressionTest(_LIT, f"{header}\n\n{text}", command(_LIT, entry, *inputs, *outputs), data=files)
     if _can_be_checked(case, symptom.expected):
-        checked, returned = (_with_constants(case, symptom.expected, checks) for checks in (True, False))
+        checked, returned = (with_test_function(case, symptom.expected, checks) for checks in (True, False))
         both = (
             f"iree-compile {flags} {_CHECK} -o /dev/null || exit 0; {command('twin.mlir', '--function=test', *outputs)}"
         )
@@ -79,30 +76,3 @@ def _can_be_checked(case: Case, expected: Sequence[Expected]) -> bool:
     )
     is_small = sum(value.type.size for value in body.arguments + body.returns) <= _INLINE_ELEMENTS
     return bool(expected) and are_plain and is_small and name == "main" and not stage_flags(case.module)
-
-
-def _with_constants(case: Case, expected: Sequence[Expected], checks: bool) -> str:
-    """The module with a function `test`, which calls it on constants, and checks or returns the results."""
-    body = case.module.body
-    types = [", ".join(str(value.type) for value in side) for side in (body.arguments, body.returns)]
-    names = [
-        ", ".join(f"%{prefix}{i}" for i in range(len(side)))
-        for prefix, side in (("input", body.arguments), ("result", body.returns))
-    ]
-    lines = [
-        f"%input{i} = util.unfoldable_constant {_dense(*pair)}"
-        for i, pair in enumerate(zip(case.inputs, body.arguments))
-    ]
-    lines.append(f"{names[1]} = func.call @main({names[0]}) : ({types[0]}) -> ({types[1]})")
-    for index, (value, (data, tolerance)) in enumerate(zip(body.returns, expected) if checks else ()):
-        name, margin = ("almost_eq", f", atol {tolerance:.1e}") if is_float(value.type.element) else ("eq", "")
-        lines.append(f"check.expect_{name}_const(%result{index}, {_dense(data, value)}{margin}) : {value.type}")
-    lines.append("return" if checks else f"return {names[1]} : {types[1]}")
-    function = "\n    ".join([f"  func.func @test(){'' if checks else f' -> ({types[1]})'} {{", *lines])
-    text = printed(case.module).text.replace("func.func public @main", "func.func @main")
-    start, _, _ = text.replace("func.func @main", "func.func private @main").rpartition("}")
-    return str(bindings(iree=True).parse(f"{start}{function}\n  }}\n}}\n"))
-
-
-def _dense(data: Data, value: Value) -> str:
-    return f"{''.join(dense.literal_pieces(as_element(data, value.type.element)))} : {value.type}"
