@@ -12,6 +12,8 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
+import click
+
 from reducer.bundle import markdown
 from reducer.runtime.environments import cached_environment
 from reducer.runtime.workspace import Workspace
@@ -64,13 +66,23 @@ def corpus(patterns: list[str] | tuple[str, ...] = ()) -> list[CorpusCase]:
     return [CorpusCase(folder, json.loads((folder / "case.json").read_text())) for folder in chosen]
 
 
-def reduced(arguments: list[object], bundle: Path) -> dict[str, Any]:
-    """result.json, with `wall_seconds`: the whole command's, or with an explanation those until it starts."""
+class NoResult(click.ClickException):
+    """A reduction has ended without one."""
+
+
+def reduced(arguments: list[object], bundle: Path, source: Path | None = None) -> dict[str, Any]:
+    """result.json, with `wall_seconds`: the whole command's, or with an explanation those until it starts.
+
+    `source` is the `src` folder of another release to run.
+    """
+    env = {**os.environ, "PYTHONPATH": str(source)} if source else None
     shutil.rmtree(bundle, ignore_errors=True)
     start = time.monotonic()
-    done = subprocess.run([*COMMAND, *map(str, arguments), "-o", bundle, "--json"], capture_output=True, text=True)
+    done = subprocess.run(
+        [*COMMAND, *map(str, arguments), "-o", bundle, "--json"], capture_output=True, text=True, env=env
+    )
     if done.returncode:
-        sys.exit(f"exit status {done.returncode} for {arguments[0]}:\n{done.stderr}")
+        raise NoResult(f"exit status {done.returncode} for {arguments[0]}:\n{done.stderr}")
     result = json.loads(done.stdout)
     # What follows the search is not counted in the result's own seconds.
     seconds = result["seconds"] if result["explanation"] else time.monotonic() - start
