@@ -27,6 +27,7 @@ def crash(*frames, signal=11):
             "a.mlir:9:1: error: 'vector.mask' op cannot mask tensor<8x?x128xf16> in @main_dispatch_41_generic",
             "a.mlir:3:1: error: 'vector.mask' op cannot mask tensor<?xf32> in @main_dispatch_0_generic",
         ),
+        ('loc("0"): error: expected a tensor', "repro.mlir:3:10: error: expected a tensor"),
         ("INTERNAL: bad shape f32[8,128]{1,0} of %dot.42", "INTERNAL: bad shape s32[] of %dot.1"),
     ],
 )

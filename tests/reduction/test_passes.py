@@ -374,3 +374,16 @@ def test_the_first_releases_names_of_passes_still_work():
     old = ["plain", "recast", "cones", "expose", "lanes"]
     new = ["clamp-dims", "operands-to-args", "backward-slice", "yield-inner-value", "unused-results"]
     assert [step.name for step in selected(all_passes(), old)] == new
+
+
+@pytest.mark.parametrize(("rows", "result"), [(400, (1, 3)), (40, (20, 3))])
+def test_strides_grow_only_where_a_large_input_must_stay(rows, result):
+    text = stablehlo(
+        f"%x: <{rows}x3xf32>, %z: <f32>",
+        f"""%0 = "stablehlo.reduce_window"(%x, %z) <{{window_dimensions = array<i64: 1, 1>,
+            window_strides = array<i64: 2, 1>}}> ({{ ^bb0(%a: <f32>, %b: <f32>): @@return %b : <f32> }})
+            : (<{rows}x3xf32>, <f32>) -> <{rows // 2}x3xf32>
+        return %0 : <{rows // 2}x3xf32>""",
+    )
+    case = shrunk(case_of(text), lambda case: case.inputs[0].shape == (rows, 3), "strides")
+    assert case.module.body.returns[0].shape == result

@@ -90,6 +90,8 @@ class OpModel:
     #: Attributes whose entries are axes of an operand, and attributes with one entry for each axis of one.
     names_axes: Mapping[str, int] = {}
     per_axis: Mapping[str, int] = {}
+    #: The attribute with the steps of a sliding window.
+    strides_attribute: str | None = None
     #: Whether an index out of range is undefined, rather than clamped or skipped.
     strict_indices = False
     #: Whether the sizes of the results depend on the values of the operands.

@@ -158,9 +158,9 @@ def flips_only(case: Case, wrong_results: list[int]) -> bool:
     for op in case.module.body.ops:
         if any(value.id in rounded for value in op.operands_and_captures):
             rounded.update(value.id for value in op.results)
-            if case.module.model(op).is_discontinuous(op) or all(
-                value.id in stepped or value.id not in rounded for value in op.operands_and_captures
-            ):
+            # A loop's integer results are its counters.
+            is_step = (model := case.module.model(op)).is_discontinuous(op) and not model.is_loop
+            if is_step or all(value.id in stepped or value.id not in rounded for value in op.operands_and_captures):
                 stepped.update(value.id for value in op.results)
         elif case.module.model(op).rounding(op) is not Rounding.NONE and _gives_floats(op):
             rounded.update(value.id for value in op.results)

@@ -17,6 +17,7 @@ from reducer.oracle import flakiness
 from reducer.oracle.comparison import Comparison
 from reducer.oracle.control import Control, SetupBroke
 from reducer.oracle.flakiness import Rate
+from reducer.oracle.haste import Haste
 from reducer.oracle.judge import Oracle
 from reducer.oracle.pass_context import PassContexts
 from reducer.oracle.signature import Signature, signature_of
@@ -67,6 +68,25 @@ class InterestingnessTest:
         #: Those with a message of their own that showed in a part of the user's module, as it was.
         self.failures_of_cuts: dict[Signature, Finding[Failure]] = {}
         self.has_only_cut = True
+        #: The phase by whose end a compile failure has shown, once that is known.
+        self.stop_after: str | None = None
+        is_compile_hang = (signature.kind, signature.phase) == (FailureKind.HANG, "compile")
+        self.haste = Haste(self.timeout) if is_compile_hang and not oracle.target.is_command else None
+
+    def place(self, case: Case) -> Failure | None:
+        """Finds an early stop at which a case shows a compile failure, for candidates to end there."""
+        if self.signature.phase != "compile" or self.signature.kind is FailureKind.HANG or self.rate.is_flaky:
+            return None
+        for stop in self.oracle.target.early_stops(case):
+            verdict = self.oracle.judge(case, Attempt(self.original_timeout, stop_after=stop), self.signature)
+            if isinstance(verdict, Failure) and self.signature.covers(verdict.signature):
+                self.stop_after = stop
+                return verdict
+        return None
+
+    def end_shortcuts(self) -> None:
+        """From now on, each case gets the whole compile and the whole time limit."""
+        self.stop_after = self.haste = None
 
     def follow(self, seconds: float) -> None:
         """Tightens the time limit, given how long it took to judge the best case."""
@@ -86,7 +106,8 @@ class InterestingnessTest:
         self, case: Case, best: Finding[Failure], keeps_values: bool, cancellation: Cancellation
     ) -> Finding[Failure] | Uninteresting | Inconclusive:
         """Judges a candidate. Raises `SetupBroke` if the target has stopped working."""
-        attempt, recorder = Attempt(self.timeout, cancellation), self.oracle.recorder
+        timeout = self.haste.limit(case, best.case) if self.haste else self.timeout
+        attempt, recorder = Attempt(timeout, cancellation, stop_after=self.stop_after), self.oracle.recorder
         if keeps_values and self.contexts.records(best.case) and not case.module.helpers:
             recorder.inherit(case, recorder.values(best.case, self.contexts.attempt))
         start = time.monotonic()
@@ -105,7 +126,15 @@ class InterestingnessTest:
         )
         if has_other_code and self.has_another_cause(Finding(case, answer)):
             return Uninteresting("another pass is to blame for it")
-        return Finding(self.contexts.sized(case, attempt), replace(answer, seconds=time.monotonic() - start))
+        is_provisional = self.haste is not None and timeout < self.timeout
+        failure = replace(answer, seconds=time.monotonic() - start, is_provisional=is_provisional)
+        return Finding(self.contexts.sized(case, attempt), failure)
+
+    def proved(self, found: Finding[Failure]) -> Finding[Failure] | None:
+        """Waits out the whole limit for a provisional finding. Gives None if it ends after all."""
+        if not self.recurs(found, Attempt(self.timeout, fresh=True)):
+            return None
+        return Finding(found.case, replace(found.failure, is_provisional=False))
 
     def _steady(
         self, case: Case, best: Finding[Failure], keeps_values: bool, attempt: Attempt
@@ -213,7 +242,7 @@ class InterestingnessTest:
 
     def shows_in(self, reprint: Finding[Failure]) -> bool:
         """Says whether another text of the same computation fails too. Only the target need be asked."""
-        attempt = Attempt(self.original_timeout, fresh=not self._needs_no_repeats)
+        attempt = Attempt(self.original_timeout, stop_after=self.stop_after, fresh=not self._needs_no_repeats)
         return bool(self.rate.first_showing(lambda: self.recurs(reprint, attempt)))
 
 

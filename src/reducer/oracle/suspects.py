@@ -50,6 +50,13 @@ def probe(case: Case) -> Case:
     return case.edited(edits.returning(case.module, values))
 
 
+def _sparse_probe(case: Case) -> Case:
+    """Returns only what loops and reductions give. A fusion tends to end there anyway, so it stays as it was."""
+    module = case.module
+    ends = (op for op in module.body.ops if module.model(op).is_control_flow or module.model(op).terms(op) > 1)
+    return case.edited(edits.returning(module, list(dict.fromkeys([*_sample(ends), *module.body.returns]))))
+
+
 def is_worth_a_probe(ops: Iterable[Op]) -> bool:
     """Says whether a probe would cost less than bisecting these ops."""
     return sum(not op.is_constant for op in ops) >= _WORTH_A_PROBE
@@ -65,11 +72,17 @@ def _sample(ops: Iterable[Op]) -> list[Value]:
 def _first_wrong_ops(oracle: Oracle, case: Case, attempt: Attempt) -> list[int]:
     if not is_worth_a_probe(case.module.body.ops):
         return []
-    recorded, probed = oracle.recorder.values(case, attempt), probe(case)
-    if not probed.module.body.returns or not isinstance(outcome := oracle.target.execute(probed, attempt), Ran):
+    return _wrong_in(probe(case), oracle, case, attempt) or _wrong_in(_sparse_probe(case), oracle, case, attempt)
+
+
+def _wrong_in(probed: Case, oracle: Oracle, case: Case, attempt: Attempt) -> list[int]:
+    recorded, returns = oracle.recorder.values(case, attempt), probed.module.body.returns
+    if set(returns) <= set(case.module.body.returns):
+        return []
+    if not isinstance(outcome := oracle.target.execute(probed, attempt), Ran):
         return []
     oracle.target.reset()
-    actual = {value.id: data for value, data in zip(probed.module.body.returns, outcome.results)}
+    actual = {value.id: data for value, data in zip(returns, outcome.results)}
     return list(dict.fromkeys(op.id for op, _ in _jumps(case.module.body.ops, recorded, actual)))
 
 

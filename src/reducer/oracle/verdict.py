@@ -39,6 +39,8 @@ class Failure:
     undefined_behaviour: frozenset[str] = frozenset()
     #: How long it took to judge a candidate.
     seconds: float = 0
+    #: Whether it is a hang that has not yet been waited out.
+    is_provisional: bool = False
 
     @property
     def kind(self) -> FailureKind:

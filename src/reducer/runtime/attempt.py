@@ -52,6 +52,8 @@ class Attempt:
     timeout: float
     cancellation: Cancellation = field(default_factory=Cancellation)
     compile_only: bool = False
+    #: With `compile_only`: one of the target's `early_stops`, after which the compile ends.
+    stop_after: str | None = None
     #: Repeat the last phase in a new process, whatever is cached.
     fresh: bool = False
     #: The user's own file, to compile in the place of our reprint.

@@ -223,6 +223,10 @@ class Target:
         """Compiles a case and, unless the attempt says not to, runs it."""
         raise NotImplementedError
 
+    def early_stops(self, case: Case) -> Sequence[str]:
+        """Names the phases, in order, after which a compile can end and save much of its time."""
+        return ()
+
     def uses_device(self, phase: Phase) -> bool:
         """Says whether the phase depends on an accelerator's health."""
         return self.accelerator is not None and phase == "run"

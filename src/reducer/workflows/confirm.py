@@ -1,6 +1,7 @@
 """Confirms a result by a second reference and by the bundle's own script, and steps back if it must."""
 
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from reducer.analysis import wording
@@ -39,7 +40,7 @@ def confirm(history: History) -> Rate:
             if test.rate.is_flaky
             else _CONFIRMATIONS.get(finding.failure.kind, 1)
         )
-        statuses = [run_script(history.journal.bundle.folder, session.target, 3 * session.timeout) for _ in range(runs)]
+        statuses = _script_statuses(history, runs)
         test.check_setup(after_failure=True)
         failures = statuses.count(script.PRESENT)
         if failures < (1 if test.rate.is_flaky else runs):
@@ -55,6 +56,14 @@ def confirm(history: History) -> Rate:
     if disputed:
         raise NothingToReduce(disputed)
     raise CannotJudge("the failure does not show in the bundle's own repro.sh, not even for the original module")
+
+
+def _script_statuses(history: History, runs: int) -> list[int | None]:
+    session, folder = history.session, history.journal.bundle.folder
+    # A device takes one run at a time, and the rate of a flaky failure may depend on the load.
+    is_alone = session.target.accelerator or session.target.is_command or history.test.rate.is_flaky
+    with ThreadPoolExecutor(1 if is_alone else session.jobs) as executor:
+        return list(executor.map(lambda _: run_script(folder, session.target, 3 * session.timeout), range(runs)))
 
 
 def run_script(folder: Path, target: Target, timeout: float) -> int | None:

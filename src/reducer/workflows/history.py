@@ -52,6 +52,11 @@ class History:
         """The smallest finding so far."""
         return self.findings[-1]
 
+    @property
+    def proved(self) -> Finding[Failure]:
+        """The smallest finding that is not provisional."""
+        return next(found for found in reversed(self.findings) if not found.failure.is_provisional)
+
     def add(self, by_pass: str, gain: Finding[Failure]) -> None:
         """Makes a finding the best one."""
         self.session.oracle.recorder.forget(self.best.case)
@@ -68,8 +73,22 @@ class History:
 
     def checkpoint(self) -> None:
         """Saves the best finding as an interrupted result, unless that would be slow and is not due."""
-        if size(self.best.case).elements < _HEAVY_ELEMENTS or time.monotonic() - self._saved_at > _HEAVY_INTERVAL:
+        is_due = size(self.best.case).elements < _HEAVY_ELEMENTS or time.monotonic() - self._saved_at > _HEAVY_INTERVAL
+        if is_due and self.best is self.proved:
             self.save(self.best, "interrupted")
+
+    def prove_or_step_back(self) -> bool:
+        """Says whether the best finding holds in full. If not, the last one that does takes its place."""
+        if self.best is self.proved:
+            return True
+        if found := self.test.proved(self.best):
+            self.findings[-1] = found
+            return True
+        while self.best is not self.proved:
+            self.findings.pop()
+            self.test.rejected.discard(self.best.case.digest)
+        self._cuts = min(self._cuts, len(self.findings))
+        return False
 
     def save(
         self,

@@ -56,8 +56,10 @@ def _with_weights_promoted(found: Reproduction, test: InterestingnessTest) -> Fi
     """A place to look for suspects. It need not fail itself: only a case that does fail is ever kept."""
     attempt, failure = Attempt(test.original_timeout), found.finding.failure
     case = test.contexts.sized(found.finding.case.with_weights_promoted, attempt)
+    # The diagnostics must name the lines of this text.
+    if placed := test.place(case):
+        return Finding(case, placed)
     if failure.kind is FailureKind.COMPILE_ERROR:
-        # The diagnostics must name the lines of this text.
         again = test.oracle.judge(case, attempt, test.signature)
         if isinstance(again, Failure) and test.signature.covers(again.signature):
             return Finding(case, again)

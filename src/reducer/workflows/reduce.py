@@ -20,12 +20,14 @@ from reducer.ir.case import Case
 from reducer.languages import registry as languages
 from reducer.oracle.control import Control, SetupBroke
 from reducer.oracle.flakiness import Rate
+from reducer.oracle.haste import Haste
 from reducer.oracle.interestingness import InterestingnessTest
 from reducer.oracle.verdict import Failure, Passed
 from reducer.reduction import passes
 from reducer.reduction.driver import Search
 from reducer.reduction.interestingness import Finding
 from reducer.reduction.order import size
+from reducer.reduction.passes import shapes
 from reducer.reduction.passes.base import Pass
 from reducer.reduction.race import OutOfTime
 from reducer.runtime.attempt import Attempt
@@ -105,8 +107,8 @@ def reduce(request: Request, output: Path, events: Events, warm: Workspace | Non
         if not journal.earlier:
             return reduction.with_workaround(reduction.history.findings[0].case)
         # What a resumed run starts from is not the whole module.
-        shapes = choose_shapes(session) if reduction.diagnosis else None
-        return reduction if shapes is None else reduction.with_workaround(next(initial_cases(session, shapes))[1])
+        sizes = choose_shapes(session) if reduction.diagnosis else None
+        return reduction if sizes is None else reduction.with_workaround(next(initial_cases(session, sizes))[1])
 
 
 def reduce_failure(session: Session, found: Reproduction, journal: Journal, exceptions: Counter[str]) -> Reduction:
@@ -135,7 +137,7 @@ def reduce_failure(session: Session, found: Reproduction, journal: Journal, exce
         with suppress(Exception):
             if isinstance(error, SetupBroke):
                 journal.retract_since(error.last_worked)
-            history.save(history.best, "interrupted")
+            history.save(history.proved, "interrupted")
         if bundle.is_saved:
             error.add_note(f"The best result so far is in {bundle.given}; --resume goes on from it.")
         raise
@@ -146,7 +148,10 @@ def _shrink(found: Reproduction, history: History, blamer: Blamer) -> Status:
     chosen = passes.selected(passes.pipeline(found.finding.case.module.language.passes), session.options.passes)
     try:
         preprocess(found, history, chosen, partial(_search, history))
-        _search(history, history.best, chosen)
+        if test.haste:
+            _search_in_haste(history, test.haste, chosen)
+        else:
+            _search(history, history.best, chosen)
         if test.rate.is_flaky:
             # A candidate may have passed by luck.
             test.rejected.clear()
@@ -154,6 +159,7 @@ def _shrink(found: Reproduction, history: History, blamer: Blamer) -> Status:
         if session.options.explain:
             holding.hold_the_bug(history, blamer, lambda: _search(history, history.best, chosen))
     except OutOfTime:
+        history.prove_or_step_back()
         return "out-of-time"
     return "reduced"
 
@@ -166,11 +172,22 @@ def _search(history: History, start: Finding[Failure], chosen: Sequence[Pass]) -
     ).run()
 
 
+def _search_in_haste(history: History, haste: Haste, chosen: Sequence[Pass]) -> None:
+    """Leaves the sizes for last, as their gains are waited out in full and so prove all before them."""
+    while True:
+        _search(history, history.best, [step for step in chosen if step.edits is not shapes.sizes])
+        _search(history, history.best, chosen)
+        if history.prove_or_step_back():
+            return
+        haste.relax()
+
+
 def _finish(history: History, status: Status, blamer: Blamer, exceptions: Counter[str]) -> Reduction:
     session, test = history.session, history.test
     if count := len(test.unanswered):
         session.notices.add(f"{count} candidates could not be judged, and --resume tries them again", is_local=True)
     session.events.doing("confirming")
+    test.end_shortcuts()
     rate = confirm(history)
     history.reporter.stop_counting()
     if not session.target.gives_verdict:

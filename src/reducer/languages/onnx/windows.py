@@ -24,6 +24,7 @@ class _Windowed(OnnxModel):
     """An op that slides a window over the spatial axes."""
 
     optional = {"strides": 1, "dilations": 1, "pads": 0, "output_padding": 0}
+    strides_attribute = "strides"
 
     def drop(self, op: Op, gone: Gone) -> Op | None:
         count, lost = op.operands[0].rank - 2, [axis - 2 for axis in gone(op.operands[0])]

@@ -183,6 +183,7 @@ class Convolution(Contraction):
     """A convolution in any layout."""
 
     optional = {**_WINDOW, "precision_config": ABSENT}
+    strides_attribute = "window_strides"
     names_axes = {name: position for position, names in _LAYOUTS.items() for name in names}
 
     def constrain(self, op: Op, s: OpConstraints) -> None:

@@ -76,6 +76,7 @@ class ReduceWindow(_Reduction):
 
     optional = {"window_strides": 1, "padding": 0, "window_dilations": 1, "base_dilations": 1}
     toward = {"window_dimensions": 1}
+    strides_attribute = "window_strides"
     per_axis = dict.fromkeys((*optional, *toward), 0)
 
     def constrain(self, op: Op, s: OpConstraints) -> None:

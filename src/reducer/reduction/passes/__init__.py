@@ -52,6 +52,7 @@ COMMON_PASSES = (
     Pass("sizes", shapes.sizes),
     Pass("static", shapes.static),
     Pass("ranks", shapes.ranks),
+    Pass("strides", attributes.strides),
     Pass("cheap-ops", cheap_ops.cheap_ops),
     Pass("layouts", attributes.layouts),
     Pass("types", element_types.element_types),

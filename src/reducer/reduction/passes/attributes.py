@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from reducer.ir import edits
+from reducer.ir.attributes import numbers, with_numbers
 from reducer.ir.case import Case
 from reducer.ir.data import Data
 from reducer.ir.graph import Op
@@ -15,6 +16,9 @@ from reducer.shapes.solver import Solver
 
 if TYPE_CHECKING:
     from reducer.languages.op_model import Relayout
+
+#: Below this many elements, a plain stride reads better than a smaller result.
+_LARGE_RESULT = 256
 
 
 def attributes(context: PassContext) -> Iterator[Edit]:
@@ -29,6 +33,17 @@ def attributes(context: PassContext) -> Iterator[Edit]:
             for backward in (True, False):
                 key = (op.id, changes, tuple(value.id for value in simpler.operands), backward)
                 yield edit(key, _refitted, context, op, simpler, backward)
+
+
+def strides(context: PassContext) -> Iterator[Edit]:
+    """Take only the first window along an axis, where the input has had to stay large."""
+    for op in context.module.walk():
+        name = context.module.model(op).strides_attribute
+        if name and name in op.attrs and op.results[0].type.size > _LARGE_RESULT:
+            steps, whole = numbers(op, name), max(op.operands[0].shape)
+            for axis in range(len(steps)):
+                sparser = with_numbers(op, name, (*steps[:axis], whole, *steps[axis + 1 :]))
+                yield edit((op.id, axis), _refitted, context, op, sparser, False)
 
 
 def _refitted(context: PassContext, op: Op, simpler: Op, backward: bool) -> Iterator[Case]:

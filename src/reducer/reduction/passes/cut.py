@@ -35,8 +35,10 @@ def suspects(context: PassContext) -> Iterator[Edit]:
     for upstream, downstream in reaches if count > 2 else ():
         for suspect in context.suspects()[: 2 if upstream else 6]:
             kept = _neighbourhood(context, suspect, upstream, downstream)
-            if 2 * len(kept) <= count:
-                yield Edit(kept, partial(extract_subgraph, context, kept), keeps_values=True)
+            # How an op is fused depends on who else reads its operands.
+            for ids in (kept, kept | _siblings(context, suspect)) if upstream == 1 else (kept,):
+                if 2 * len(ids) <= count:
+                    yield Edit(ids, partial(extract_subgraph, context, ids), keeps_values=True)
 
 
 def backward_slice(context: PassContext) -> Iterator[Edit]:
@@ -100,6 +102,11 @@ def _neighbourhood(context: PassContext, centre: int, upstream: int, downstream:
         }
         found |= frontier
     return frozenset(op.id for op in everything if op.id in found)
+
+
+def _siblings(context: PassContext, centre: int) -> frozenset[int]:
+    feeders = _neighbourhood(context, centre, upstream=1, downstream=0) - {centre}
+    return frozenset().union(*(_neighbourhood(context, id, upstream=0, downstream=1) for id in feeders))
 
 
 def extract_subgraph(

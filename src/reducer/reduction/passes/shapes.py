@@ -38,7 +38,9 @@ def sizes(context: PassContext) -> Iterator[Edit]:
     """Shrink one size at a time, with all that is tied to it."""
     constraints = ShapeConstraints(context.module)
     solvers = Solver(constraints), Solver(constraints, backward=True)
-    for root in constraints.free():
+    roots = constraints.free()
+    # A slow gain is most likely on the longest axis, and that should be waited for only once the rest are small.
+    for root in sorted(roots, key=constraints.sizes.__getitem__) if context.gains_are_slow else roots:
         for size in smaller_sizes(constraints.sizes[root], coarse=context.gains_are_slow):
             for solver in solvers if root in solvers[0].touching else solvers[:1]:
                 yield edit((root[:2], size, solver.backward), _solved, context, solver, {root: size})

@@ -197,10 +197,16 @@ class Iree(Target):
             ours.append("--iree-metal-compile-to-metallib=false")
         return [*ours, *flags]
 
+    def early_stops(self, case: Case) -> Sequence[str]:
+        is_whole = not stage_flags(case.module) and "compile-to" not in map(flag_name, case.flags)
+        return ("input", "executable-targets") if is_whole and not stops_early(case.flags) else ()
+
     def execute_once(self, case: Case, attempt: Attempt) -> Outcome:
         can_run = not self.probe().why_it_cannot_run and not stops_early(case.flags)
         if self.is_reference:
             case = replace(case, module=case.module.language.unpartitioned(case.module))
+        if attempt.compile_only and attempt.stop_after:
+            case = replace(case, flags=(*case.flags, f"--compile-to={attempt.stop_after}"))
         key = _key(case, attempt.source)
         with self._lock:
             binary = self._binaries.setdefault(key, _Binary(self.workspace.path(".vmfb")))

@@ -1,0 +1,86 @@
+"""What makes a search quicker must leave its result true."""
+
+from pathlib import Path
+
+import pytest
+from support import CORPUS
+from support.command_line import script
+from support.modules import THREE_OPS, case_of, names, stablehlo
+
+from reducer.events import Events
+from reducer.options import Options
+from reducer.oracle import haste
+from reducer.oracle.error_bounds import flips_only
+from reducer.targets.iree.toolchain import Toolchain
+from reducer.workflows import reduce as reducing
+from reducer.workflows.requests import Request
+
+
+@pytest.fixture
+def reduce(here, warm):
+    def run(text, **options):
+        request = Request(text.encode(), Options(**{"target": "cpu", "chip": "generic", "explain": False, **options}))
+        return reducing.reduce(request, here / "out", Events(), warm)
+
+    return run
+
+
+@pytest.fixture
+def stand_in_compiler(here, warm):
+    """A STAND-IN for iree-compile: the given shell code judges a module that holds one of the three ops."""
+
+    def toolchain(code):
+        real = Toolchain(None, warm, {})
+        Path("bin").mkdir()
+        Path("bin/iree-run-module").symlink_to(real.runner)
+        script(
+            "bin/iree-compile",
+            f"""file=$1; has() {{ grep -qs -e "stablehlo.$1" -- "$file"; }}
+            has sine || has tanh || has cosine || exec {real.compiler} "$@"
+            echo "$*" >> {here}/commands
+            {code}
+            for word; do [ "$last" = -o ] && : > "$word"; last=$word; done""",
+        )
+        return here
+
+    return toolchain
+
+
+@pytest.mark.parametrize(
+    ("passing_stops", "stop"), [("none", "input"), ("=input", "executable-targets"), ("--compile-to", None)]
+)
+def test_candidates_are_compiled_only_as_far_as_the_failure_needs(reduce, stand_in_compiler, passing_stops, stop):
+    fails = f'case "$*" in *{passing_stops}*|*=abi*) ;; *) has tanh && echo "error: no tanh" && exit 1;; esac'
+    report = reduce(THREE_OPS, toolchain=stand_in_compiler(fails))
+    assert (names(report.case), report.record["after"]["elements"]) == (["tanh"], 2)
+    *_, last_try, confirmation = Path("commands").read_text().splitlines()
+    assert [word for word in last_try.split() if "compile-to" in word] == [f"--compile-to={stop}"] * bool(stop)
+    assert "compile-to" not in confirmation + Path("out/issue.md").read_text()
+
+
+def test_a_slow_compile_that_was_taken_for_the_hang_is_given_up(reduce, stand_in_compiler, monkeypatch):
+    monkeypatch.setattr(haste, "_SECONDS", 0.2)
+    toolchain = stand_in_compiler("has tanh && has cosine && exec sleep 60; has cosine && sleep 0.7")
+    report = reduce(THREE_OPS, toolchain=toolchain, timeout=1.5, passes=("ops",))
+    assert (report.failure.kind, names(report.case)) == ("hang", ["tanh", "cosine"])
+    assert report.history.findings[-1].failure.is_provisional is False
+    assert not any("repro.sh" in notice for notice in report.record["notices"])
+
+
+def test_a_fusion_bug_that_the_full_probe_hides_still_gets_a_suspect(reduce):
+    text = (CORPUS / "onnx-strided-pool-fusion/module.mlir").read_text()
+    report = reduce(text, passes=("weights", "inline", "suspects"))
+    assert names(report.case) == ["Relu", "MaxPool", "Conv"]
+
+
+def test_a_loop_with_a_counter_is_no_step_on_a_rounded_number():
+    text = stablehlo(
+        "%x: <4xf32>, %n: <i32>",
+        """%rounded = @@sine %x : <4xf32>
+        %0:2 = @@while(%i = %n, %a = %rounded) : <i32>, <4xf32>
+        cond { %c = @@compare LT, %i, %n : (<i32>, <i32>) -> <i1> \n @@return %c : <i1> }
+        do { @@return %i, %a : <i32>, <4xf32> }
+        %1 = @@floor %rounded : <4xf32>
+        return %0#1, %1 : <4xf32>, <4xf32>""",
+    )
+    assert [flips_only(case_of(text), [position]) for position in (0, 1)] == [False, True]
