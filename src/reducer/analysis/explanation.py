@@ -31,6 +31,8 @@ from reducer.targets.base import Target
 
 _MOST_NEIGHBOURS = 24
 _MOST_CLAIMS = 8
+#: The outcomes in which the failure does not show.
+_GONE = ("passes", "fails differently")
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ def explain(result: Finding[Failure], test: InterestingnessTest, original: Origi
     judge = partial(_on_target, test, Attempt(attempt.timeout))
     judged = [_after_a_smaller_step(near, outcome, original, judge) for (near, _), outcome in zip(claims, as_found)]
     # Where one attribute of an op matters, another one's going may only have set off something else.
-    mattering = {near.attribute[0] for near, outcome in judged if near.attribute and outcome == "passes"}
+    mattering = {near.attribute[0] for near, outcome in judged if near.attribute and outcome in _GONE}
     for claim, outcome in judged:
         if outcome == "fails too" and not (claim.attribute and claim.attribute[0] in mattering):
             idle.append(TrialRecord(group="change", change=claim.change, need=claim.need, outcome=outcome))
@@ -183,8 +185,8 @@ def _after_a_smaller_step(
     if not claim.attribute or outcome != "fails too":
         return claim, outcome
     for near in neighbours.one_step_nearer(case, *claim.attribute):
-        if near.case and stays_valid(near.case.module, case.module) and judge(near.case) == "passes":
-            return near, "passes"
+        if near.case and stays_valid(near.case.module, case.module) and (nearer := judge(near.case)) in _GONE:
+            return near, nearer
     return claim, outcome
 
 
