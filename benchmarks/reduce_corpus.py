@@ -63,10 +63,14 @@ def lit_status(bundle: Path) -> int | None:
 @click.option("-j", "--jobs", default=2)
 @click.option("--explain/--no-explain", default=True)
 def main(patterns: tuple[str, ...], jobs: int, explain: bool) -> None:
-    rows = []
+    rows, missing = [], []
     for case in harness.corpus(patterns):
         bundle, environment = harness.RESULTS / f"j{jobs}" / case.name, harness.bare_environment(case.facts["pins"])
-        result = harness.reduced([*case.arguments(), "-j", jobs, *["--no-explain"] * (not explain)], bundle)
+        try:
+            result = harness.reduced([*case.arguments(), "-j", jobs, *["--no-explain"] * (not explain)], bundle)
+        except harness.NoResult as error:
+            missing.append(f"{case.name} has no result: {str(error).strip().splitlines()[-1]}")
+            continue
         blame, current = result["blame"] or {}, Path(sys.prefix)
         row = {
             "case": case.name,
@@ -97,6 +101,7 @@ def main(patterns: tuple[str, ...], jobs: int, explain: bool) -> None:
         rows,
         f"Compiles: median {median(compiles)}, most {max(compiles)}.",
         f"Seconds, the hang apart: median {median(seconds)}, most {max(seconds)}, in all {sum(seconds):.0f}.",
+        *missing,
     )
     if wrong := [row["case"] for row in rows if row["repro.sh"] != 1 or not row["issue.md shows it"]]:
         raise click.ClickException(f"these bundles do not show their failure: {', '.join(wrong)}")

@@ -196,6 +196,16 @@ def test_a_float_mismatch_never_turns_into_a_flipped_step(oracle):
     assert not still_fails(ending_in("floor"))
 
 
+@pytest.mark.parametrize(("later_error", "recurs"), [(0.001, True), (1e-7, False)])
+def test_a_nan_that_comes_back_as_a_wrong_number_is_the_same_bug(oracle, later_error, recurs):
+    errors = iter([np.nan])
+    judge, case = oracle(lambda array: array + np.float32(next(errors, later_error))), case_of(THREE_OPS)
+    first = Finding(case, judge.judge(case, ATTEMPT))
+    test = InterestingnessTest(judge, first.failure.signature, 60, 1, Rate())
+    assert test.shows_in(first) == recurs
+    assert test.signature.symptoms == ({"non-finite", "value"} if recurs else {"non-finite"})
+
+
 def test_time_outs_follow_the_measured_time_and_a_hang_needs_a_wide_margin(oracle):
     judge = oracle(lambda array: array + 1)
     signature = judge.judge(case_of(THREE_OPS), ATTEMPT).signature

@@ -14,12 +14,13 @@ from reducer.ir.data import wide
 from reducer.ir.printer import printed
 from reducer.ir.types import Array
 from reducer.oracle import flakiness
-from reducer.oracle.comparison import Comparison
+from reducer.oracle.comparison import Comparison, any_wrong
 from reducer.oracle.control import Control, SetupBroke
 from reducer.oracle.flakiness import Rate
 from reducer.oracle.haste import Haste
 from reducer.oracle.judge import Oracle
 from reducer.oracle.pass_context import PassContexts
+from reducer.oracle.references import QUICK_SECONDS
 from reducer.oracle.signature import Signature, signature_of
 from reducer.oracle.verdict import Failure, NoAnswer, Opinion, Passed
 from reducer.reduction.interestingness import Finding, Uninteresting
@@ -211,8 +212,11 @@ class InterestingnessTest:
         except NoAnswer as error:
             raise SetupBroke(str(error), time.monotonic()) from None
 
-    def recurs(self, known: Finding[Failure], attempt: Attempt) -> bool:
-        """Runs only the target, once, and says whether a known failure shows again. Raises `NoAnswer`."""
+    def recurs(self, known: Finding[Failure], attempt: Attempt, may_fade: bool = False) -> bool:
+        """Runs only the target, once, and says whether a known failure shows again. Raises `NoAnswer`.
+
+        With `may_fade`, a gross error may come back as a small one, which then gets a verdict of its own.
+        """
         failure, target = known.failure, self.oracle.target
         outcome = target.execute(known.case, replace(attempt, compile_only=failure.signature.phase == "compile"))
         if isinstance(outcome, ToolFailure):
@@ -223,7 +227,19 @@ class InterestingnessTest:
             return False
         target.reset()
         again = [Comparison(c.expected, actual, c.allowed) for c, actual in zip(failure.comparisons, outcome.results)]
-        return any(c.is_plain_to_see if failure.is_plain_to_see else c.is_wrong for c in again)
+        if failure.is_plain_to_see and not any(c.is_plain_to_see for c in again):
+            if not may_fade or not any_wrong(again):
+                return False
+            faded = self.oracle.verdict_on(known.case, outcome, attempt, QUICK_SECONDS)
+            again = list(faded.comparisons) if isinstance(faded, Failure) else []
+        self._admit_symptoms(frozenset().union(*(c.symptoms for c in again)))
+        return any_wrong(again)
+
+    def _admit_symptoms(self, symptoms: frozenset[str]) -> None:
+        """What another run of the same case shows is the bug's too: stray memory holds a NaN or a number by chance."""
+        if self.signature.kind is FailureKind.MISMATCH and not symptoms <= self.signature.symptoms:
+            self.signature = replace(self.signature, symptoms=self.signature.symptoms | symptoms)
+            self.rejected.clear()
 
     @property
     def _needs_no_repeats(self) -> bool:
@@ -236,14 +252,14 @@ class InterestingnessTest:
         if self._needs_no_repeats:
             return
         attempt = Attempt(self.original_timeout, source=source, fresh=self.signature.phase == "compile")
-        self.rate = flakiness.measure(lambda: self.recurs(found, attempt), self.rate, _REPEAT_SECONDS)
+        self.rate = flakiness.measure(lambda: self.recurs(found, attempt, may_fade=True), self.rate, _REPEAT_SECONDS)
         if self.rate.failures == 1 and self.rate.is_flaky:
             raise CannotJudge(f"it failed once, and not again in {self.rate.runs - 1} runs")
 
     def shows_in(self, reprint: Finding[Failure]) -> bool:
         """Says whether another text of the same computation fails too. Only the target need be asked."""
         attempt = Attempt(self.original_timeout, stop_after=self.stop_after, fresh=not self._needs_no_repeats)
-        return bool(self.rate.first_showing(lambda: self.recurs(reprint, attempt)))
+        return bool(self.rate.first_showing(lambda: self.recurs(reprint, attempt, may_fade=True)))
 
 
 def _why_less_convincing(candidate: Finding[Failure], best: Finding[Failure]) -> str | None:
