@@ -2,18 +2,20 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import TypeVar
 
-#: A failure that shows in one run of three passes this many in a row once in 250 times; each later gain is
-#: confirmed by another run anyway.
+#: A failure that shows in one run of three passes this many in a row once in 250 times.
 _STEADY_RUNS = 6
 _MEASURED_RUNS = 30
 #: A flaky candidate gets as many runs as should show this many failures, and must show half of them.
 _EXPECTED_FAILURES = 8
 _MOST_RUNS = 200
 _MEASURING_SECONDS = 120
+#: For the repeats of one candidate of a steady failure, and for those of one whose values change from run to run.
+_HOLDING_SECONDS = 0.1
+_HOLDING_SECONDS_IF_VARYING = 1.5
 _T = TypeVar("_T")
 
 
@@ -61,3 +63,22 @@ def measure(fails: Callable[[], bool], seen: Rate, seconds: float) -> Rate:
             break
         seen = Rate(seen.failures + 1 if fails() else seen.failures, seen.runs + 1)
     return seen
+
+
+def holds(first: Hashable, again: Callable[[], Hashable | None]) -> bool:
+    """Says whether a failure shows in every repeat: one at least, and more where they are cheap.
+
+    `again` gives a run's wrong values, or None if it passes. Values that change may come from a race, which can fail
+    many times in a row, so they get more repeats.
+    """
+    start, seen = time.monotonic(), {first}
+    for runs in range(2, _MEASURED_RUNS + 1):
+        if (values := again()) is None:
+            return False
+        seen.add(values)
+        seconds = time.monotonic() - start
+        if len(seen) == 1 and (runs >= _STEADY_RUNS or seconds >= _HOLDING_SECONDS):
+            break
+        if seconds >= _HOLDING_SECONDS_IF_VARYING:
+            break
+    return True

@@ -10,7 +10,7 @@ import numpy as np
 from reducer.errors import CannotJudge
 from reducer.failure_kind import FailureKind
 from reducer.ir.case import Case
-from reducer.ir.data import wide
+from reducer.ir.data import Data, wide
 from reducer.ir.printer import printed
 from reducer.ir.types import Array
 from reducer.oracle import flakiness
@@ -27,7 +27,7 @@ from reducer.reduction.interestingness import Finding, Uninteresting
 from reducer.reduction.order import order
 from reducer.reduction.passes.base import PassContext
 from reducer.runtime.attempt import Attempt, Cancellation
-from reducer.runtime.outcome import Inconclusive, Ran, ToolFailure
+from reducer.runtime.outcome import Inconclusive, Outcome, Ran, ToolFailure
 
 #: A candidate may take this many times what the best case took, and never gets less than the minimum.
 _SLOWER = 10
@@ -142,13 +142,21 @@ class InterestingnessTest:
     ) -> Failure | Uninteresting:
         answer = self._once(case, best, keeps_values, attempt)
         is_repeated = self.signature.phase == "run" and self.signature.kind not in (FailureKind.HANG, FailureKind.TEST)
-        if (
-            isinstance(answer, Failure)
-            and is_repeated
-            and not self.recurs(Finding(case, answer), replace(attempt, fresh=True))
-        ):
-            return Uninteresting("it does not fail a second time")
+        if isinstance(answer, Failure) and is_repeated and not self._holds(Finding(case, answer), attempt):
+            return Uninteresting("it does not fail every time")
         return answer
+
+    def _holds(self, found: Finding[Failure], attempt: Attempt) -> bool:
+        """Keeps the search from slipping from a steady bug to a race that lies beside it."""
+        attempt = replace(attempt, fresh=True)
+        if found.failure.kind is not FailureKind.MISMATCH:
+            return self.recurs(found, attempt)
+
+        def again() -> tuple[Data, ...] | None:
+            outcome = self.oracle.target.execute(found.case, attempt)
+            return outcome.results if self._shows(found, outcome, attempt) and isinstance(outcome, Ran) else None
+
+        return flakiness.holds(tuple(comparison.actual for comparison in found.failure.comparisons), again)
 
     def _flaky(
         self, case: Case, best: Finding[Failure], keeps_values: bool, attempt: Attempt
@@ -217,8 +225,12 @@ class InterestingnessTest:
 
         With `may_fade`, a gross error may come back as a small one, which then gets a verdict of its own.
         """
+        only_compiles = known.failure.signature.phase == "compile"
+        outcome = self.oracle.target.execute(known.case, replace(attempt, compile_only=only_compiles))
+        return self._shows(known, outcome, attempt, may_fade)
+
+    def _shows(self, known: Finding[Failure], outcome: Outcome, attempt: Attempt, may_fade: bool = False) -> bool:
         failure, target = known.failure, self.oracle.target
-        outcome = target.execute(known.case, replace(attempt, compile_only=failure.signature.phase == "compile"))
         if isinstance(outcome, ToolFailure):
             return self.signature.covers(signature_of(outcome, self.oracle.match))
         if isinstance(outcome, Inconclusive) and outcome.is_transient:
