@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench bench-verdicts bench-peers setup
+.PHONY: demo test lint bench bench-speed bench-verdicts bench-peers setup
 
 demo: setup
 	$(BIN)/reduce-repro examples/negative-power/module.mlir --inputs examples/negative-power/inputs.npz \
@@ -18,7 +18,6 @@ lint: setup
 
 bench: setup
 	$(BIN)/python -m benchmarks.reduce_corpus
-	$(BIN)/python -m benchmarks.reduce_corpus --jobs 1 --no-explain 'iree-[!r]*' iree-rocm-strided-conv
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.minilm
 	$(BIN)/python -m benchmarks.evaluator
@@ -29,6 +28,11 @@ bench: setup
 	$(BIN)/python -m benchmarks.distilgpt2
 	$(BIN)/python -m benchmarks.old_releases
 	PYTHONPATH=tests $(BIN)/python -m support.onnx_nodes
+
+# Needs the git history, for the release that it runs beside this tree.
+bench-speed: setup
+	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.speed --release none --planted 20 --first 1000
 
 bench-verdicts: setup
 	$(BIN)/python -m benchmarks.verdicts healthy
