@@ -32,11 +32,15 @@ def pasted_commands_show_it(bundle: Path, result: dict, environment: Path) -> bo
     """A mismatch must print other numbers than the expected ones; any other failure must break."""
     blocks = dict(re.findall(r"^```(\w+)\n(.*?)^```", (bundle / "issue.md").read_text(), re.MULTILINE | re.DOTALL))
     with tempfile.TemporaryDirectory() as folder:
+        if result["report"]["commands_need_attachment"]:
+            zipfile.ZipFile(bundle / "repro.zip").extractall(folder)
         Path(folder, "repro.mlir").write_text(blocks["mlir"])
         command = [*["timeout", "15"] * (result["kind"] == "hang"), "sh", "-e", "-c", blocks["sh"]]
         done = subprocess.run(command, cwd=folder, env=harness.with_only(environment), capture_output=True, text=True)
     if "--expected_output" in blocks["sh"]:
         return done.returncode == 1 and "[FAILED]" in done.stdout
+    if blocks["sh"].strip() == "python3 repro.py":
+        return done.returncode == 1 and "The results are wrong." in done.stdout
     if result["kind"] == "mismatch":
         expected = np.concatenate([array.ravel() for array in np.load(bundle / "expected.npz").values()])
         printed = numbers_in(done.stdout)

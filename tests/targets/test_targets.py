@@ -13,7 +13,9 @@ from support.onnx_models import imported, model
 
 from reducer.errors import BadInput, CannotJudge
 from reducer.events import Events
+from reducer.failure_kind import FailureKind
 from reducer.options import Options
+from reducer.oracle.references import References
 from reducer.runtime import process
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.outcome import Inconclusive, Ran, ToolFailure
@@ -131,3 +133,19 @@ def test_time_spent_waiting_for_a_core_does_not_count_toward_a_hang(warm, monkey
     monkeypatch.setattr(process, "_seconds_kept_waiting", lambda pid: 60)
     assert process.run(warm, ["sleep", 1], Attempt(0.9)).status == 0
     assert process.run(warm, ["sleep", 60], Attempt(0.1)).status is None
+
+
+def test_a_compiler_that_is_known_to_be_wrong_is_no_reference(warm):
+    target, case = registry.create(Settings("vmvx"), warm), case_of(THREE_OPS)
+    assert References(target).answer(case, Attempt(120)).by.name == "xla-cpu"
+    references = References(target, known_wrong="xla-cpu")
+    first = references.answer(case, Attempt(120)).by.name
+    assert {first, references.second_answer(first, case, Attempt(120), 10).by.name} == {"interpreter", "cpu"}
+
+
+@pytest.mark.parametrize(("size", "is_compared"), [(1000, False), (1001, True)])
+def test_wrong_values_that_numpy_would_not_print_are_compared(size, is_compared, warm):
+    case = case_of(stablehlo("", f"%r = @@iota dim = 0 : <{size}xf32>\nreturn %r : <{size}xf32>"))
+    reproducer = registry.create(Settings("xla-cpu"), warm).reproducer(case, FailureKind.MISMATCH, "run")
+    assert ("..." in str(np.zeros(size))) == is_compared
+    assert (reproducer.pasteable == "python3 repro.py") == reproducer.needs_attachment == is_compared

@@ -138,7 +138,8 @@ def _on_target(test: InterestingnessTest, attempt: Attempt, case: Case) -> Trial
 
 
 def _on_other(test: InterestingnessTest, attempt: Attempt, case: Case, other: Target) -> TrialOutcome | None:
-    oracle = Oracle(other, References(other), test.oracle.tolerance, test.oracle.match)
+    references = References(other, known_wrong=test.oracle.target.name)
+    oracle = Oracle(other, references, test.oracle.tolerance, test.oracle.match)
     outcome = _outcome(oracle, test.signature, case, attempt)
     is_broken = outcome not in (None, "passes") and Control(other, case, test.signature, attempt.timeout).problem()
     return None if is_broken else outcome

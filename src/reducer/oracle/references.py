@@ -34,8 +34,15 @@ class Answer:
 class References:
     """The reference that the user chose, and those that the module's language has by default."""
 
-    def __init__(self, target: Target, chosen: Settings | None = None, chosen_flags: tuple[str, ...] = ()) -> None:
+    def __init__(
+        self,
+        target: Target,
+        chosen: Settings | None = None,
+        chosen_flags: tuple[str, ...] = (),
+        known_wrong: str | None = None,
+    ) -> None:
         self.target = target
+        self._excluded = (target.name, known_wrong)
         self.chosen = registry.create(chosen, target.workspace, is_reference=True) if chosen else None
         self.chosen_flags = chosen_flags
         self._automatic: dict[str, Target] = {}
@@ -55,9 +62,8 @@ class References:
     def _names(self, case: Case) -> list[str]:
         """The best two. One that is slow on this case goes second."""
         known = registry.REFERENCES.get(case.module.language.name, ())
-        names = [name for name in known if name != self.target.name and registry.implementation(name).is_installed()][
-            :2
-        ]
+        installed = (name for name in known if registry.implementation(name).is_installed())
+        names = [name for name in installed if name not in self._excluded][:2]
         return names[::-1] if names and _seconds(names[0], case) > QUICK_SECONDS else names
 
     def exist_for(self, case: Case) -> bool:

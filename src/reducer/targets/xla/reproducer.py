@@ -12,6 +12,8 @@ from reducer.targets.reproducer import Reproducer
 
 _ENGINE = Path(__file__).with_name("engine.py")
 _INLINE_ELEMENTS = 256
+#: NumPy prints only the ends of a larger array, which need not hold a wrong element.
+_PRINTED_ELEMENTS = 1000
 _MAIN = """
 if __name__ == "__main__":
     folder = Path(__file__).parent
@@ -50,13 +52,17 @@ def of(case: Case, kind: FailureKind, phase: Phase, platform: str, env: Mapping[
     if kind is FailureKind.MISMATCH:
         program += _COMPARE
     is_small = sum(data.array.size for data in case.inputs if not data.is_splat) <= _INLINE_ELEMENTS
+    is_elided = kind is FailureKind.MISMATCH and any(
+        value.type.size > _PRINTED_ELEMENTS for value in case.module.body.returns
+    )
+    snippet = f"python3 - <<'EOF'\n{setting}{_snippet(case, phase, platform, is_small)}\nEOF"
     return Reproducer(
         before=["need python3"],
         command="python3 repro.py",
         after=["said 'Compiling.' || unknown 'jax, or its device, is not here'"],
         is_in_phase="said 'Compiled.'" if phase == "run" else "! said 'Compiled.'",
-        pasteable=f"python3 - <<'EOF'\n{setting}{_snippet(case, phase, platform, is_small)}\nEOF",
-        needs_attachment=not is_small,
+        pasteable="python3 repro.py" if is_elided else snippet,
+        needs_attachment=is_elided or not is_small,
         files={"repro.py": program},
     )
 
