@@ -13,6 +13,8 @@ from reducer.ir.data import Data
 from reducer.languages.torch import fx_import
 from reducer.loading.source import load
 from reducer.options import Options
+from reducer.reduction.passes import shapes
+from reducer.reduction.passes.base import PassContext
 
 F = torch.nn.functional
 
@@ -44,6 +46,17 @@ def test_a_slice_of_opinfo_equals_eager_and_shrinks_validly(tmp_path, warm):
     assert len(done) == len(wanted)
     assert [(outcome.name, outcome.invalid) for outcome in done if outcome.invalid or not outcome.equals_eager] == []
     assert all(outcome.after <= 4 for outcome in done)
+
+
+def test_indices_that_two_ops_share_stay_in_range_for_both(tmp_path, warm):
+    def both(scores, index, weights):
+        return scores.gather(0, index), weights[index]
+
+    case = exported(both, torch.ones(5), torch.tensor([4, 4]), torch.ones(7), folder=tmp_path, workspace=warm)
+    edits = (edit for step in (shapes.clamp_dims, shapes.sizes) for edit in step(PassContext(case)))
+    inputs = [[data.array for data in candidate.inputs] for edit in edits for candidate in edit.candidates()]
+    assert any(len(scores) < len(weights) and len(scores) < 5 for scores, _, weights in inputs)
+    assert all(index.max() < min(len(scores), len(weights)) for scores, index, weights in inputs)
 
 
 class Shifted(torch.nn.Module):

@@ -52,7 +52,7 @@ def resized(case: Case, constraints: ShapeConstraints, solution: Solution, focus
             if any(size(dim) != dim.size for dim in group):
                 data[operand.id] = Data(cast([size(dim) for dim in group], operand.type.element))
     result = result.with_data(data)
-    return result.with_data(dict(_indices_in_range(case, result, changed)))
+    return result.with_data(_indices_in_range(case, result, changed))
 
 
 def _window(data: Data, shape: Shape, focus: list[float]) -> Data:
@@ -68,8 +68,9 @@ def _window(data: Data, shape: Shape, focus: list[float]) -> Data:
     return Data(array)
 
 
-def _indices_in_range(before: Case, after: Case, changed: Iterable[Value]) -> Iterable[tuple[int, Data]]:
-    """An index that was in range stays in range, and one that was out stays out."""
+def _indices_in_range(before: Case, after: Case, changed: Iterable[Value]) -> dict[int, Data]:
+    """An index that was in range stays in range, for each op that uses it, and one that was out stays out."""
+    fitted: dict[int, Data] = {}
     ids = {value.id for value in changed}
     old_ops = {op.id: op for op in before.module.walk()}
     for op in after.module.walk():
@@ -81,9 +82,10 @@ def _indices_in_range(before: Case, after: Case, changed: Iterable[Value]) -> It
             if source.id in after.known and operand.id in old_high:
                 old = wide(before.known[source.id].array).astype(np.int64)
                 were_valid = bool(np.all(old <= old_high[operand.id]))
-                indices = wide(after.known[source.id].array).astype(np.int64)
+                indices = wide(fitted.get(source.id, after.known[source.id]).array).astype(np.int64)
                 limit = np.iinfo(np.int64).max if were_valid else np.max(old_high[operand.id], initial=0)
-                yield source.id, Data(cast(_wrapped(indices, low, high, limit), source.type.element))
+                fitted[source.id] = Data(cast(_wrapped(indices, low, high, limit), source.type.element))
+    return fitted
 
 
 def _before_moves(case: Case, value: Value) -> Value:
