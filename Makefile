@@ -8,7 +8,7 @@ demo: setup
 		--target cpu -o demo.reduced
 
 test: setup
-	$(BIN)/pytest -q --numprocesses=2 --dist=worksteal
+	$(BIN)/pytest -q --numprocesses=2 --dist=worksteal -m "not slow"
 
 lint: setup
 	$(BIN)/ruff check .
@@ -17,6 +17,7 @@ lint: setup
 	$(BIN)/lint-imports --no-cache
 
 bench: setup
+	$(BIN)/pytest -q --numprocesses=2 --dist=worksteal -m slow
 	$(BIN)/python -m benchmarks.reduce_corpus
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.minilm

@@ -109,6 +109,7 @@ def test_an_error_of_one_percent_in_one_op_of_a_model(reduce):
     )
 
 
+@pytest.mark.slow
 def test_a_failure_in_one_run_of_three(reduce, here):
     env = {"RUNS_FILE": str(here / "runs")}
     report = reduce(runner=f"{FAULTY} one-run-in-three tanh", env=env, jobs=1, passes=("ops",))

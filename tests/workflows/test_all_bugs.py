@@ -63,6 +63,7 @@ def test_resuming_reduces_nothing_again(found):
     assert "clamp-dims" not in done.stderr
 
 
+@pytest.mark.slow
 def test_a_nightly_run_looks_behind_a_known_bug_and_reports_a_fixed_one(found, here):
     first = found.folder / found.bugs[0]["bundle"]
     shutil.copytree(first, "fixed")

@@ -67,6 +67,7 @@ def test_a_slow_compile_that_was_taken_for_the_hang_is_given_up(reduce, stand_in
     assert not any("repro.sh" in notice for notice in report.record["notices"])
 
 
+@pytest.mark.slow
 def test_a_fusion_bug_that_the_full_probe_hides_still_gets_a_suspect(reduce):
     text = (CORPUS / "onnx-strided-pool-fusion/module.mlir").read_text()
     report = reduce(text, passes=("weights", "inline", "suspects"))

@@ -25,6 +25,7 @@ def reduce(tmp_path, warm):
     return run
 
 
+@pytest.mark.slow
 def test_nanmean(reduce):
     report = reduce("nanmean.mlir", "every-fourth-sum")
     # The division stays, because the symptom is infinity and not just a wrong count.
@@ -32,6 +33,7 @@ def test_nanmean(reduce):
     assert types_of(the_op(report.case, "reduce")) == "2xi32, i32 -> 2xi32"
 
 
+@pytest.mark.slow
 def test_insert(reduce):
     report = reduce("insert.mlir", "scatter-as-pad")
     assert names(report.case) == ["scatter"]

@@ -60,6 +60,7 @@ def test_each_bug_is_reduced_once_and_a_bad_file_stops_nothing(nightly):
     assert (groups_in("out"), Path("calls").exists()) == (GROUPS, False)
 
 
+@pytest.mark.slow
 def test_mismatches_are_merged_by_their_reduced_form_on_a_real_compiler(here):
     def power(type):
         body = f"%c = @@constant dense<3.0> : <{type}> \n %0 = @@abs %y : <{type}> \n %1 = @@power %x, %0 : <{type}>"
@@ -99,6 +100,7 @@ def test_a_triage_of_format_1_resumes(here):
     assert groups_in("triage") == [["model"]]
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_that_loses_a_worker(nightly, here):
     import distributed
 
