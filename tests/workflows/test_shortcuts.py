@@ -11,6 +11,10 @@ from reducer.events import Events
 from reducer.options import Options
 from reducer.oracle import haste
 from reducer.oracle.error_bounds import flips_only
+from reducer.runtime.attempt import Attempt
+from reducer.runtime.outcome import Compiled, ToolFailure
+from reducer.targets import registry
+from reducer.targets.base import Settings
 from reducer.targets.iree.toolchain import Toolchain
 from reducer.workflows import reduce as reducing
 from reducer.workflows.requests import Request
@@ -65,6 +69,13 @@ def test_a_slow_compile_that_was_taken_for_the_hang_is_given_up(reduce, stand_in
     assert (report.failure.kind, names(report.case)) == ("hang", ["tanh", "cosine"])
     assert report.history.findings[-1].failure.is_provisional is False
     assert not any("repro.sh" in notice for notice in report.record["notices"])
+
+
+def test_a_time_out_says_nothing_about_a_longer_limit(stand_in_compiler, warm):
+    target = registry.create(Settings("cpu", toolchain=stand_in_compiler("sleep 0.7")), warm)
+    outcomes = [target.execute(case_of(THREE_OPS), Attempt(limit, compile_only=True)) for limit in (0.2, 0.2, 30)]
+    assert [type(outcome) for outcome in outcomes] == [ToolFailure, ToolFailure, Compiled]
+    assert target.compiles == 2
 
 
 @pytest.mark.slow

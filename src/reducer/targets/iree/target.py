@@ -61,7 +61,16 @@ class _Binary:
     def __init__(self, path: Path) -> None:
         self.path, self.lock = path, threading.Lock()
         self.outcome: Outcome | None = None
+        #: The time limit of the compile that gave the outcome.
+        self.timeout = 0.0
         weakref.finalize(self, path.unlink, missing_ok=True)
+
+    def outcome_for(self, attempt: Attempt) -> Outcome | None:
+        """The outcome of the last compile, unless this attempt needs its own."""
+        if attempt.fresh and (attempt.compile_only or not isinstance(self.outcome, Compiled)):
+            return None
+        timed_out = isinstance(self.outcome, ToolFailure) and self.outcome.how == "hang"
+        return None if timed_out and attempt.timeout > self.timeout else self.outcome
 
     def cache_cost(self) -> int:
         size = self.path.stat().st_size if isinstance(self.outcome, Compiled) else 0
@@ -211,9 +220,8 @@ class Iree(Target):
         with self._lock:
             binary = self._binaries.setdefault(key, _Binary(self.workspace.path(".vmfb")))
         with binary.lock:
-            outcome = binary.outcome
-            if outcome is None or (attempt.fresh and (attempt.compile_only or not isinstance(outcome, Compiled))):
-                binary.outcome = None
+            if (outcome := binary.outcome_for(attempt)) is None:
+                binary.outcome, binary.timeout = None, attempt.timeout
                 outcome = self._compile(case, attempt, binary.path)
                 binary.outcome = None if isinstance(outcome, Inconclusive) else outcome
                 with self._lock:
