@@ -79,16 +79,16 @@ class History:
 
     def prove_or_step_back(self) -> bool:
         """Says whether the best finding holds in full. If not, the last one that does takes its place."""
-        if self.best is self.proved:
-            return True
-        if found := self.test.proved(self.best):
-            self.findings[-1] = found
-            return True
+        count = len(self.findings)
+        # One by one, as those that were merely slow end soon.
         while self.best is not self.proved:
-            self.findings.pop()
-            self.test.rejected.discard(self.best.case.digest)
+            if found := self.test.proved(self.best):
+                self.findings[-1] = found
+            else:
+                self.findings.pop()
+                self.test.rejected.discard(self.best.case.digest)
         self._cuts = min(self._cuts, len(self.findings))
-        return False
+        return len(self.findings) == count
 
     def save(
         self,
