@@ -8,13 +8,15 @@ from support.command_line import script
 from support.modules import THREE_OPS, case_of, names, stablehlo
 
 from reducer.events import Events
+from reducer.ir.data import Data
 from reducer.options import Options
 from reducer.oracle import haste
 from reducer.oracle.error_bounds import flips_only
 from reducer.runtime.attempt import Attempt
-from reducer.runtime.outcome import Compiled, ToolFailure
+from reducer.runtime.outcome import Compiled, Ran, ToolFailure
 from reducer.targets import registry
 from reducer.targets.base import Settings
+from reducer.targets.iree import lowering
 from reducer.targets.iree.toolchain import Toolchain
 from reducer.workflows import reduce as reducing
 from reducer.workflows.requests import Request
@@ -76,6 +78,41 @@ def test_a_time_out_says_nothing_about_a_longer_limit(stand_in_compiler, warm):
     outcomes = [target.execute(case_of(THREE_OPS), Attempt(limit, compile_only=True)) for limit in (0.2, 0.2, 30)]
     assert [type(outcome) for outcome in outcomes] == [ToolFailure, ToolFailure, Compiled]
     assert target.compiles == 2
+
+
+REVERSED_DEPTHWISE = stablehlo(
+    "%x: <2x9x4xf32>, %k: <3x1x4xf32>",
+    """%0 = @@convolution(%x, %k) dim_numbers = [b, 0, f]x[0, i, o]->[b, 0, f],
+      window = {stride = [2], reverse = [true]}
+      {batch_group_count = 1 : i64, feature_group_count = 4 : i64} : (<2x9x4xf32>, <3x1x4xf32>) -> <2x4x4xf32>
+    %1 = @@negate %0 : <2x4x4xf32>
+    return %1 : <2x4x4xf32>""",
+)
+
+
+def test_wrong_values_from_input_conversion_are_reduced_with_few_whole_compiles(reduce, caplog):
+    with caplog.at_level("DEBUG", "reducer.runtime.process"):
+        report = reduce(REVERSED_DEPTHWISE)
+    compiles = [line for line in caplog.messages if "iree-compile" in line and " -o " in line]
+    whole = [line for line in compiles if "--compile-to" not in line]
+    assert (names(report.case), report.record["after"]["elements"]) == (["convolution"], 10)
+    assert len(whole) <= 6 < 15 <= len(compiles)
+    assert not report.record["exceptions"]
+    assert names(report.history.first_cut.case) == ["convolution"]
+    assert report.history.first_cut.case.inputs[0].shape == (2, 9, 4)
+
+
+def test_a_search_that_the_evaluator_has_misled_is_not_kept(reduce, monkeypatch):
+    def always_wrong(*arguments):
+        """An INJECTED FAULT in the evaluator."""
+        outcome = evaluated(*arguments)
+        return Ran(tuple(Data(data.array + 7) for data in outcome.results)) if isinstance(outcome, Ran) else outcome
+
+    evaluated = lowering.evaluated
+    monkeypatch.setattr(lowering, "evaluated", always_wrong)
+    report = reduce(REVERSED_DEPTHWISE)
+    assert (names(report.case), report.record["after"]["elements"]) == (["convolution"], 10)
+    assert not any("repro.sh" in notice for notice in report.record["notices"])
 
 
 @pytest.mark.slow

@@ -24,7 +24,7 @@ from reducer.oracle.references import QUICK_SECONDS
 from reducer.oracle.signature import Signature, signature_of
 from reducer.oracle.verdict import Failure, NoAnswer, Opinion, Passed
 from reducer.reduction.interestingness import Finding, Uninteresting
-from reducer.reduction.order import order
+from reducer.reduction.order import order, size
 from reducer.reduction.passes.base import PassContext
 from reducer.runtime.attempt import Attempt, Cancellation
 from reducer.runtime.outcome import Inconclusive, Outcome, Ran, ToolFailure
@@ -38,6 +38,8 @@ _HANG_MARGIN = 2
 _REPEAT_SECONDS = 10
 #: So many different expected values are kept, if there were that many.
 _DISTINCT_VALUES = 4
+#: Up to this size, a compiler's threads cost more than they save.
+_SINGLE_THREADED_OPS = 16
 
 
 class InterestingnessTest:
@@ -69,7 +71,7 @@ class InterestingnessTest:
         #: Those with a message of their own that showed in a part of the user's module, as it was.
         self.failures_of_cuts: dict[Signature, Finding[Failure]] = {}
         self.has_only_cut = True
-        #: The phase by whose end a compile failure has shown, once that is known.
+        #: The phase by whose end the failure has shown, once that is known.
         self.stop_after: str | None = None
         is_compile_hang = (signature.kind, signature.phase) == (FailureKind.HANG, "compile")
         self.haste = Haste(self.timeout) if is_compile_hang and not oracle.target.is_command else None
@@ -108,7 +110,11 @@ class InterestingnessTest:
     ) -> Finding[Failure] | Uninteresting | Inconclusive:
         """Judges a candidate. Raises `SetupBroke` if the target has stopped working."""
         timeout = self.haste.limit(case, best.case) if self.haste else self.timeout
-        attempt, recorder = Attempt(timeout, cancellation, stop_after=self.stop_after), self.oracle.recorder
+        # A compiler's crash or hang may come from its threads.
+        needs_threads = self.signature.phase == "compile" and self.signature.kind is not FailureKind.COMPILE_ERROR
+        single_threaded = not needs_threads and size(case).ops <= _SINGLE_THREADED_OPS
+        attempt = Attempt(timeout, cancellation, stop_after=self.stop_after, single_threaded=single_threaded)
+        recorder = self.oracle.recorder
         if keeps_values and self.contexts.records(best.case) and not case.module.helpers:
             recorder.inherit(case, recorder.values(best.case, self.contexts.attempt))
         start = time.monotonic()
@@ -141,7 +147,8 @@ class InterestingnessTest:
         self, case: Case, best: Finding[Failure], keeps_values: bool, attempt: Attempt
     ) -> Failure | Uninteresting:
         answer = self._once(case, best, keeps_values, attempt)
-        is_repeated = self.signature.phase == "run" and self.signature.kind not in (FailureKind.HANG, FailureKind.TEST)
+        is_run = self.signature.phase == "run" and not self.stop_after
+        is_repeated = is_run and self.signature.kind not in (FailureKind.HANG, FailureKind.TEST)
         if isinstance(answer, Failure) and is_repeated and not self._holds(Finding(case, answer), attempt):
             return Uninteresting("it does not fail every time")
         return answer

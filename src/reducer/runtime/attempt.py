@@ -52,8 +52,10 @@ class Attempt:
     timeout: float
     cancellation: Cancellation = field(default_factory=Cancellation)
     compile_only: bool = False
-    #: With `compile_only`: one of the target's `early_stops`, after which the compile ends.
+    #: One of the target's `early_stops`, after which the compile ends. What it has made is evaluated instead of run.
     stop_after: str | None = None
+    #: Whether the compiler may do without its threads, which only cost time on a small module.
+    single_threaded: bool = False
     #: Repeat the last phase in a new process, whatever is cached.
     fresh: bool = False
     #: The user's own file, to compile in the place of our reprint.

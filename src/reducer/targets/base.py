@@ -227,6 +227,10 @@ class Target:
         """Names the phases, in order, after which a compile can end and save much of its time."""
         return ()
 
+    def evaluable_stop(self, case: Case, attempt: Attempt) -> str | None:
+        """Names one of the early stops, if the case as it is there can be evaluated in the place of a run."""
+        return None
+
     def uses_device(self, phase: Phase) -> bool:
         """Says whether the phase depends on an accelerator's health."""
         return self.accelerator is not None and phase == "run"

@@ -38,6 +38,7 @@ from reducer.workflows.diagnosis import Diagnosis
 from reducer.workflows.history import History
 from reducer.workflows.initial_cases import choose_shapes, initial_cases
 from reducer.workflows.preprocess import ReprintPasses, preprocess
+from reducer.workflows.rehearsal import rehearse
 from reducer.workflows.reproduce import Reproduction, reproduce, why_it_passes
 from reducer.workflows.requests import Request
 from reducer.workflows.resume import Journal
@@ -151,6 +152,7 @@ def _shrink(found: Reproduction, history: History, blamer: Blamer) -> Status:
         if test.haste:
             _search_in_haste(history, test.haste, chosen)
         else:
+            rehearse(history, chosen)
             _search(history, history.best, chosen)
         if test.rate.is_flaky:
             # A candidate may have passed by luck.
@@ -165,11 +167,8 @@ def _shrink(found: Reproduction, history: History, blamer: Blamer) -> Status:
 
 
 def _search(history: History, start: Finding[Failure], chosen: Sequence[Pass]) -> None:
-    session, options = history.session, history.session.options
-    deadline = session.started + options.max_time if options.max_time else None
-    Search(
-        start, history.test, chosen, session.jobs, deadline, options.keep_signature, session.events.doing, history.add
-    ).run()
+    session, test, keep_signature = history.session, history.test, history.session.options.keep_signature
+    Search(start, test, chosen, session.jobs, session.deadline, keep_signature, session.events.doing, history.add).run()
 
 
 def _search_in_haste(history: History, haste: Haste, chosen: Sequence[Pass]) -> None:

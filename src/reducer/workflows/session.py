@@ -61,6 +61,11 @@ class Session:
         """How many candidates are tried at once."""
         return min(self.options.jobs, self.target.max_jobs or self.options.jobs)
 
+    @property
+    def deadline(self) -> float | None:
+        """When the search must end, by `time.monotonic`."""
+        return self.started + self.options.max_time if self.options.max_time else None
+
     def announce_target(self) -> None:
         """Probes the target, and tells the user what it is."""
         found = self.target.probe()

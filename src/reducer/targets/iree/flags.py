@@ -19,6 +19,7 @@ _TYPE_FLAGS = {
 }
 _VALUE_FLAGS = ("input", "expected_output")
 _DEEPEST_FLAGFILE = 16
+NO_THREADS = "--mlir-disable-threading"
 
 
 def flag_name(flag: str) -> str:

@@ -27,12 +27,11 @@ from reducer.targets.inspector import (
     with_inputs_of,
 )
 from reducer.targets.iree import dumps, regression
-from reducer.targets.iree.flags import flag_name
+from reducer.targets.iree.flags import NO_THREADS, flag_name
 
 if TYPE_CHECKING:
     from reducer.targets.iree.target import Iree
 
-_IN_ORDER = "--mlir-disable-threading"
 _WHOLE_MODULE = "--mlir-print-ir-module-scope"
 #: The module is printed some hundred times, so a larger one is not followed.
 _MODULE_CHARACTERS = 300_000
@@ -69,7 +68,7 @@ class IreeInspector(Inspector):
                 return "", ""
             own = (flag for flag in target.compile_flags(case) if flag_name(flag) not in named)
             added = (flag.format(folder=folder) for flag in flags)
-            command = [target.toolchain.compiler, source, *own, _IN_ORDER, *added, "-o", folder / "out"]
+            command = [target.toolchain.compiler, source, *own, NO_THREADS, *added, "-o", folder / "out"]
             with target.working():
                 done = process.run(target.workspace, command, attempt, target.settings.env, Path.cwd(), _OUTPUT_BYTES)
             crash = folder / "crash.mlir"

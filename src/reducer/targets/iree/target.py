@@ -9,8 +9,8 @@ import re
 import sys
 import threading
 import weakref
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -35,8 +35,8 @@ from reducer.runtime.workspace import Workspace
 from reducer.shapes.retyping import with_elements_mapped_if_valid
 from reducer.targets.base import Description, RunFlags, Settings, Target
 from reducer.targets.inspector import Inspector
-from reducer.targets.iree import devices, pasted, placement, reproducer, values
-from reducer.targets.iree.flags import flag_name, narrowing, split_run_flags, stage_flags, stops_early
+from reducer.targets.iree import devices, lowering, pasted, placement, reproducer, values
+from reducer.targets.iree.flags import NO_THREADS, flag_name, narrowing, split_run_flags, stage_flags, stops_early
 from reducer.targets.iree.platforms import PLATFORMS
 from reducer.targets.iree.toolchain import Toolchain
 from reducer.targets.releases import Release, rank_of
@@ -63,6 +63,8 @@ class _Binary:
         self.outcome: Outcome | None = None
         #: The time limit of the compile that gave the outcome.
         self.timeout = 0.0
+        #: What a compile that stopped early has made, once that has been read.
+        self.lowered: Module | None = None
         weakref.finalize(self, path.unlink, missing_ok=True)
 
     def outcome_for(self, attempt: Attempt) -> Outcome | None:
@@ -210,11 +212,40 @@ class Iree(Target):
         is_whole = not stage_flags(case.module) and "compile-to" not in map(flag_name, case.flags)
         return ("input", "executable-targets") if is_whole and not stops_early(case.flags) else ()
 
+    def evaluable_stop(self, case: Case, attempt: Attempt) -> str | None:
+        is_lowered = lowering.PHASE in self.early_stops(case) and case.module.language.name != lowering.LINALG.name
+        outcome = self._evaluate(case, replace(attempt, stop_after=lowering.PHASE)) if is_lowered else None
+        return lowering.PHASE if isinstance(outcome, Ran) or outcome is lowering.UNDEFINED else None
+
     def execute_once(self, case: Case, attempt: Attempt) -> Outcome:
         can_run = not self.probe().why_it_cannot_run and not stops_early(case.flags)
         if self.is_reference:
             case = replace(case, module=case.module.language.unpartitioned(case.module))
-        if attempt.compile_only and attempt.stop_after:
+        if attempt.stop_after and not attempt.compile_only:
+            if not isinstance(early := self._evaluate(case, attempt), Inconclusive):
+                return early
+            attempt = replace(attempt, stop_after=None)
+        with self._compiled(case, attempt) as (outcome, binary):
+            if isinstance(outcome, Compiled) and can_run and not attempt.compile_only:
+                return self._run(case, attempt, binary.path)
+            return outcome
+
+    def _evaluate(self, case: Case, attempt: Attempt) -> Outcome:
+        """Compiles a case up to the attempt's stop, and evaluates it as it is there."""
+        with self._compiled(case, attempt) as (outcome, binary):
+            if not isinstance(outcome, Compiled):
+                return outcome
+            if binary.lowered is None:
+                binary.lowered = lowering.read(binary.path.read_text("utf-8", "replace"), case.module.entry.name)
+        if binary.lowered is None:
+            return lowering.UNKNOWN
+        with self.working():
+            return lowering.evaluated(binary.lowered, case, self.io_types(case)[1], attempt)
+
+    @contextmanager
+    def _compiled(self, case: Case, attempt: Attempt) -> Iterator[tuple[Outcome, _Binary]]:
+        """Compiles a case unless that is cached, and keeps other threads from its file."""
+        if attempt.stop_after:
             case = replace(case, flags=(*case.flags, f"--compile-to={attempt.stop_after}"))
         key = _key(case, attempt.source)
         with self._lock:
@@ -227,9 +258,7 @@ class Iree(Target):
                 with self._lock:
                     # Again, now that its size is known.
                     self._binaries[key] = binary
-            if isinstance(outcome, Compiled) and can_run and not attempt.compile_only:
-                return self._run(case, attempt, binary.path)
-            return outcome
+            yield outcome, binary
 
     def _compile(self, case: Case, attempt: Attempt, output: Path, *extra: str) -> Outcome:
         if EXECUTABLE not in case.module.attrs and any(op.name == SUBSPAN_OP for op in case.module.body.ops):
@@ -242,6 +271,8 @@ class Iree(Target):
                 self.write(case.module, folder / "repro.mlir")
             source = attempt.source or folder / "repro.mlir"
             command = [self.toolchain.compiler, source, *self.compile_flags(case), *extra, "-o", output]
+            if attempt.single_threaded and flag_name(NO_THREADS) not in map(flag_name, case.flags):
+                command.append(NO_THREADS)
             attempt.cancellation.check()
             if not extra and not attempt.is_control:
                 self.compiles += 1
