@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 from support.command_line import result_in, run, shell, unzipped_script
 from support.linalg import function, generic
-from support.modules import combining, stablehlo
+from support.modules import case_of, combining, stablehlo
 
 import reducer
 from reducer.analysis.blame import UNKNOWN, Blame
+from reducer.analysis.detours import detours
+from reducer.targets.inspector import Inspector
 
 COPY = "linalg.yield %p0 : f32"
 #: An op with two users is fused into a strided read, and its other user gets elements that were never written.
@@ -87,3 +89,17 @@ def test_only_what_is_known_tells_two_causes_apart():
     assert not blame("a", "b").rules_out(blame("b"))
     assert not blame("a").rules_out(UNKNOWN)
     assert blame("a", flags=["--tiling"]).rules_out(blame("a"))
+
+
+def test_a_workaround_names_only_the_ops_that_it_changes():
+    text = stablehlo(
+        "%x: <1x5x1xf32>, %k: <2x1x1xf32>",
+        """%0 = @@sine %x : <1x5x1xf32>
+        %1 = @@convolution(%0, %k) dim_numbers = [b, 0, f]x[0, i, o]->[b, 0, f], window = {pad = [[-1, 0]]}
+          {batch_group_count = 1 : i64, feature_group_count = 1 : i64} : (<1x5x1xf32>, <2x1x1xf32>) -> <1x3x1xf32>
+        return %1 : <1x3x1xf32>""",
+    )
+    assert [detour.advice for detour in detours(case_of(text), UNKNOWN, Inspector())] == [
+        "for each stablehlo.convolution, pad with an op of its own",
+        "for each stablehlo.sine and each stablehlo.convolution, put optimisation barriers around it",
+    ]

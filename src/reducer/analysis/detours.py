@@ -38,18 +38,17 @@ def detours(case: Case, blame: Blame, inspector: Inspector) -> Iterator[Detour]:
     if any(value.type.dynamic for value in case.module.values()):
         yield Detour("make the sizes static, which holds for inputs of these sizes only", _static)
     language = case.module.language
-    present = [op.name for op in _tensor_level(case.module)]
-    names = tuple(name for name in present if name not in (*language.bystanders, *language.build.cheap_ops)) or tuple(
-        present
-    )
-    where = " and ".join(dict.fromkeys(f"each {name}" for name in names))
+    present = list(_tensor_level(case.module))
+    ops = [op for op in present if op.name not in (*language.bystanders, *language.build.cheap_ops)] or present
     respellings: dict[str, Respelling] = {
         **language.respellings(),
         "put optimisation barriers around it": partial(_between_barriers, case.module),
         "compute it in a wider type": partial(_widened, case.module),
     }
-    for advice, respell in respellings.items() if names else ():
-        yield Detour(f"for {where}, {advice}", partial(_respelled, frozenset(names), respell))
+    for advice, respell in respellings.items():
+        if names := dict.fromkeys(op.name for op in ops if respell(op, case.module.fresh_ids())):
+            where = " and ".join(f"each {name}" for name in names)
+            yield Detour(f"for {where}, {advice}", partial(_respelled, frozenset(names), respell))
 
 
 def _with_flag(flag: str, case: Case) -> Case:
