@@ -46,9 +46,9 @@ def detours(case: Case, blame: Blame, inspector: Inspector) -> Iterator[Detour]:
         "compute it in a wider type": partial(_widened, case.module),
     }
     for advice, respell in respellings.items():
-        if names := dict.fromkeys(op.name for op in ops if respell(op, case.module.fresh_ids())):
-            where = " and ".join(f"each {name}" for name in names)
-            yield Detour(f"for {where}, {advice}", partial(_respelled, frozenset(names), respell))
+        if changed := dict.fromkeys(op.name for op in ops if respell(op, case.module.fresh_ids())):
+            where = " and ".join(f"each {name}" for name in changed)
+            yield Detour(f"for {where}, {advice}", partial(_respelled, frozenset(changed), respell))
 
 
 def _with_flag(flag: str, case: Case) -> Case:
