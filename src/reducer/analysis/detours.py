@@ -45,8 +45,9 @@ def detours(case: Case, blame: Blame, inspector: Inspector) -> Iterator[Detour]:
         "put optimisation barriers around it": partial(_between_barriers, case.module),
         "compute it in a wider type": partial(_widened, case.module),
     }
+    ids = case.module.fresh_ids()
     for advice, respell in respellings.items():
-        if changed := dict.fromkeys(op.name for op in ops if respell(op, case.module.fresh_ids())):
+        if changed := dict.fromkeys(op.name for op in ops if respell(op, ids)):
             where = " and ".join(f"each {name}" for name in changed)
             yield Detour(f"for {where}, {advice}", partial(_respelled, frozenset(changed), respell))
 

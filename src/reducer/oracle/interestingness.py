@@ -1,5 +1,6 @@
 """The one interestingness test: whether a case still shows one particular bug."""
 
+import copy
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -75,6 +76,12 @@ class InterestingnessTest:
         self.stop_after: str | None = None
         is_compile_hang = (signature.kind, signature.phase) == (FailureKind.HANG, "compile")
         self.haste = Haste(self.timeout) if is_compile_hang and not oracle.target.is_command else None
+
+    def detached(self) -> "InterestingnessTest":
+        """Gives the same test for a side search, whose rejections and other failures are its own."""
+        test = copy.copy(self)
+        test.rejected, test.on_rejected, test.other_failures = set(), lambda digest: None, {}
+        return test
 
     def place(self, case: Case) -> Failure | None:
         """Finds an early stop at which a case shows a compile failure, for candidates to end there."""

@@ -1,6 +1,5 @@
 """Keeps a reduction on one bug, and keeps the few ops that show it in the form in which the user had them."""
 
-import copy
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -52,11 +51,8 @@ def as_found(history: History) -> Finding[Failure]:
     session, first = history.session, history.first_cut
     if history.test.signature.kind is FailureKind.HANG or session.options.keep_signature or first is history.best:
         return first
-    # Its candidates are none of the main search's business.
-    test = copy.copy(history.test)
-    test.rejected, test.on_rejected, test.other_failures = set(), lambda digest: None, {}
     deadline = time.monotonic() + max(_LEAST_SECONDS, _SHARE * (time.monotonic() - session.started))
-    search = Search(first, test, AS_FOUND_PASSES, session.jobs, deadline)
+    search = Search(first, history.test.detached(), AS_FOUND_PASSES, session.jobs, deadline)
     with suppress(OutOfTime):
         search.run()
     return search.best

@@ -1,6 +1,5 @@
 """Searches without whole compiles, where the values are already wrong after an early phase of the compiler."""
 
-import copy
 from collections.abc import Sequence
 from itertools import takewhile
 
@@ -58,8 +57,8 @@ def _early_test(test: InterestingnessTest, best: Finding[Failure]) -> Interestin
         return None
     with survivable("the evaluation of an early phase"):
         if stop := test.oracle.target.evaluable_stop(best.case, Attempt(_EVALUATION_SECONDS)):
-            early = copy.copy(test)
-            early.rejected, early.on_rejected, early.other_failures = set(test.rejected), lambda digest: None, {}
+            early = test.detached()
+            early.rejected.update(test.rejected)
             early.stop_after = stop
             if isinstance(early.test(best.case, best, True, Cancellation()), Finding):
                 return early

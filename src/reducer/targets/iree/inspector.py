@@ -8,12 +8,10 @@ from typing import TYPE_CHECKING
 
 from reducer.errors import BadInput
 from reducer.failure_kind import FailureKind
-from reducer.ir import edits
 from reducer.ir.case import Case
 from reducer.ir.mlir import InvalidModule
 from reducer.languages import registry
 from reducer.languages.linalg import kernels
-from reducer.languages.linalg.language import Linalg
 from reducer.runtime import process
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.outcome import ToolFailure
@@ -26,7 +24,7 @@ from reducer.targets.inspector import (
     Symptom,
     with_inputs_of,
 )
-from reducer.targets.iree import dumps, regression
+from reducer.targets.iree import dumps, lowering, regression
 from reducer.targets.iree.flags import NO_THREADS, flag_name
 
 if TYPE_CHECKING:
@@ -48,7 +46,6 @@ _OTHER_WAYS = {
         dispatch-creation-fuse-multi-use=false""",
 }
 _LEVELS = ("opt-level=O0", "opt-level=O3")
-_LINALG = Linalg()
 
 
 class IreeInspector(Inspector):
@@ -138,16 +135,16 @@ class IreeInspector(Inspector):
         is_kernel = "hal.executable.variant" in stage.text
         own = registry.language_of(stage.text)
         # While a language is being lowered, the module is partly linalg.
-        is_mixed = own.name != _LINALG.name and _LINALG.recognises(stage.text)
-        for language in (_LINALG, own) if is_mixed else (own,):
+        is_mixed = own.name != lowering.LINALG.name and lowering.LINALG.recognises(stage.text)
+        for language in (lowering.LINALG, own) if is_mixed else (own,):
+            if (module := lowering.read(stage.text, None if is_kernel else like.module.entry.name, language)) is None:
+                continue
             with suppress(InvalidModule, BadInput):
-                module = language.read(stage.text, None if is_kernel else like.module.entry.name)
-                module = edits.map_bodies(language.normalised(module), edits.without_dead_ops)
                 if case := kernels.with_same_bindings(like, module) if is_kernel else with_inputs_of(like, module):
                     yield case
 
     def kernels(self, last: Case, attempt: Attempt) -> Mapping[str, Case] | None:
-        return kernels.each_alone(last, attempt) if last.module.language.name == _LINALG.name else None
+        return kernels.each_alone(last, attempt) if last.module.language.name == lowering.LINALG.name else None
 
     def flags_around(self, case: Case, phase: str | None) -> Iterator[str]:
         known, given = self.target.toolchain.flag_names(), set(map(flag_name, case.flags))

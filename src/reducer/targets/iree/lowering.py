@@ -10,6 +10,7 @@ from reducer.ir.data import Data, as_element
 from reducer.ir.graph import Module
 from reducer.ir.mlir import InvalidModule
 from reducer.ir.types import Type
+from reducer.languages.base import Language
 from reducer.languages.linalg.language import Linalg
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.outcome import Inconclusive, Ran
@@ -22,10 +23,10 @@ UNKNOWN = Inconclusive("the lowered module cannot be evaluated")
 UNDEFINED = Inconclusive("the lowered module has undefined results")
 
 
-def read(text: str, entry: str) -> Module | None:
-    """Reads the lowered module. Gives None for text that only another release can parse."""
+def read(text: str, entry: str | None, language: Language = LINALG) -> Module | None:
+    """Reads a module that the compiler has printed. Gives None if the language cannot read it."""
     with suppress(InvalidModule, BadInput):
-        return edits.map_bodies(LINALG.normalised(LINALG.read(text, entry)), edits.without_dead_ops)
+        return edits.map_bodies(language.normalised(language.read(text, entry)), edits.without_dead_ops)
     return None
 
 
