@@ -1,5 +1,6 @@
 """The guilty pass, the regression tests and the workaround, on real bugs of the pinned compilers."""
 
+import sys
 import zipfile
 
 import numpy as np
@@ -103,3 +104,24 @@ def test_a_workaround_names_only_the_ops_that_it_changes():
         "for each stablehlo.convolution, pad with an op of its own",
         "for each stablehlo.sine and each stablehlo.convolution, put optimisation barriers around it",
     ]
+
+
+TWO_BUGS = """import os, sys, numpy as np
+x = np.load(sys.argv[2])["arg0"]
+is_wrong = x.size == 1 or (x.size >= 4 and "--tile" in os.environ["REDUCE_REPRO_FLAGS"])
+text = open(sys.argv[1]).read()
+if "multiply" in text:
+    sys.exit(np.savez(sys.argv[3], x * np.load(sys.argv[2]).get("arg1", x)))
+np.savez(sys.argv[3], -x + np.float32(is_wrong) if "negate" in text else x)
+"""
+
+
+@pytest.mark.parametrize("explain", [False, True])
+def test_a_bug_that_needs_a_flag_is_not_traded_for_one_that_does_not(here, explain):
+    """The runner has two INJECTED faults in `negate`: one with --tile, and one on single elements."""
+    (here / "runner.py").write_text(TWO_BUGS)
+    text = stablehlo("%x: <16xf32>", "%0 = @@negate %x : <16xf32>\nreturn %0 : <16xf32>")
+    runner, passes = f"{sys.executable} runner.py", ["clamp-dims", "flags", "sizes"]
+    result = reducer.reduce(text, runner=runner, flags=["--tile"], passes=passes, explain=explain, output="out")
+    assert (result.details["flags"], result.inputs[0].shape) == (["--tile"], (4,))
+    assert any("another cause" in notice for notice in result.details["notices"])

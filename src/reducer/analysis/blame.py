@@ -71,11 +71,14 @@ class Blamer:
             is_at_compile = found.failure.signature.phase == "compile"
             blame, kernel = (self._of_compile(found), None) if is_at_compile else self._of_run(found)
             if not is_at_compile and not blame.pass_name:
-                blame = replace(
-                    blame, needed_flags=frozenset(filter(partial(self._needs, found.case), found.case.flags))
-                )
+                blame = replace(blame, needed_flags=self.by_flags(found).needed_flags)
             self._located[found.case] = blame, kernel
         return self._located[found.case][0]
+
+    def by_flags(self, found: Finding[Failure]) -> Blame:
+        """Finds only which flags a failure needs, at one compile for each."""
+        needed = filter(partial(self.needs, found.case), found.case.flags)
+        return replace(UNKNOWN, needed_flags=frozenset(needed))
 
     def blame(self, found: Finding[Failure]) -> Blame:
         """Finds all that can be said, which takes more compiles."""
@@ -84,8 +87,9 @@ class Blamer:
             blame = self._in_code_generation(blame, kernel)
         return replace(blame, cures=self._cures(found, blame))
 
-    def _needs(self, case: Case, flag: str) -> bool:
-        others = tuple(other for other in case.flags if other != flag)
+    def needs(self, case: Case, *flags: str) -> bool:
+        """Says whether a case stops failing without these flags."""
+        others = tuple(other for other in case.flags if other not in flags)
         return not isinstance(self._verdict(replace(case, flags=others)), Failure)
 
     def _of_compile(self, found: Finding[Failure]) -> Blame:

@@ -22,27 +22,32 @@ _SHARE, _LEAST_SECONDS = 0.15, 5
 def hold_the_bug(history: History, blamer: Blamer, search_again: Callable[[], None]) -> None:
     """Steps back and searches again, if the result has another cause than the first small cut had.
 
-    A compile failure is held by its message. Wrong values all look alike.
+    A compile failure is held by its message. Wrong values all look alike. With `--no-explain`, causes are told apart
+    only by the flags that they need.
     """
     first, test = history.first_cut, history.test
     if test.signature.phase == "compile" or test.signature.kind is FailureKind.HANG or first is history.best:
         return
+    explains, dropped = history.session.options.explain, set(first.case.flags) - set(history.best.case.flags)
+    if not explains and not (dropped and blamer.needs(first.case, *dropped)):
+        return
+    locate = blamer.locate if explains else blamer.by_flags
     start, held, now = time.monotonic(), UNKNOWN, UNKNOWN
     with survivable("the search for the guilty pass"), ThreadPoolExecutor(history.session.jobs) as executor:
-        held, now = executor.map(blamer.locate, (first, history.best))
+        held, now = executor.map(locate, (first, history.best))
     history.seconds_holding = time.monotonic() - start
     if not held.rules_out(now):
         return
     same, other = history.findings.index(first), len(history.findings) - 1
     while other - same > 1:
         middle = (same + other) // 2
-        same, other = (same, middle) if held.rules_out(blamer.locate(history.findings[middle])) else (middle, other)
+        same, other = (same, middle) if held.rules_out(locate(history.findings[middle])) else (middle, other)
     test.other_failures["another cause"] = history.best
     del history.findings[same + 1 :]
     history.session.notices.add(
         "a smaller case had another cause, so the search went back; it is among the other failures", is_local=True
     )
-    test.has_another_cause = lambda found: held.rules_out(blamer.locate(found))
+    test.has_another_cause = lambda found: held.rules_out(locate(found))
     search_again()
 
 

@@ -158,8 +158,7 @@ def _shrink(found: Reproduction, history: History, blamer: Blamer) -> Status:
             # A candidate may have passed by luck.
             test.rejected.clear()
             _search(history, history.best, chosen)
-        if session.options.explain:
-            holding.hold_the_bug(history, blamer, lambda: _search(history, history.best, chosen))
+        holding.hold_the_bug(history, blamer, lambda: _search(history, history.best, chosen))
     except OutOfTime:
         history.prove_or_step_back()
         return "out-of-time"
