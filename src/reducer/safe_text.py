@@ -47,6 +47,8 @@ _SECRET_VALUE = re.compile(
     r"://[^/\s:]+:[^/\s]+@|PRIVATE KEY-----|"
     r"\beyJ[\w-]{8,}\.|\bBearer \S|^(?=.*\d)(?=.*[A-Za-z])[A-Za-z\d+=]{32,}$"
 )
+#: A word that announces a credential in a command, unless the name of a variable follows.
+_SECRET_OPTION = re.compile(r"(token|secret|password|api[-_]?key)[= ]['\"]?[^$'\"\s]", re.I)
 #: A shorter value would be found in text that has nothing to do with it.
 _SHORTEST_SECRET = 6
 
@@ -54,6 +56,11 @@ _SHORTEST_SECRET = 6
 def is_secret(name: str, value: str) -> bool:
     """Says whether a variable looks like a credential, by its name or by its value."""
     return bool(_SECRET_NAME.search(name) or _SECRET_VALUE.search(value))
+
+
+def holds_secret(command: str) -> bool:
+    """Says whether a command or a flag seems to have a credential written into it."""
+    return bool(_SECRET_OPTION.search(command) or _SECRET_VALUE.search(command))
 
 
 def secrets(env: Mapping[str, str]) -> dict[str, str]:

@@ -9,7 +9,7 @@ from support.command_line import COMMAND, WITH_TOOLS, result_in, run, script, sh
 from support.modules import THREE_OPS, stablehlo
 
 from reducer.bundle.markdown import escaped
-from reducer.safe_text import is_secret, without_folders
+from reducer.safe_text import holds_secret, is_secret, without_folders
 
 TANH = ("--test", "grep -q tanh", "--no-explain")
 
@@ -62,6 +62,27 @@ def test_credentials_and_home_folders_stay_out_of_the_bundle(model, here):
 )
 def test_what_looks_like_a_credential(name, value, expected):
     assert is_secret(name, value) == expected
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("python3 run.py --token abc123", True),
+        ("API_KEY='abc 123' ./run", True),
+        ("./run https://me:word@example.org", True),
+        ("sh -c './run --token \"$TOKEN\"'", False),
+        ("./run --max-tokens 5 --tokenizer bpe --password-file secrets.txt", False),
+        ("--pass-pipeline=builtin.module(cse)", False),
+    ],
+)
+def test_what_looks_like_a_credential_in_a_command(command, expected):
+    assert holds_secret(command) == expected
+
+
+def test_a_credential_in_a_command_is_warned_of(model):
+    quick = ("--passes", "ops", "--no-explain")
+    assert "--test seems to hold a credential" in run(model, "--test", "TOKEN=abc123 grep -q tanh", *quick).stderr
+    assert "credential" not in run(model, "--test", "grep -q tanh", "--env", "TOKEN=abc123", *quick).stderr
 
 
 def test_prose_keeps_its_brackets_and_urls():

@@ -122,6 +122,7 @@ def reduce_failure(session: Session, found: Reproduction, journal: Journal, exce
     test.rejected, test.on_rejected = journal.rejected, journal.note_rejected
     session.events.fact(account(finding.failure, session.target.name, found.rate))
     session.events.reached(str(size(finding.case)))
+    session.warn_of_secrets()
     history = History(session, test, journal, finding, exceptions)
     test.measure_rate(finding, found.source)
     if test.rate.is_flaky:

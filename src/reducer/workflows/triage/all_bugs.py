@@ -114,15 +114,11 @@ class _Hunt:
             # It is the calls, the constants or the very inputs of the user's file that fail.
             self._step(self.first)
         for signature, finding in list(self.met_on_the_way.items()):
-            if not self._is_late() and all(bug.identity != signature for bug, _, _ in self.steps):
+            if not self.session.is_late and all(bug.identity != signature for bug, _, _ in self.steps):
                 with suppress(NothingToReduce, CannotJudge):
                     self._step(Reproduction(finding, finding.failure.signature, Rate(), self.first.seconds))
         self._find_workarounds()
         self.fixed = self.known.fixed([bug for bug, _, _ in self.steps])
-
-    def _is_late(self) -> bool:
-        limit = self.session.options.max_time
-        return limit is not None and time.monotonic() - self.session.started > limit
 
     def _context(self, case: Case) -> PassContext:
         # Where the reference has no value, ones do: what is left is judged anew.
@@ -137,7 +133,7 @@ class _Hunt:
         return cut.extract_subgraph(self._context(self.whole), kept, lambda value: value.id in shapes)
 
     def _until_it_passes(self) -> str:
-        while not self._is_late():
+        while not self.session.is_late:
             if (case := self._without(place for _, place, _ in self.steps)) is None:
                 return REST_PASSES
             self.session.events.doing("judging the rest")
@@ -233,7 +229,7 @@ class _Hunt:
                 if any(others)
                 else self.first.finding.case.inlined.with_run_time_sizes(self.values)
             )
-            if reduction and removed and whole and not self._is_late():
+            if reduction and removed and whole and not self.session.is_late:
                 record = reduction.with_workaround(whole, is_whole=not any(others)).record
                 self.steps[number] = replace(bug, workaround=record.get("workaround")), removed, reduction
                 self._note(number)
