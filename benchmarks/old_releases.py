@@ -10,6 +10,7 @@ import click
 
 from benchmarks import harness
 from benchmarks.reduce_corpus import script_status
+from reducer.bundle.storage import read_record
 
 OLD_IREE = ["iree-compiler==20240828.999", "iree-runtime==20240828.999", "numpy<2"]
 OLD_JAX = ["jax==0.4.23", "jaxlib==0.4.23", "numpy<2", "scipy<1.13"]
@@ -28,7 +29,7 @@ def depthwise_convolution() -> dict[str, tuple[object, object]]:
     module, bundle = harness.HERE.parent / "examples/onnx-depthwise-conv/module.mlir", harness.RESULTS / "depthwise"
     result = harness.reduced([module, "--target", "cpu", "--toolchain", harness.toolchain(OLD_IREE)], bundle)
     text, needs = (bundle / "repro.mlir").read_text(), result["explanation"]["needs"]
-    bisected = json.loads(subprocess.check_output([*harness.COMMAND, "bisect", bundle, "--json"]))
+    bisected = json.loads(subprocess.check_output([*harness.COMMAND, "bisect", bundle, "--module", module, "--json"]))
     click.echo(bisected, err=True)
     with tempfile.TemporaryDirectory() as folder:
         today = status(*harness.COMMAND, module, "--target", "cpu", "-o", Path(folder, "out"))
@@ -42,6 +43,7 @@ def depthwise_convolution() -> dict[str, tuple[object, object]]:
         "depthwise: exit status on our IREE": (today, 3),
         "depthwise: repro.sh on our IREE": (script_status(bundle, Path(sys.prefix)), 0),
         "depthwise: first fixed release": (bisected["first_fixed"], "3.1.0"),
+        "depthwise: workaround": (read_record(bundle)["workaround"]["advice"], "use IREE 3.1.0"),
     }
 
 
