@@ -24,7 +24,8 @@ bench: setup
 	$(BIN)/python -m benchmarks.evaluator
 	$(BIN)/python -m benchmarks.all_bugs
 	$(BIN)/python -m benchmarks.opinfo
-	$(BIN)/reduce-repro triage benchmarks/results/opinfo --target cpu --no-explain -o benchmarks/results/opinfo-triage
+	$(BIN)/reduce-repro triage benchmarks/results/opinfo --target cpu --no-explain --timeout 30 --max-time 10 \
+		-o benchmarks/results/opinfo-triage
 	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[bench]'
 	$(BIN)/python -m benchmarks.distilgpt2
 	$(BIN)/python -m benchmarks.old_releases

@@ -8,10 +8,14 @@ from support.command_line import script
 from support.modules import THREE_OPS, case_of, names, stablehlo
 
 from reducer.events import Events
+from reducer.failure_kind import FailureKind
 from reducer.ir.data import Data
 from reducer.options import Options
 from reducer.oracle import haste
 from reducer.oracle.error_bounds import flips_only
+from reducer.oracle.signature import Signature
+from reducer.oracle.suspects import quoted_op
+from reducer.oracle.verdict import Failure
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.outcome import Compiled, Ran, ToolFailure
 from reducer.targets import registry
@@ -62,6 +66,42 @@ def test_candidates_are_compiled_only_as_far_as_the_failure_needs(reduce, stand_
     *_, last_try, confirmation = Path("commands").read_text().splitlines()
     assert [word for word in last_try.split() if "compile-to" in word] == [f"--compile-to={stop}"] * bool(stop)
     assert "compile-to" not in confirmation + Path("out/issue.md").read_text()
+
+
+CHOLESKY = stablehlo(
+    "%x: <3x3xf32>",
+    """%0 = @@sine %x : <3x3xf32>
+    %1 = @@negate %0 : <3x3xf32>
+    %2 = @@cholesky %1, lower = true : <3x3xf32>LOCATION
+    %3 = @@cosine %2 : <3x3xf32>
+    return %3 : <3x3xf32>""",
+)
+
+
+@pytest.mark.parametrize(("location", "is_quoted"), [("", True), (' loc("model.py":7:1)', False)])
+def test_a_model_is_compiled_again_only_if_the_error_quotes_no_op(reduce, caplog, location, is_quoted):
+    with caplog.at_level("DEBUG", "reducer"):
+        report = reduce(CHOLESKY.replace("LOCATION", location))
+    assert names(report.history.findings[1].case) == ["cholesky"]
+    events = (line for line in caplog.messages if line.startswith("try ") or "--compile-to=input" in line)
+    assert next(events).startswith("try suspects") == is_quoted
+
+
+def test_the_quoted_op_is_told_from_its_namesakes_by_its_types():
+    case = case_of(
+        stablehlo(
+            "%x: <2xf32>, %y: <3xf32>",
+            "%0 = @@sine %x : <2xf32>\n%1 = @@sine %y : <3xf32>\nreturn %0, %1 : <2xf32>, <3xf32>",
+        )
+    )
+
+    def quoted(line):
+        diagnostics = f"a.mlir:9:8: error: no\n  {line}\n       ^\n"
+        return quoted_op(case, Failure(Signature(FailureKind.COMPILE_ERROR, "compile"), diagnostics))
+
+    assert quoted("%7 = stablehlo.sine %4 : tensor<3xf32>") is case.module.body.ops[1]
+    assert quoted("%7 = stablehlo.sine %4 : tensor<5xf32>") is None
+    assert quoted("func.func @main(%x: tensor<3xf32>)") is None
 
 
 def test_a_slow_compile_that_was_taken_for_the_hang_is_given_up(reduce, stand_in_compiler, monkeypatch):

@@ -44,6 +44,18 @@ def suspects(oracle: Oracle, case: Case, failure: Failure, attempt: Attempt) -> 
     return list(dict.fromkeys([*(id for id in located if any(op.id == id for op in ops)), *named]))
 
 
+def quoted_op(case: Case, failure: Failure) -> Op | None:
+    """Finds the top-level op that a compile error quotes from another text of the module, such as the user's."""
+    match = re.search(r": error: .*\n(.*)\n\s*\^", failure.diagnostics)
+    if match is None or failure.kind is not FailureKind.COMPILE_ERROR:
+        return None
+    quote, words = match[1], set(re.findall(r"[\w.]+", match[1]))
+    named = [op for op in case.module.body.ops if op.name in words and not op.is_constant]
+    # An op with regions has its types on a later line.
+    fitting = [op for op in named if len(named) == 1 or all(str(value.type) in quote for value in op.results)]
+    return max(fitting, key=lambda op: sum(str(value.type) in quote for value in op.operands), default=None)
+
+
 def probe(case: Case) -> Case:
     """The case with its intermediate values as results."""
     values = _sample(op for op in case.module.body.ops if not op.is_constant)
