@@ -1,7 +1,7 @@
 import itertools
 import time
 
-from reducer.oracle import flakiness
+from reducer.oracle.flakiness import Steadiness, steadiness
 
 
 def runs_of(values, seconds=0):
@@ -17,21 +17,27 @@ def runs_of(values, seconds=0):
 
 def test_a_race_that_fails_many_times_in_a_row_does_not_hold():
     again, _ = runs_of(iter([*"aabaabaaaaabaaaaa", None]))
-    assert not flakiness.holds("a", again)
+    assert steadiness("a", again) is Steadiness.FLAKY
 
 
 def test_a_failure_that_shows_twice_by_luck_does_not_hold():
     again, _ = runs_of(iter(["a", "a", None]))
-    assert not flakiness.holds("a", again)
+    assert steadiness("a", again) is Steadiness.FLAKY
 
 
 def test_stray_memory_that_is_wrong_every_time_holds():
     again, seen = runs_of(itertools.count(1))
-    assert flakiness.holds(0, again)
+    assert steadiness(0, again) is Steadiness.STEADY
     assert len(seen) == 29
 
 
 def test_a_slow_run_with_the_same_values_is_repeated_once():
     again, seen = runs_of(itertools.repeat("a"), seconds=0.15)
-    assert flakiness.holds("a", again)
+    assert steadiness("a", again) is Steadiness.STEADY
     assert seen == ["a"]
+
+
+def test_only_changing_values_have_their_repeats_deferred():
+    again, seen = runs_of(itertools.count(1), seconds=0.15)
+    assert (steadiness(0, again, defers=True), seen) == (Steadiness.UNPROVED, [1])
+    assert steadiness("a", runs_of(itertools.repeat("a"))[0], defers=True) is Steadiness.STEADY

@@ -1,5 +1,6 @@
 """What makes a search quicker must leave its result true."""
 
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,7 @@ from reducer.events import Events
 from reducer.failure_kind import FailureKind
 from reducer.ir.data import Data
 from reducer.options import Options
-from reducer.oracle import haste
+from reducer.oracle import flakiness, haste
 from reducer.oracle.error_bounds import flips_only
 from reducer.oracle.signature import Signature
 from reducer.oracle.suspects import quoted_op
@@ -110,6 +111,28 @@ def test_a_slow_compile_that_was_taken_for_the_hang_is_given_up(reduce, stand_in
     report = reduce(THREE_OPS, toolchain=toolchain, timeout=1.5, passes=("ops",))
     assert (report.failure.kind, names(report.case)) == ("hang", ["tanh", "cosine"])
     assert report.history.findings[-1].failure.is_provisional is False
+    assert not any("repro.sh" in notice for notice in report.record["notices"])
+
+
+RACE = """import sys, time, numpy as np
+x = np.load(sys.argv[2])["arg0"]
+with open(f"{sys.path[0]}/runs-{x.size}", "a") as runs:
+    runs.write(".")
+    is_wrong = x.size >= 4 or runs.tell() <= 2
+time.sleep(0.1)
+np.savez(sys.argv[3], -x + np.float32(is_wrong * np.random.uniform(5, 9)))
+"""
+
+
+def test_a_race_that_was_taken_for_the_steady_bug_is_given_up(reduce, monkeypatch):
+    """The runner's INJECTED fault is steady from four elements on, and below that shows only in the first two runs."""
+    monkeypatch.setattr(flakiness, "_HOLDING_SECONDS_IF_VARYING", 60)
+    monkeypatch.setattr(flakiness, "_MEASURED_RUNS", 4)
+    Path("race.py").write_text(RACE)
+    text = stablehlo("%x: <16xf32>", "%0 = @@negate %x : <16xf32>\nreturn %0 : <16xf32>")
+    report = reduce(text, target=None, chip=None, runner=f"{sys.executable} race.py", passes=("sizes",), jobs=1)
+    assert report.case.inputs[0].shape == (4,)
+    assert not report.failure.is_provisional
     assert not any("repro.sh" in notice for notice in report.record["notices"])
 
 

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import TypeVar
 
 #: A failure that shows in one run of three passes this many in a row once in 250 times.
@@ -65,20 +66,30 @@ def measure(fails: Callable[[], bool], seen: Rate, seconds: float) -> Rate:
     return seen
 
 
-def holds(first: Hashable, again: Callable[[], Hashable | None]) -> bool:
+class Steadiness(Enum):
+    """What the repeats of a failure have shown."""
+
+    FLAKY = auto()
+    STEADY = auto()
+    #: It has failed every time, but its values change and its further repeats were deferred.
+    UNPROVED = auto()
+
+
+def steadiness(first: Hashable, again: Callable[[], Hashable | None], defers: bool = False) -> Steadiness:
     """Says whether a failure shows in every repeat: one at least, and more where they are cheap.
 
     `again` gives a run's wrong values, or None if it passes. Values that change may come from a race, which can fail
-    many times in a row, so they get more repeats.
+    many times in a row, so they get more repeats, unless the caller `defers` those.
     """
     start, seen = time.monotonic(), {first}
     for runs in range(2, _MEASURED_RUNS + 1):
         if (values := again()) is None:
-            return False
+            return Steadiness.FLAKY
         seen.add(values)
         seconds = time.monotonic() - start
-        if len(seen) == 1 and (runs >= _STEADY_RUNS or seconds >= _HOLDING_SECONDS):
+        is_enough = runs >= _STEADY_RUNS or seconds >= _HOLDING_SECONDS
+        if seconds >= _HOLDING_SECONDS_IF_VARYING or (is_enough and len(seen) == 1):
             break
-        if seconds >= _HOLDING_SECONDS_IF_VARYING:
-            break
-    return True
+        if is_enough and defers:
+            return Steadiness.UNPROVED
+    return Steadiness.STEADY

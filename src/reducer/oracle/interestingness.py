@@ -17,7 +17,7 @@ from reducer.ir.types import Array
 from reducer.oracle import flakiness
 from reducer.oracle.comparison import Comparison, any_wrong
 from reducer.oracle.control import Control, SetupBroke
-from reducer.oracle.flakiness import Rate
+from reducer.oracle.flakiness import Rate, Steadiness
 from reducer.oracle.haste import Haste
 from reducer.oracle.judge import Oracle
 from reducer.oracle.pass_context import PassContexts
@@ -74,6 +74,8 @@ class InterestingnessTest:
         self.has_only_cut = True
         #: The phase by whose end the failure has shown, once that is known.
         self.stop_after: str | None = None
+        #: Whether a gain whose wrong values change from run to run is provisional, in the place of many repeats.
+        self.defers_repeats = False
         is_compile_hang = (signature.kind, signature.phase) == (FailureKind.HANG, "compile")
         self.haste = Haste(self.timeout) if is_compile_hang and not oracle.target.is_command else None
 
@@ -140,13 +142,13 @@ class InterestingnessTest:
         )
         if has_other_code and self.has_another_cause(Finding(case, answer)):
             return Uninteresting("another pass is to blame for it")
-        is_provisional = self.haste is not None and timeout < self.timeout
+        is_provisional = answer.is_provisional or (self.haste is not None and timeout < self.timeout)
         failure = replace(answer, seconds=time.monotonic() - start, is_provisional=is_provisional)
         return Finding(self.contexts.sized(case, attempt), failure)
 
     def proved(self, found: Finding[Failure]) -> Finding[Failure] | None:
-        """Waits out the whole limit for a provisional finding. Gives None if it ends after all."""
-        if not self.recurs(found, Attempt(self.timeout, fresh=True)):
+        """Gives a provisional finding its whole time limit and all its repeats. Gives None if it then passes."""
+        if self._steadiness(found, Attempt(self.timeout)) is Steadiness.FLAKY:
             return None
         return Finding(found.case, replace(found.failure, is_provisional=False))
 
@@ -156,21 +158,25 @@ class InterestingnessTest:
         answer = self._once(case, best, keeps_values, attempt)
         is_run = self.signature.phase == "run" and not self.stop_after
         is_repeated = is_run and self.signature.kind not in (FailureKind.HANG, FailureKind.TEST)
-        if isinstance(answer, Failure) and is_repeated and not self._holds(Finding(case, answer), attempt):
+        if isinstance(answer, Uninteresting) or not is_repeated:
+            return answer
+        steadiness = self._steadiness(Finding(case, answer), attempt, self.defers_repeats)
+        if steadiness is Steadiness.FLAKY:
             return Uninteresting("it does not fail every time")
-        return answer
+        return replace(answer, is_provisional=steadiness is Steadiness.UNPROVED)
 
-    def _holds(self, found: Finding[Failure], attempt: Attempt) -> bool:
+    def _steadiness(self, found: Finding[Failure], attempt: Attempt, defers: bool = False) -> Steadiness:
         """Keeps the search from slipping from a steady bug to a race that lies beside it."""
         attempt = replace(attempt, fresh=True)
         if found.failure.kind is not FailureKind.MISMATCH:
-            return self.recurs(found, attempt)
+            return Steadiness.STEADY if self.recurs(found, attempt) else Steadiness.FLAKY
 
         def again() -> tuple[Data, ...] | None:
             outcome = self.oracle.target.execute(found.case, attempt)
             return outcome.results if self._shows(found, outcome, attempt) and isinstance(outcome, Ran) else None
 
-        return flakiness.holds(tuple(comparison.actual for comparison in found.failure.comparisons), again)
+        first = tuple(comparison.actual for comparison in found.failure.comparisons)
+        return flakiness.steadiness(first, again, defers)
 
     def _flaky(
         self, case: Case, best: Finding[Failure], keeps_values: bool, attempt: Attempt

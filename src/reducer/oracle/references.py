@@ -102,8 +102,9 @@ class References:
         if AS_RESOURCES in case.module.attrs:
             attrs = {name: value for name, value in case.module.attrs.items() if name != AS_RESOURCES}
             case = replace(case, module=replace(case.module, attrs=attrs))
+        plain = Attempt(attempt.timeout, attempt.cancellation, single_threaded=attempt.single_threaded)
         try:
-            outcome = reference.execute(replace(case, flags=flags), Attempt(attempt.timeout, attempt.cancellation))
+            outcome = reference.execute(replace(case, flags=flags), plain)
         except Unsupported as error:
             return Inconclusive(f"{reference.name}: {error}")
         except EngineFailed as error:

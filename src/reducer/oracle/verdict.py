@@ -39,7 +39,7 @@ class Failure:
     undefined_behaviour: frozenset[str] = frozenset()
     #: How long it took to judge a candidate.
     seconds: float = 0
-    #: Whether it is a hang that has not yet been waited out.
+    #: Whether it is a hang that has not yet been waited out, or wrong values whose repeats were deferred.
     is_provisional: bool = False
 
     @property

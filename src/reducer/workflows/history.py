@@ -5,6 +5,7 @@ from collections import Counter
 from functools import partial
 
 from reducer.bundle.record import Record, Status
+from reducer.failure_kind import FailureKind
 from reducer.ir.case import Case
 from reducer.oracle.flakiness import Rate
 from reducer.oracle.interestingness import InterestingnessTest
@@ -53,9 +54,13 @@ class History:
         return self.findings[-1]
 
     @property
-    def proved(self) -> Finding[Failure]:
-        """The smallest finding that is not provisional."""
-        return next(found for found in reversed(self.findings) if not found.failure.is_provisional)
+    def surely_failing(self) -> Finding[Failure]:
+        """The smallest finding that has really failed. A provisional hang may be merely slow."""
+        return next(
+            found
+            for found in reversed(self.findings)
+            if not (found.failure.is_provisional and found.failure.kind is FailureKind.HANG)
+        )
 
     def add(self, by_pass: str, gain: Finding[Failure]) -> None:
         """Makes a finding the best one."""
@@ -74,14 +79,14 @@ class History:
     def checkpoint(self) -> None:
         """Saves the best finding as an interrupted result, unless that would be slow and is not due."""
         is_due = size(self.best.case).elements < _HEAVY_ELEMENTS or time.monotonic() - self._saved_at > _HEAVY_INTERVAL
-        if is_due and self.best is self.proved:
+        if is_due and self.best is self.surely_failing:
             self.save(self.best, "interrupted")
 
     def prove_or_step_back(self) -> bool:
         """Says whether the best finding holds in full. If not, the last one that does takes its place."""
         count = len(self.findings)
         # One by one, as those that were merely slow end soon.
-        while self.best is not self.proved:
+        while self.best.failure.is_provisional:
             if found := self.test.proved(self.best):
                 self.findings[-1] = found
             else:

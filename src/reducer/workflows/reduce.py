@@ -139,7 +139,7 @@ def reduce_failure(session: Session, found: Reproduction, journal: Journal, exce
         with suppress(Exception):
             if isinstance(error, SetupBroke):
                 journal.retract_since(error.last_worked)
-            history.save(history.proved, "interrupted")
+            history.save(history.surely_failing, "interrupted")
         if bundle.is_saved:
             error.add_note(f"The best result so far is in {bundle.given}; --resume goes on from it.")
         raise
@@ -149,11 +149,8 @@ def _shrink(found: Reproduction, history: History, blamer: Blamer) -> Status:
     session, test = history.session, history.test
     chosen = passes.selected(passes.pipeline(found.finding.case.module.language.passes), session.options.passes)
     try:
-        preprocess(found, history, chosen, partial(_search, history))
-        if test.haste:
-            _search_in_haste(history, test.haste, chosen)
-        else:
-            rehearse(history, chosen)
+        _first_search(found, history, chosen)
+        if not history.prove_or_step_back():
             _search(history, history.best, chosen)
         if test.rate.is_flaky:
             # A candidate may have passed by luck.
@@ -164,6 +161,21 @@ def _shrink(found: Reproduction, history: History, blamer: Blamer) -> Status:
         history.prove_or_step_back()
         return "out-of-time"
     return "reduced"
+
+
+def _first_search(found: Reproduction, history: History, chosen: Sequence[Pass]) -> None:
+    """Searches with every shortcut, so its last gains may be provisional."""
+    test = history.test
+    test.defers_repeats = True
+    try:
+        preprocess(found, history, chosen, partial(_search, history))
+        if test.haste:
+            _search_in_haste(history, test.haste, chosen)
+        else:
+            rehearse(history, chosen)
+            _search(history, history.best, chosen)
+    finally:
+        test.defers_repeats = False
 
 
 def _search(history: History, start: Finding[Failure], chosen: Sequence[Pass]) -> None:
