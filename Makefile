@@ -34,7 +34,7 @@ bench: setup
 # Needs the git history, for the release that it runs beside this tree.
 bench-speed: setup
 	$(BIN)/python -m benchmarks.speed
-	$(BIN)/python -m benchmarks.speed --release none --planted 20 --first 1000
+	$(BIN)/python -m benchmarks.speed --release none --planted 20 --first 2000
 
 bench-verdicts: setup
 	$(BIN)/python -m benchmarks.verdicts healthy
