@@ -34,6 +34,30 @@ def test_the_demo(here):
     assert "holds none of the original's weights or inputs" in issue
 
 
+def test_a_lost_nan_does_not_slip_to_a_spurious_one(here, warm):
+    """IREE has two bugs with a negative base: a constant one gives 0, and any other always gives NaN."""
+    text = stablehlo(
+        "%y: <4xf32>",
+        """%base = @@constant dense<-1.75> : <4xf32>
+        %0 = @@power %base, %y : <4xf32>
+        return %0 : <4xf32>""",
+    )
+    Path("model.mlir").write_text(text)
+    np.savez("inputs.npz", np.float32([0.5, -1.25, 2.5, 3.75]))
+    job = ["model.mlir", "--inputs", "inputs.npz", "--target", "cpu", "--chip", "generic", "--no-explain", "-o", "out"]
+    run(*job)
+    result = result_in("out")
+    assert np.isnan(np.load("out/expected.npz")["result0"]).all()
+    assert result["report"]["title"] == "[cpu] stablehlo.power loses a NaN or inf"
+    assert (result["signature"], result["held"]["symptoms"]) == ("non-finite", ["non-finite"])
+
+    # Release 5ddce14 writes no exact symptoms, and its bundles must resume.
+    assert result["held"].pop("exact_symptoms") == ["finite"]
+    Path("out/result.json").write_text(json.dumps(result))
+    run(*job, "--resume")
+    assert result_in("out")["after"]["ops"] == 1
+
+
 def test_a_rocm_compile_error_and_its_explanation(here, warm):
     request = Request(EXAMPLES / "rocm-strided-conv/module.mlir", Options(target="rocm", chip="gfx942"))
     report = reducing.reduce(request, here / "out", Events(), warm)

@@ -28,6 +28,7 @@ _MISMATCHES = {
     "shape": "gives the wrong shape",
     "value": "gives wrong values",
     "non-finite": "gives NaN or inf wrongly",
+    "finite": "loses a NaN or inf",
 }
 
 

@@ -31,6 +31,8 @@ class SignatureRecord(TypedDict):
     signal: int
     message: str
     symptoms: list[str]
+    #: The same, with "finite" set apart from "non-finite". Release 5ddce14 does not write it.
+    exact_symptoms: NotRequired[list[str]]
 
 
 class TrialRecord(TypedDict):

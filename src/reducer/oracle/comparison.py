@@ -89,11 +89,14 @@ class Comparison:
 
     @property
     def symptoms(self) -> frozenset[str]:
-        """How it is wrong: "shape", "non-finite", "value"."""
+        """How it is wrong: "shape", "value", "non-finite", or "finite" where a NaN or an infinity is expected."""
         if self.has_wrong_shape:
             return frozenset({"shape"} if self.is_wrong else ())
-        finite = np.isfinite(self._distance[self.wrong])
-        return frozenset(name for name, shows in (("value", finite.any()), ("non-finite", not finite.all())) if shows)
+        near = np.isfinite(self._distance[self.wrong])
+        expected, actual = (wide(data.array[self.wrong]) for data in (self.expected, self.actual))
+        lost = np.isfinite(actual) & ~np.isfinite(expected)
+        shown = {"value": near, "finite": lost, "non-finite": ~near & ~lost}
+        return frozenset(name for name, elements in shown.items() if elements.any())
 
     @cached_property
     def is_plain_to_see(self) -> bool:

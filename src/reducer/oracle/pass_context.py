@@ -47,7 +47,7 @@ class PassContexts:
             case,
             runs=self.phase == "run" and (compares or self._is_recorded(case)),
             compares=compares,
-            non_finite="non-finite" in failure.signature.symptoms,
+            non_finite="non-finite" in failure.signature.broad_symptoms,
             gains_are_slow=failure.kind is FailureKind.HANG,
             data_is_cheap=self.oracle.target.caches_compiles,
             wrong=failure.wrong,

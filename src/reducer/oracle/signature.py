@@ -59,12 +59,17 @@ class Signature:
     phase: Phase
     signal: int = 0
     message: str = ""
-    #: For a mismatch, how the results are wrong: "shape", "non-finite", "value".
+    #: For a mismatch, how the results are wrong; see `Comparison.symptoms`.
     symptoms: frozenset[str] = frozenset()
 
     def covers(self, other: "Signature") -> bool:
         """Whether `other` is this failure still. It may show fewer of the symptoms."""
         return replace(other, symptoms=self.symptoms) == self and other.symptoms <= self.symptoms
+
+    @property
+    def broad_symptoms(self) -> list[str]:
+        """The symptoms as they are published, with a lost NaN or infinity under "non-finite"."""
+        return sorted({"non-finite" if symptom == "finite" else symptom for symptom in self.symptoms})
 
     @property
     def signal_name(self) -> str:
@@ -73,7 +78,7 @@ class Signature:
 
     def __str__(self) -> str:
         if self.kind is FailureKind.MISMATCH:
-            return f"wrong {' and '.join(sorted(self.symptoms))}".replace("wrong non-finite", "non-finite")
+            return f"wrong {' and '.join(self.broad_symptoms)}".replace("wrong non-finite", "non-finite")
         if self.kind is FailureKind.HANG:
             return f"the {self.phase} does not end"
         parts = [self.signal_name, self.message] if self.signal else [self.message]

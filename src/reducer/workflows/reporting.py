@@ -182,9 +182,13 @@ def _size_record(found: Size) -> SizeRecord:
 
 
 def _signature_record(signature: Signature) -> SignatureRecord:
-    kind, symptoms = signature.kind.value, sorted(signature.symptoms)
     return SignatureRecord(
-        kind=kind, phase=signature.phase, signal=signature.signal, message=signature.message, symptoms=symptoms
+        kind=signature.kind.value,
+        phase=signature.phase,
+        signal=signature.signal,
+        message=signature.message,
+        symptoms=signature.broad_symptoms,
+        exact_symptoms=sorted(signature.symptoms),
     )
 
 

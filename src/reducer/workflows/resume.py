@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from reducer.bundle.record import Record
+from reducer.bundle.record import Record, SignatureRecord
 from reducer.bundle.storage import JOURNAL, Bundle, read_record
 from reducer.errors import BadInput, CannotJudge
 from reducer.failure_kind import FailureKind
@@ -94,11 +94,15 @@ def _saved_case(session: Session, folder: Path, record: Record) -> Case:
     return case.with_run_time_sizes(case.bound)
 
 
+def _symptoms(held: SignatureRecord) -> frozenset[str]:
+    """Reads the held symptoms. In a record without the exact ones, "non-finite" stands for both directions."""
+    broad = held["symptoms"]
+    return frozenset(held.get("exact_symptoms", [*broad, "finite"] if "non-finite" in broad else broad))
+
+
 def _judged_again(session: Session, case: Case, record: Record) -> Reproduction:
     held, rate = record["held"], Rate(**record["rate"])
-    stored = Signature(
-        FailureKind(held["kind"]), held["phase"], held["signal"], held["message"], frozenset(held["symptoms"])
-    )
+    stored = Signature(FailureKind(held["kind"]), held["phase"], held["signal"], held["message"], _symptoms(held))
 
     def trial() -> Reproduction | None:
         start = time.monotonic()
