@@ -14,6 +14,7 @@ from support.onnx_models import imported, model
 from reducer.errors import BadInput, CannotJudge
 from reducer.events import Events
 from reducer.failure_kind import FailureKind
+from reducer.languages.registry import read
 from reducer.options import Options
 from reducer.oracle.references import References
 from reducer.runtime import process
@@ -22,6 +23,7 @@ from reducer.runtime.outcome import Inconclusive, Ran, ToolFailure
 from reducer.runtime.pool import EngineFailed
 from reducer.targets import registry
 from reducer.targets.base import Settings
+from reducer.targets.onnx_runtime.target import OnnxReference
 from reducer.workflows import check as checking
 from reducer.workflows.requests import Request
 
@@ -149,3 +151,15 @@ def test_wrong_values_that_numpy_would_not_print_are_compared(size, is_compared,
     reproducer = registry.create(Settings("xla-cpu"), warm).reproducer(case, FailureKind.MISMATCH, "run")
     assert ("..." in str(np.zeros(size))) == is_compared
     assert (reproducer.pasteable == "python3 repro.py") == reproducer.needs_attachment == is_compared
+
+
+def test_a_half_lowered_onnx_module_with_an_assertion_gets_a_time_estimate():
+    module = read(
+        """func.func @main(%x: !torch.vtensor<[4],f32>, %ok: !torch.bool) -> !torch.vtensor<[4],f32>
+            attributes {torch.onnx_meta.opset_version = 11 : si64} {
+          torch.runtime.assert %ok, "sizes differ"
+          %0 = torch.operator "onnx.Erf"(%x) : (!torch.vtensor<[4],f32>) -> !torch.vtensor<[4],f32>
+          return %0 : !torch.vtensor<[4],f32>
+        }"""
+    )
+    assert 0 < OnnxReference.estimated_seconds(module) < 0.01

@@ -45,4 +45,6 @@ class OnnxReference(OnnxRuntime):
 
     @classmethod
     def estimated_seconds(cls, module: Module) -> float:
-        return _SECONDS_PER_ELEMENT * sum(op.results[0].type.size for op in module.walk() if op.operands)
+        return _SECONDS_PER_ELEMENT * sum(
+            result.type.size for op in module.walk() if op.operands for result in op.results
+        )
