@@ -1,4 +1,4 @@
-"""`--all` on a module made of four of the corpus's bugs, one of them at ten places, and on two public models."""
+"""`--all` on a module made of four of the corpus's bugs, one of them at ten places, and on public models."""
 
 import json
 import shutil
@@ -15,6 +15,8 @@ MODELS = {
     "minilm": ("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
     "kokoro": ("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
 }
+#: Kokoro is left out, since iree-compile takes more than 23 GB on it.
+BY_DEFAULT = ("four-bugs", "minilm")
 FETCH = "import sys; from huggingface_hub import hf_hub_download as get; print(get(*sys.argv[1:]))"
 PLACES = 10
 V, M = "tensor<6xf32>", "tensor<2x3xf32>"
@@ -72,7 +74,7 @@ def downloaded(name: str, folder: Path) -> list[object]:
 def main(only: tuple[str, ...], options: tuple[str, ...]) -> None:
     (parent := harness.RESULTS / "all").mkdir(parents=True, exist_ok=True)
     rows, endings = [], []
-    for name in only or ("four-bugs", *MODELS):
+    for name in only or BY_DEFAULT:
         shutil.rmtree(parent / name, ignore_errors=True)
         given = four_bugs(parent) if name == "four-bugs" else downloaded(name, parent)
         command = [*harness.COMMAND, *given, "--target", "cpu", "--all", *options, "-o", parent / name, "--json"]
