@@ -3,7 +3,8 @@
 import hashlib
 import mmap
 from collections.abc import Iterator
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,18 @@ from reducer.ir.types import DTYPES, ELEMENTS, Array, Shape, is_complex, is_inex
 from reducer.lazy import cached_property
 
 _CHUNK_BYTES = 1 << 24
+
+
+class FileSlice(NamedTuple):
+    """Where in a file an array's raw bytes lie."""
+
+    path: Path
+    offset: int
+
+
+def mapped(path: Path) -> Array:
+    """Maps a file's bytes for reading. `Data` that is a view of them knows its `file_slice`."""
+    return np.asarray(np.memmap(path.absolute(), np.uint8, "r")) if path.stat().st_size else np.zeros(0, np.uint8)
 
 
 class Data:
@@ -43,16 +56,28 @@ class Data:
             yield flat[start : start + step].tobytes()
         self._release_pages()
 
+    @cached_property
+    def _mapping(self) -> "np.memmap[Any, Any] | None":
+        """The read-only mapping of a whole file, if the array is a view of one."""
+        owner: object = self.array
+        while isinstance(owner, np.ndarray) and not isinstance(owner.base, mmap.mmap):
+            owner = owner.base
+        return owner if isinstance(owner, np.memmap) and owner.mode == "r" else None
+
+    @property
+    def file_slice(self) -> FileSlice | None:
+        """Where the raw bytes lie, if they are a run of a mapped file that still exists."""
+        mapping = self._mapping
+        if mapping is None or mapping.filename is None or not self.array.flags.c_contiguous:
+            return None
+        found = FileSlice(Path(mapping.filename), mapping.offset + self.array.ctypes.data - mapping.ctypes.data)
+        return found if found.path.exists() else None
+
     def _release_pages(self) -> None:
         """What lies in a mapped file need not stay in memory once it has been read through."""
-        owner: object = self.array
-        while isinstance(owner, np.ndarray) and not isinstance(owner, np.memmap):
-            owner = owner.base
-        if isinstance(owner, np.memmap) and owner.mode == "r" and self.array.nbytes >= _CHUNK_BYTES // 16:
-            while isinstance(owner, np.ndarray):
-                owner = owner.base
-            if isinstance(owner, mmap.mmap):
-                owner.madvise(mmap.MADV_DONTNEED)
+        if self._mapping is not None and self.array.nbytes >= _CHUNK_BYTES // 16:
+            pages: Any = self._mapping.base
+            pages.madvise(mmap.MADV_DONTNEED)
 
     @cached_property
     def first(self) -> bytes:
