@@ -1,6 +1,7 @@
 """Progress on stderr: one live line on a terminal, plain lines anywhere else."""
 
 import logging
+import threading
 import time
 from collections.abc import Callable
 from typing import Self
@@ -14,6 +15,8 @@ from reducer.events import Events
 from reducer.safe_text import printable
 
 _LOG = logging.getLogger("reducer")
+#: Where there is no terminal, a line is printed after this much silence; after six times that if it would be the same.
+_SILENT_SECONDS = 5
 
 
 class _ToConsole(logging.Handler):
@@ -38,10 +41,15 @@ class Progress(Events):
         self.compiles: Callable[[], int] | None = None
         self.spinner = Spinner("dots")
         self.live = Live(console=self.console, get_renderable=self._line, transient=True, refresh_per_second=8)
+        self._last_line = self.started
+        self._has_ended = threading.Event()
+        self._ticker = threading.Thread(target=self._break_silences, daemon=True)
 
     def __enter__(self) -> Self:
         if self.console.is_terminal:
             self.live.start()
+        else:
+            self._ticker.start()
         if self._handler:
             _LOG.addHandler(self._handler)
             _LOG.setLevel(logging.DEBUG)
@@ -49,9 +57,18 @@ class Progress(Events):
 
     def __exit__(self, *error: object) -> None:
         self.live.stop()
+        self._has_ended.set()
+        if self._ticker.is_alive():
+            self._ticker.join()
         if self._handler:
             _LOG.removeHandler(self._handler)
             _LOG.setLevel(logging.NOTSET)
+
+    def _break_silences(self) -> None:
+        shown = ""
+        while not self._has_ended.wait(_SILENT_SECONDS / 10):
+            if time.monotonic() - self._last_line > _SILENT_SECONDS * (6 if self.activity == shown else 1):
+                self.fact(self._status(shown := self.activity))
 
     def _status(self, activity: str) -> str:
         compiles = self.compiles and f"{self.compiles()} compiles"
@@ -67,6 +84,7 @@ class Progress(Events):
         self.console.print(Text.assemble(("note: ", "yellow"), printable(text)))
 
     def fact(self, text: str) -> None:
+        self._last_line = time.monotonic()
         self.console.print(Text(printable(text), "dim"))
 
     def doing(self, activity: str) -> None:

@@ -17,6 +17,26 @@ class Size(NamedTuple):
 
 
 @dataclass(frozen=True)
+class OpErrorRow:
+    """One op's own error on the target. An error is None where it has no size: a stray NaN, or a wrong shape."""
+
+    #: Its position among the entry function's ops, from 1, once calls are inlined.
+    number: int
+    op: str
+    #: Where it is in the user's model, if the module says.
+    place: str
+    type: str
+    #: How many ops the row covers.
+    ops: int
+    #: The largest error; that as a share of the result's largest value; and as a multiple of honest rounding.
+    absolute_error: float | None
+    relative_error: float | None
+    excess: float | None
+    #: Whether it differs and an operand already holds a NaN.
+    reads_nan: bool
+
+
+@dataclass(frozen=True)
 class Check:
     """The verdict on a module."""
 
@@ -35,6 +55,8 @@ class Check:
     largest_error: float | None = None
     bound: float | None = None
     is_bound_too_wide: bool = False
+    #: With `errors`: the ops that are furthest off, worst first.
+    worst_ops: tuple[OpErrorRow, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -159,16 +159,23 @@ def _show_findings(findings: "Findings", output: Path, as_json: bool) -> None:
 @options.inputs
 @options.expected
 @options.searching
+@click.option(
+    "--errors", type=click.Path(path_type=Path), metavar="FILE", help="Write each op's own error: .csv, .png or .svg."
+)
 @options.as_json
-def check(module: Path | None, as_json: bool, **given: Any) -> int:
+def check(module: Path | None, errors: Path | None, as_json: bool, **given: Any) -> int:
     """Judge a module once. Exit 0: it passes; 1: it fails."""
     request = _request(module, given)
     from reducer import progress
     from reducer.workflows import check as workflow
 
     with progress.Progress(request.options.verbose) as events:
-        verdict = workflow.check(request, events)
+        verdict = workflow.check(request, events, errors=errors)
     click.echo(json.dumps({"format": 1, **asdict(verdict)}, indent=2) if as_json else printable(verdict.summary))
+    if verdict.worst_ops and not as_json:
+        from reducer.cli import op_errors
+
+        op_errors.show(verdict.worst_ops)
     return int(verdict.failed)
 
 

@@ -8,8 +8,6 @@ TENSOR_BYTES = 16 << 30
 NESTING = 200
 #: Of calls. Inlining recurses on them.
 CALL_DEPTH = 250
-#: How many results a module may be given in order to see its intermediate values.
-PROBED_VALUES = 600
 
 
 def check_tensor_bytes(count: int, name: str) -> None:

@@ -135,6 +135,11 @@ class Type(NamedTuple):
         return math.prod(self.shape) if self.is_tensor else 0
 
     @property
+    def nbytes(self) -> int:
+        """The size of its elements as NumPy holds them."""
+        return self.size * self.dtype.itemsize if self.is_tensor else 0
+
+    @property
     def dtype(self) -> np.dtype[Any]:
         """The NumPy type of its elements."""
         return DTYPES[self.element]

@@ -1,20 +1,24 @@
 """Weights and state behind `util.global` become ordinary constants and arguments."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from reducer.errors import BadInput
 from reducer.ir import dense, edits
-from reducer.ir.data import Data
+from reducer.ir.attributes import Raw, quoted
+from reducer.ir.data import Data, mapped
 from reducer.ir.graph import Module, Op, Value
-from reducer.ir.types import Array, Type
+from reducer.ir.types import Array, Form, Type
 from reducer.languages.functions import GLOBAL_OP
 
 FLAG = "--parameters="
+#: IREE tells the format of an archive by these.
+ARCHIVE_SUFFIXES = (".irpa", ".gguf", ".safetensors")
 _LOAD_OP, _STORE_OP = "util.global.load", "util.global.store"
 _TO_TORCH_OP, _FROM_TORCH_OP = "torch_c.from_builtin_tensor", "torch_c.to_builtin_tensor"
 _NAMED = re.compile(r'parameter\.named<(?:"([^"]*)"::)?"([^"]*)"')
@@ -118,20 +122,48 @@ def as_arguments(
     return edits.without_dead_symbols(module), tuple(data(*key) for key in used)
 
 
-def _read_archives(specs: Sequence[str]) -> dict[tuple[str, str], Array]:
-    if not specs:
-        return {}
+def as_parameters(module: Module, names: Mapping[int, tuple[str, str]]) -> Module:
+    """Undoes `as_arguments` for some arguments, given the scope and the key of each by its id."""
+    ids = module.fresh_ids()
+    declarations: list[Op] = []
+    loads: list[Op] = []
+    for value in (value for value in module.body.arguments if value.id in names):
+        symbol, type = f"parameter{len(declarations)}", value.type._replace(form=Form.TENSOR)
+        scope, key = map(quoted, names[value.id])
+        attrs = {
+            "sym_name": symbol,
+            "sym_visibility": "private",
+            "type": Raw(str(type)),
+            "initial_value": Raw(f"#stream.parameter.named<{scope}::{key}> : {type}"),
+        }
+        declarations.append(Op(next(ids), GLOBAL_OP, (), (), attrs))
+        loaded = value if value.type == type else Value(next(ids), type)
+        loads.append(Op(next(ids), _LOAD_OP, (), (loaded,), {"global": Raw(f"@{symbol}")}))
+        if loaded != value:
+            loads.append(Op(next(ids), _TO_TORCH_OP, (loaded,), (value,)))
+    arguments = tuple(value for value in module.body.arguments if value.id not in names)
+    body = replace(module.body, arguments=arguments, ops=(*loads, *module.body.ops))
+    return replace(module.with_body(body), declarations=(*module.declarations, *declarations))
+
+
+def entries_of(archive: Path) -> list[tuple[str, Any]]:
+    """Lists the keys of a parameter archive with IREE's entries for them. Raises `BadInput`."""
     from iree.runtime import ParameterIndex
 
+    index = ParameterIndex()
+    try:
+        index.load(str(archive))
+    except (RuntimeError, ValueError) as error:
+        raise BadInput(f"cannot read the parameter file {archive}: {error}") from None
+    return list(index.items())
+
+
+def _read_archives(specs: Sequence[str]) -> dict[tuple[str, str], Array]:
     found = {}
     for scope, _, path in (spec.rpartition("=") for spec in specs):
-        index = ParameterIndex()
-        try:
-            index.load(path)
-        except (RuntimeError, ValueError) as error:
-            raise BadInput(f"cannot read the parameter file {path}: {error}") from None
-        raw = np.asarray(np.memmap(Path(path), np.uint8, "r"))
-        for key, entry in index.items():
+        entries = entries_of(Path(path))
+        raw = mapped(Path(path))
+        for key, entry in entries:
             if entry.is_splat:
                 found[scope, key] = np.resize(np.frombuffer(entry.splat_pattern, np.uint8), entry.length)
             else:

@@ -83,6 +83,11 @@ class Comparison:
         return np.asarray(self._distance > self.allowed)
 
     @property
+    def wrong_by_a_finite_amount(self) -> Array:
+        """Which elements are wrong, and are finite numbers on both sides."""
+        return np.asarray(self.wrong & np.isfinite(self._distance))
+
+    @property
     def is_wrong(self) -> bool:
         """Whether the result is evidence of a bug."""
         return bool(self.wrong.any()) or (self.has_wrong_shape and bool(np.isfinite(self.allowed).all()))
@@ -114,6 +119,20 @@ class Comparison:
             if self.has_wrong_shape
             else float(self._distance.max(initial=0) / (self.allowed.max(initial=0) or 0.5))
         )
+
+    def worst_ratio(self, unit: Array) -> float:
+        """Gives the largest ratio of an element's error to its `unit`. Any error is infinitely many times zero."""
+        if self.has_wrong_shape:
+            return np.inf
+        with np.errstate(all="ignore"):
+            return float(np.nan_to_num(self._distance / unit, posinf=np.inf).max(initial=0))
+
+    @property
+    def largest_distance(self) -> tuple[float, float]:
+        """The largest error, finite or not, and that as a share of the largest finite value that is expected."""
+        error = np.inf if self.has_wrong_shape else float(self._distance.max(initial=0))
+        largest = float(_magnitude(self.expected).max(initial=0))
+        return error, error / largest if largest else np.inf if error else 0
 
     @property
     def first_wrong(self) -> tuple[int, ...]:

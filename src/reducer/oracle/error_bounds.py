@@ -11,11 +11,13 @@ from dataclasses import replace
 import numpy as np
 
 from reducer.ir.case import Case
-from reducer.ir.data import Data, cast
+from reducer.ir.data import Data, cast, wide
 from reducer.ir.graph import Op, Value
 from reducer.ir.types import DTYPES, Array, bit_width, epsilon, is_complex, is_float, is_inexact
 from reducer.ir.verifier import stays_valid
+from reducer.ir.weights import is_weight
 from reducer.languages.op_model import Rounding
+from reducer.oracle import pieces
 from reducer.oracle.comparison import Comparison, any_wrong, distance
 from reducer.oracle.perturbation import Arithmetic, Factor, Perturber
 from reducer.shapes.retyping import with_elements_mapped
@@ -48,8 +50,8 @@ def within_bounds(
     """
     perturber = Perturber(case.module, values, arithmetic)
     module = perturber.rewritten()
-    has_denormals = any(arithmetic.denormals(data) is not None for data in case.known.values())
-    if not has_denormals and sum(1 for _ in module.walk()) == sum(1 for _ in case.module.walk()):
+    denormals = _denormals(case, arithmetic)
+    if not denormals and sum(1 for _ in module.walk()) == sum(1 for _ in case.module.walk()):
         return list(comparisons)
     ones = (Data.filled(f.argument.shape, f.argument.type.element, 1) for f in perturber.factors)
     plain = Case(module, (*case.inputs, *ones), case.flags)
@@ -61,15 +63,39 @@ def within_bounds(
     offsets = [_moved(c.expected, data) for c, data in zip(comparisons, truth)]
     reach = [np.zeros(c.expected.shape) for c in comparisons]
     bounded = [c.allowing(offset) for c, offset in zip(comparisons, offsets)]
-    for variant, margin, may_stop in _variants(plain, wide_case, perturber.factors, arithmetic):
+    for variant, margin, may_stop in _variants(plain, wide_case, perturber.factors, denormals):
         if (results := run(variant)) is not None:
             reach = [
                 np.maximum(far, margin * _moved(t, data, far.shape)) for far, t, data in zip(reach, truth, results)
             ]
             bounded = [c.allowing(offset + far) for c, offset, far in zip(comparisons, offsets, reach)]
-        if not any_wrong(bounded) or (may_stop and any(c.exceeds(_DECISIVE) for c in bounded)):
+        if not any_wrong(bounded) or (may_stop and _is_decided(bounded)):
             break
     return bounded
+
+
+def _is_decided(bounded: Sequence[Comparison]) -> bool:
+    """Says whether more runs could change no symptom. Beside a NaN, drift must not pass for a wrong value."""
+    finite = [c.excusing(c.wrong & ~c.wrong_by_a_finite_amount) for c in bounded]
+    return not any_wrong(finite) or any(c.exceeds(_DECISIVE) for c in finite)
+
+
+def are_needless(case: Case, comparisons: Sequence[Comparison], arithmetic: Arithmetic) -> bool:
+    """Says whether a case is one op that sums nothing, and is wrong only by NaNs. No rounding gives those."""
+    ops = [op for op in case.module.walk() if not op.is_constant]
+    if len(ops) != 1 or case.module.model(ops[0]).rounding(ops[0]) is Rounding.SUM or _denormals(case, arithmetic):
+        return False
+    return all(
+        not c.has_wrong_shape and np.isnan(wide(c.actual.array[c.wrong])).all() and c.symptoms <= {"non-finite"}
+        for c in comparisons
+    )
+
+
+def _denormals(case: Case, arithmetic: Arithmetic) -> dict[int, Array]:
+    """Marks the denormals among the inputs and constants, but for the weights of a large model."""
+    is_large = pieces.is_too_large(case)
+    looked_at = {id: data for id, data in case.known.items() if not (is_large and is_weight(data))}
+    return {id: mask for id, data in looked_at.items() if (mask := arithmetic.denormals(data)) is not None}
 
 
 def _moved(start: Data, end: Data, shape: tuple[int, ...] | None = None) -> Array:
@@ -81,7 +107,7 @@ def _moved(start: Data, end: Data, shape: tuple[int, ...] | None = None) -> Arra
 
 
 def _widenings(case: Case, widest: str) -> Iterator[Case]:
-    """The case in f64, in f32 and as it is. A large model is spared f64, which would add little."""
+    """The case in f64, in f32 and as it is. A large model is spared f64, and one with large weights f32 too."""
     module, floats = case.module, list(filter(is_float, DTYPES))
     ops = list(module.walk())
     mappings = [{element: "f32" for element in floats if bit_width(element) < 32}]
@@ -91,14 +117,16 @@ def _widenings(case: Case, widest: str) -> Iterator[Case]:
         and sum(value.type.size for value in module.values()) <= _F64_ELEMENTS
     ):
         mappings.insert(0, dict.fromkeys(floats, "f64") | {"complex<f32>": "complex<f64>"})
-    for mapping in mappings if not any(module.model(op).depends_on_width for op in ops) else ():
+    if pieces.is_too_large(case) or any(module.model(op).depends_on_width for op in ops):
+        mappings = []
+    for mapping in mappings:
         if (wider := with_elements_mapped(case, mapping)) is not case and stays_valid(wider.module, module):
             yield wider
     yield case
 
 
 def _variants(
-    plain: Case, wide_case: Case, factors: Sequence[Factor], arithmetic: Arithmetic
+    plain: Case, wide_case: Case, factors: Sequence[Factor], denormals: Mapping[int, Array]
 ) -> Iterator[tuple[Case, float, bool]]:
     """Each perturbed case, with its margin and whether enough has been run with it to call an error final."""
     count = len(plain.inputs) - len(factors)
@@ -114,11 +142,10 @@ def _variants(
             wide_case, [1 + scale * amplitude * pattern for amplitude, pattern in zip(amplitudes, patterns)]
         )
 
-    masks = {id: mask for id, data in plain.known.items() if (mask := arithmetic.denormals(data)) is not None}
-    if masks or any(factor.denormal is not None for factor in factors):
+    if denormals or any(factor.denormal is not None for factor in factors):
         known = wide_case.known
         flushed = wide_case.with_data(
-            {id: Data(cast(np.where(mask, 0, known[id].array), known[id].element)) for id, mask in masks.items()}
+            {id: Data(cast(np.where(mask, 0, known[id].array), known[id].element)) for id, mask in denormals.items()}
         )
         yield (
             with_factors(flushed, [np.ones(()) if f.denormal is None else ~f.denormal for f in factors]),

@@ -9,42 +9,91 @@ from reducer.ir import edits
 from reducer.ir.case import Case
 from reducer.ir.data import Data, cast
 from reducer.ir.graph import Block, Module, Op, Value
-from reducer.ir.limits import PROBED_VALUES
 from reducer.ir.types import epsilon, is_inexact
 from reducer.languages.op_model import Rounding
+from reducer.oracle import pieces
 from reducer.reduction.order import static_values
 from reducer.reduction.passes.regions import tensor_level_ops
 
 Values = Mapping[int, Data]
-_ISOLATED_BYTES = 512 << 20
+#: What one case of isolated ops may hold.
+_ISOLATED_OPS, _ISOLATED_BYTES = 600, 512 << 20
+#: From bf16 to f32, and a copy in the reference.
+_WIDENING = 4
 #: A sum of n terms of +-1 stays within this many times the root of n, in all but a vanishing share of orders.
 _DEVIATIONS = 8
 _MOST_DRAWS = 16
 
 
-def side_by_side(case: Case, ops: Sequence[Op], values: Values) -> Case:
-    """Puts ops next to each other, each reading recorded values from arguments of its own."""
-    module, ids = case.module, case.module.fresh_ids()
-    static = static_values(module)
-    data: dict[Value, Data] = {}
-    built: list[Op] = []
-    for op in ops:
-        own = {v.id: Value(next(ids), v.type) for v in op.operands_and_captures if v.type.is_tensor}
-        for id, value in own.items():
-            if id in static or (id in case.known and id not in case.bound):
-                built.append(module.language.build.constant(next(ids), value, values[id]))
-            else:
-                data[value] = values[id]
-        built.append(edits.reading(op, own))
-    body = Block((), tuple(built), tuple(value for op in ops for value in op.results if value.type.is_tensor))
-    return case.edited(module.with_body(body), data)
+class Isolator:
+    """Takes ops out of a case, with `values` for their operands."""
+
+    def __init__(self, case: Case, values: Values) -> None:
+        self.case, self.values = case, values
+        self._static = static_values(case.module)
+        self._positions = {op.id: position for position, op in enumerate(case.module.walk())}
+
+    def results(self, op: Op) -> list[Value]:
+        """Lists those of an op's results that have values."""
+        return [value for value in op.results if value.id in self.values]
+
+    def feeders(self, op: Op) -> list[Op]:
+        """Lists, in program order, the ops that must come along because their results have no values."""
+        found: dict[int, Op] = {}
+        pending = [op]
+        for reader in pending:
+            for value in reader.operands_and_captures:
+                producer = self.case.module.producers.get(value.id)
+                if value.id not in self.values and producer and producer.id not in found:
+                    found[producer.id] = producer
+                    pending.append(producer)
+        return sorted(found.values(), key=lambda feeder: self._positions[feeder.id])
+
+    def can_isolate(self, op: Op) -> bool:
+        """Says whether all that an op and its feeders read has a value."""
+        return all(value.id in self.values for value in Block((), (*self.feeders(op), op), ()).captured)
+
+    def in_groups(self, ops: Sequence[Op]) -> Iterator[list[Op]]:
+        """Splits ops into groups whose data is small enough to be held in a wider type."""
+        return pieces.split(ops, lambda op: _WIDENING * sum(map(_bytes, (*self.feeders(op), op))), _ISOLATED_OPS)
+
+    def side_by_side(self, ops: Sequence[Op], keeps_constants: bool = True) -> Case:
+        """Puts ops next to each other, each with its feeders and with arguments of its own.
+
+        Without `keeps_constants`, only those that must be are constants, so that alike layers give the same text.
+        """
+        module, ids = self.case.module, self.case.module.fresh_ids()
+        data: dict[Value, Data] = {}
+        built: list[Op] = []
+        for op in ops:
+            feeders = tuple(self.feeders(op))
+            read = Block((), (*feeders, op), ()).captured
+            own = [Value(next(ids), value.type) for value in read]
+            for old, new in zip(read, own):
+                if self._is_constant(old, keeps_constants):
+                    built.append(module.language.build.constant(next(ids), new, self.values[old.id]))
+                else:
+                    data[new] = self.values[old.id]
+            copied = edits.copy_block(Block(read, feeders, op.operands_and_captures), own, ids)
+            operands = {old.id: new for old, new in zip(op.operands_and_captures, copied.returns)}
+            built += (*copied.ops, edits.reading(op, operands))
+        body = Block((), tuple(built), tuple(value for op in ops for value in self.results(op)))
+        return self.case.edited(module.with_body(body), data)
+
+    def _is_constant(self, value: Value, keeps_constants: bool) -> bool:
+        if value.id in self._static:
+            return True
+        producer = self.case.module.producers.get(value.id)
+        if producer is None or producer.data is None:
+            return False
+        return keeps_constants or pieces.stays_constant(producer)
 
 
 def taken_apart(case: Case, values: Values) -> Case | None:
     """Isolates every top-level op, if there are several and all their values are known."""
     ops = [op for op in case.module.body.ops if not op.is_constant]
     is_whole = all(_is_recorded(op, values) for op in ops) and all(v.id in values for v in case.module.body.returns)
-    return side_by_side(case, ops, values) if len(ops) > 1 and is_whole else None
+    return Isolator(case, values).side_by_side(ops) if len(ops) > 1 and is_whole else None
 
 
 def isolable_ops(module: Module, values: Values) -> list[Op]:
@@ -55,10 +104,15 @@ def isolable_ops(module: Module, values: Values) -> list[Op]:
         for op in everything
         if not op.is_constant and not module.model(op).is_control_flow and _is_recorded(op, values)
     ]
-    if len(ops) > PROBED_VALUES or sum(map(_bytes, ops)) > _ISOLATED_BYTES:
-        ops = list({(op.name, repr(op.attrs), tuple(v.type for v in op.operands)): op for op in ops}.values())
+    if len(ops) > _ISOLATED_OPS or sum(map(_bytes, ops)) > _ISOLATED_BYTES:
+        ops = one_of_each_form(ops)
     totals = np.cumsum([_bytes(op) for op in ops])
-    return [op for op, total in zip(ops[:PROBED_VALUES], totals) if total <= _ISOLATED_BYTES]
+    return [op for op, total in zip(ops[:_ISOLATED_OPS], totals) if total <= _ISOLATED_BYTES]
+
+
+def one_of_each_form(ops: Sequence[Op]) -> list[Op]:
+    """Picks one of the ops that have the same name, attributes and operand types."""
+    return list({(op.name, repr(op.attrs), tuple(v.type for v in op.operands)): op for op in ops}.values())
 
 
 def _is_recorded(op: Op, values: Values) -> bool:
@@ -67,7 +121,7 @@ def _is_recorded(op: Op, values: Values) -> bool:
 
 
 def _bytes(op: Op) -> int:
-    return sum(v.type.size * v.type.dtype.itemsize for v in (*op.operands, *op.results) if v.type.is_tensor)
+    return sum(value.type.nbytes for value in (*op.operands, *op.results))
 
 
 def with_exact_sums(case: Case, ops: Sequence[Op], values: Values) -> Iterator[Case]:
@@ -76,10 +130,10 @@ def with_exact_sums(case: Case, ops: Sequence[Op], values: Values) -> Iterator[C
     All factors are +-1, and so few are not zero that no partial sum outgrows the mantissa. Between them the cases
     use every term, unless that would take more than `_MOST_DRAWS`.
     """
-    sums = [op for op in ops if _is_plain_sum(case.module, op, values)]
+    sums = [op for op in one_of_each_form(ops) if _is_plain_sum(case.module, op, values)]
     if not sums:
         return
-    isolated = side_by_side(case, sums, values)
+    isolated = Isolator(case, values).side_by_side(sums)
     static = static_values(isolated.module)
     isolated = isolated.with_constants_as_arguments(
         op for op in isolated.module.body.ops if op.data and op.result.id not in static

@@ -1,8 +1,8 @@
 """The verdict on one case."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from reducer.oracle.recording import Recorder
 from reducer.oracle.references import QUICK_SECONDS, Answer, References
 from reducer.oracle.signature import Signature, signature_of
 from reducer.oracle.verdict import Closeness, Failure, NoAnswer, Opinion, Passed
+from reducer.reduction.order import size
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.outcome import Compiled, Inconclusive, Outcome, Ran, ToolFailure
 from reducer.strictness import survivable
@@ -26,6 +27,8 @@ Verdict = Failure | Passed | Inconclusive
 
 #: Given results cannot be perturbed, so they get the tolerance that is usual for a model.
 _WITHOUT_BOUNDS = Tolerance(rtol=1e-3, atol=1e-4)
+#: Up to this many ops, the bounds of a whole case are quick to evaluate and tight in any type.
+FEW_OPS = 64
 _FLIPPED = "a step taken on a rounded number"
 
 
@@ -33,8 +36,14 @@ class Oracle:
     """Gives verdicts on cases, for one target and its references."""
 
     def __init__(
-        self, target: Target, references: References, tolerance: Tolerance | None = None, match: str | None = None
+        self,
+        target: Target,
+        references: References,
+        tolerance: Tolerance | None = None,
+        match: str | None = None,
+        on_progress: Callable[[str], None] = lambda activity: None,
     ) -> None:
+        self.on_progress = on_progress
         self.target, self.references, self.tolerance, self.match = target, references, tolerance, match
         self.recorder = Recorder(references)
 
@@ -52,7 +61,7 @@ class Oracle:
         outcome = self.target.execute(case, replace(attempt, compile_only=compile_only))
         if wanted and wanted.kind is not FailureKind.MISMATCH and isinstance(outcome, Ran | Compiled):
             return Passed()
-        return self.verdict_on(case, outcome, attempt, patience, answer)
+        return self.verdict_on(case, outcome, attempt, patience, answer, wanted)
 
     def verdict_on(
         self,
@@ -61,6 +70,7 @@ class Oracle:
         attempt: Attempt,
         patience: float,
         answer: Answer | Inconclusive | None = None,
+        wanted: Signature | None = None,
     ) -> Verdict:
         """Judges what the target has made of a case."""
         if isinstance(outcome, Compiled):
@@ -79,7 +89,7 @@ class Oracle:
             found = answer or self.answer(case, attempt)
             if isinstance(found, Inconclusive):
                 return replace(found, why=f"it runs on {self.target.name}, but no reference can run it ({found.why})")
-            return self._compared(case, outcome.results, found, attempt, patience)
+            return self._compared(case, outcome.results, found, attempt, patience, wanted)
         return Inconclusive(
             "a check that the verdict rests on failed, which is a bug in reduce-repro; --verbose shows it"
         )
@@ -118,7 +128,13 @@ class Oracle:
         return replace(failure, undefined_behaviour=frozenset(delicate), out_of_range_ops=_out_of_range_ops(found))
 
     def _compared(
-        self, case: Case, actual: tuple[Data, ...], answer: Answer, attempt: Attempt, patience: float
+        self,
+        case: Case,
+        actual: tuple[Data, ...],
+        answer: Answer,
+        attempt: Attempt,
+        patience: float,
+        wanted: Signature | None,
     ) -> Verdict:
         tolerance, reference = self.tolerance or (_WITHOUT_BOUNDS if answer.by.is_lookup else None), answer.by.name
         comparisons = [Comparison(e, a, allowance(e, tolerance)) for e, a in zip(answer.results, actual)]
@@ -130,6 +146,9 @@ class Oracle:
         # Wrong values may come with stray writes.
         self.target.reset()
         inlined = spelled_out(case)
+        is_large = size(inlined).ops > FEW_OPS
+        if is_large:
+            self.on_progress(f"recording the values of {reference}")
         found = undefined.find(inlined, self.recorder, attempt)
         causes = []
         for position, (mask, cause) in undefined.open_elements(inlined, found).items():
@@ -140,7 +159,9 @@ class Oracle:
             excuse = f"it differs only through {causes[0]}, which the spec leaves open"
             open_ops = _ops_of([item for item in found if item.behaviour.open_results])
             return Passed(excuse, open_ops, hides_much=True, closeness=Closeness.of(comparisons, reference))
-        if tolerance is None:
+        if is_large and wanted and _shows_more_than_drift(comparisons, wanted):
+            comparisons = [c.excusing(c.wrong_by_a_finite_amount) for c in comparisons]
+        elif tolerance is None and not error_bounds.are_needless(inlined, comparisons, self._arithmetic):
             comparisons = self.within_bounds(inlined, comparisons, answer.by, attempt)
             if not any_wrong(comparisons):
                 excuse = "it differs only by rounding, as far as honest ways to compute it do"
@@ -149,7 +170,11 @@ class Oracle:
         if error_bounds.flips_only(inlined, [position for position, c in enumerate(comparisons) if c.is_wrong]):
             delicate.add(_FLIPPED)
         failure = Failure(
-            _signature(comparisons), "", tuple(comparisons), answer.by.name, undefined_behaviour=frozenset(delicate)
+            _signature(comparisons),
+            comparisons=tuple(comparisons),
+            reference=reference,
+            undefined_behaviour=frozenset(delicate),
+            has_open_elements=bool(causes),
         )
         return self.with_second_opinion(case, failure, attempt, patience)
 
@@ -192,9 +217,18 @@ class Oracle:
         """Widens comparisons to the error bounds of an inlined case, as the reference `by` evaluates them."""
         values = self.recorder.values_with_iterations(case, attempt)
         computed = self.references.as_computed(case.with_run_time_sizes(self.recorder.values(case, attempt)))
-        arithmetic = Arithmetic(self.target.matmul_epsilon, self.target.flushes_narrow_denormals)
-        run = partial(self._results_on, by, attempt)
-        return error_bounds.within_bounds(comparisons, computed, values, run, arithmetic, by.widest_float)
+        numbers, is_slow = itertools.count(1), size(case).ops > FEW_OPS
+
+        def run(variant: Case) -> tuple[Data, ...] | None:
+            if is_slow:
+                self.on_progress(f"bounding the rounding, in run {next(numbers)} of {by.name}")
+            return self._results_on(by, attempt, variant)
+
+        return error_bounds.within_bounds(comparisons, computed, values, run, self._arithmetic, by.widest_float)
+
+    @property
+    def _arithmetic(self) -> Arithmetic:
+        return Arithmetic(self.target.matmul_epsilon, self.target.flushes_narrow_denormals)
 
     def _results_on(self, reference: Target, attempt: Attempt, case: Case) -> tuple[Data, ...] | None:
         answer = self.references.run_on(reference, case, attempt)
@@ -208,6 +242,11 @@ def spelled_out(case: Case) -> Case:
     inlined = case.inlined
     module = inlined.module.language.spelled_out(inlined.module)
     return inlined if module is inlined.module else replace(inlined, module=module)
+
+
+def _shows_more_than_drift(comparisons: list[Comparison], wanted: Signature) -> bool:
+    """Says whether a candidate keeps a bug's NaN or infinity. The drift of its other elements then decides nothing."""
+    return "value" not in wanted.symptoms and bool(_signature(comparisons).symptoms & wanted.symptoms)
 
 
 def _out_of_range_ops(found: list[undefined.Found]) -> frozenset[str]:

@@ -7,6 +7,7 @@ from reducer.failure_kind import FailureKind
 from reducer.ir.case import Case
 from reducer.ir.graph import Block, Op, Value
 from reducer.oracle.judge import Oracle
+from reducer.oracle.per_op_check import per_op_check
 from reducer.oracle.suspects import suspects, suspects_inside
 from reducer.oracle.verdict import Failure
 from reducer.reduction.interestingness import Finding
@@ -64,7 +65,7 @@ class PassContexts:
     def _suspects(self, best: Finding[Failure]) -> list[int]:
         if best.failure.kind is FailureKind.MISMATCH and not self._is_time_to_probe(None, best.case.module.body):
             return []
-        return suspects(self.oracle, best.case, best.failure, self.attempt)
+        return suspects(per_op_check(self.oracle), best.case, best.failure, self.attempt)
 
     def _suspects_inside(self, best: Finding[Failure], loop: Op) -> list[Value]:
         if best.failure.kind is not FailureKind.MISMATCH or not self._is_time_to_probe(loop.id, loop.regions[-1]):

@@ -4,19 +4,19 @@ import itertools
 import threading
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
-from reducer.ir import edits
 from reducer.ir.case import Case
 from reducer.ir.data import Data, as_element
 from reducer.ir.graph import Block, Op, Value
+from reducer.ir.weights import derived_from_weights
+from reducer.oracle import pieces
 from reducer.oracle.references import Answer, References
 from reducer.runtime.attempt import Attempt
 
 Values = Mapping[int, Data]
 
-#: A large model is recorded in pieces, so that the reference never holds more than this.
-_PIECE_BYTES = 256 << 20
+#: A compile's time grows faster than its number of results.
 _PIECE_OPS = 1000
 ITERATIONS = 32
 
@@ -31,7 +31,10 @@ class _Recording:
 
 
 class Recorder:
-    """Where no reference can run an op, the values from there on are missing."""
+    """Records the values of cases.
+
+    Those after an op that no reference can run are missing, and so are those `derived_from_weights`.
+    """
 
     def __init__(self, references: References) -> None:
         self.references = references
@@ -73,28 +76,19 @@ class Recorder:
         self._recording(case).values = {**kept, **case.known}
 
     def _record(self, case: Case, ops: Sequence[Op], given: Values, attempt: Attempt) -> Values:
-        values = dict(given)
-        for piece in _pieces([op for op in ops if op.data is None]):
-            wanted = tuple(value for op in piece for value in op.results if value.type.is_tensor)
-            if wanted and (found := self._run(case, piece, wanted, values, attempt)) is not None:
-                values.update(found)
-        return values
+        values, recomputed = dict(given), derived_from_weights(case)
 
-    def _run(
-        self, case: Case, ops: list[Op], wanted: tuple[Value, ...], values: Values, attempt: Attempt
-    ) -> Values | None:
-        block = _with_scaffolding(case, Block((), tuple(ops), wanted))
-        if any(value.id not in values for value in block.captured):
-            return None
-        block = replace(block, arguments=block.captured)
-        module = edits.without_dead_symbols(case.module.with_body(block))
-        module = replace(module, entry=replace(module.entry, argument_attrs={}, result_attrs={}))
-        piece = Case(module, tuple(values[value.id] for value in block.arguments), case.flags)
-        piece = self.references.as_computed(piece.with_run_time_sizes(piece.bound))
-        answer = self.references.answer(piece, attempt)
-        if not isinstance(answer, Answer):
-            return None
-        return {value.id: as_element(data, value.type.element) for value, data in zip(wanted, answer.results)}
+        def recorded(op: Op) -> list[Value]:
+            return [value for value in op.results if value.type.is_tensor and value.id not in recomputed]
+
+        computing = [op for op in ops if op.data is None]
+        for run in pieces.split(computing, lambda op: sum(value.type.nbytes for value in recorded(op)), _PIECE_OPS):
+            wanted = tuple(value for op in run for value in recorded(op))
+            if not wanted or (piece := pieces.piece_of(case, run, wanted, values, recomputed)) is None:
+                continue
+            if isinstance(answer := self.references.answer(self.references.as_computed(piece), attempt), Answer):
+                values.update({v.id: as_element(data, v.type.element) for v, data in zip(wanted, answer.results)})
+        return values
 
     def iterations(self, case: Case, op: Op, attempt: Attempt) -> Sequence[Values]:
         """The values in a top-level loop's first iterations, or in the arm that a branch takes."""
@@ -118,33 +112,3 @@ class Recorder:
             return self._record(case, block.ops, given, attempt)
 
         yield from itertools.islice(case.module.model(op).iterations(op, operands, run), ITERATIONS)
-
-
-def _pieces(ops: list[Op]) -> Iterator[list[Op]]:
-    piece: list[Op] = []
-    held = 0
-    for op in ops:
-        piece.append(op)
-        held += sum(value.type.size * value.type.dtype.itemsize for value in op.results if value.type.is_tensor)
-        if held > _PIECE_BYTES or len(piece) >= _PIECE_OPS:
-            yield piece
-            piece, held = [], 0
-    yield piece
-
-
-def _with_scaffolding(case: Case, block: Block) -> Block:
-    """Brings in the producers of what is better not fed as an argument: small constants, and what is no tensor."""
-    producers = case.module.producers
-    while missing := {
-        producers[value.id].id: producers[value.id]
-        for value in block.captured
-        if value.id in producers and (not value.type.is_tensor or _is_cheap_constant(producers[value.id]))
-    }:
-        order = {op.id: position for position, op in enumerate(case.module.walk())}
-        ops = sorted({**missing, **{op.id: op for op in block.ops}}.values(), key=lambda op: order[op.id])
-        block = replace(block, ops=tuple(ops))
-    return block
-
-
-def _is_cheap_constant(op: Op) -> bool:
-    return op.is_constant and (op.data is None or op.data.array.size <= 64)

@@ -1,12 +1,14 @@
 """Which references judge a case, and in what order. The target is never one of them."""
 
 import threading
+import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from reducer.errors import Unsupported
 from reducer.ir.case import Case
 from reducer.ir.data import Data
+from reducer.ir.graph import Module
 from reducer.ir.printer import AS_RESOURCES
 from reducer.oracle import pieces
 from reducer.oracle.signature import headline
@@ -82,19 +84,23 @@ class References:
 
     def run_on(self, reference: Target, case: Case, attempt: Attempt) -> Answer | Inconclusive:
         """Runs a case on one reference. Its failures are no verdict on anything."""
-        if reference.has_external_code or reference.is_lookup or not pieces.calls_external_code(case.module):
+        lacks_code = not reference.has_external_code and pieces.calls_external_code(case.module)
+        if reference.is_lookup or not (lacks_code or pieces.is_too_large(case)):
             return self._run_whole(reference, case, attempt)
-        names = registry.REFERENCES.get(case.module.language.name, ())
-        library = next(
-            (self._named(name) for name in names if registry.implementation(name).has_external_code), reference
-        )
 
-        def run(piece: Case, is_external: bool) -> tuple[Data, ...] | Inconclusive:
-            found = self._run_whole(library if is_external else reference, piece, attempt)
+        def run(piece: Case) -> tuple[Data, ...] | Inconclusive:
+            is_external = lacks_code and pieces.calls_external_code(piece.module)
+            found = self._run_whole(self._library(case, reference) if is_external else reference, piece, attempt)
             return found.results if isinstance(found, Answer) else found
 
-        results = pieces.run_in_pieces(replace(case, module=case.module.language.unpartitioned(case.module)), run)
+        whole = replace(case, module=case.module.language.unpartitioned(case.module))
+        results = pieces.run_in_pieces(whole, run, isolates_external_code=lacks_code)
         return results if isinstance(results, Inconclusive) else Answer(reference, results)
+
+    def _library(self, case: Case, otherwise: Target) -> Target:
+        """Finds the reference that has the code behind custom calls."""
+        names = registry.REFERENCES.get(case.module.language.name, ())
+        return next((self._named(name) for name in names if registry.implementation(name).has_external_code), otherwise)
 
     def _run_whole(self, reference: Target, case: Case, attempt: Attempt) -> Answer | Inconclusive:
         flags = self.chosen_flags if reference is self.chosen else reference.reference_flags(case)
@@ -120,10 +126,10 @@ class References:
                 return outcome
         return Inconclusive(f"{reference.name}: {reference.probe().why_it_cannot_run}")
 
-    def answer(self, case: Case, attempt: Attempt) -> Answer | Inconclusive:
-        """Asks the first reference that can run the case."""
+    def answer(self, case: Case, attempt: Attempt, like: Case | None = None) -> Answer | Inconclusive:
+        """Asks the first reference that can run the case. For one of many parts of a model, `like` is that model."""
         problems: list[Inconclusive] = []
-        for reference in [self.chosen] if self.chosen else self._within(case, attempt.timeout):
+        for reference in [self.chosen] if self.chosen else self._within(case, attempt.timeout, like):
             if isinstance(found := self.run_on(reference, case, attempt), Answer):
                 return found
             problems.append(found)
@@ -145,8 +151,8 @@ class References:
         found = (reference.snippet(case, attempt) for reference in asked if reference.accepts(case.module.language))
         return next(filter(None, found), None)
 
-    def _within(self, case: Case, seconds: float) -> Iterator[Target]:
-        return (self._named(name) for name in self._names(case) if _seconds(name, case) <= seconds)
+    def _within(self, case: Case, seconds: float, like: Case | None = None) -> Iterator[Target]:
+        return (self._named(name) for name in self._names(like or case) if _seconds(name, case) <= seconds)
 
     def second_answer(self, first: str, case: Case, attempt: Attempt, seconds: float) -> Answer | None:
         """Asks a reference other than `first`, if one should answer within `seconds`."""
@@ -159,5 +165,12 @@ class References:
         return None
 
 
+_estimates: weakref.WeakKeyDictionary[Module, dict[str, float]] = weakref.WeakKeyDictionary()
+
+
 def _seconds(name: str, case: Case) -> float:
-    return registry.implementation(name).estimated_seconds(case.module)
+    """Estimates how long a reference takes. That walks the whole module, so it is done once."""
+    known = _estimates.setdefault(case.module, {})
+    if name not in known:
+        known[name] = registry.implementation(name).estimated_seconds(case.module)
+    return known[name]

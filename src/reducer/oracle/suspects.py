@@ -8,28 +8,25 @@ from reducer.ir import edits
 from reducer.ir.case import Case
 from reducer.ir.data import Data
 from reducer.ir.graph import Op, Value
-from reducer.ir.limits import PROBED_VALUES
 from reducer.ir.printer import ops_on_lines
+from reducer.oracle import probes
 from reducer.oracle.comparison import Comparison, allowance
 from reducer.oracle.judge import Oracle
+from reducer.oracle.per_op_check import PerOpCheck
 from reducer.oracle.recording import Values
 from reducer.oracle.references import Answer
 from reducer.oracle.verdict import Failure
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.outcome import Ran
 
-#: With fewer ops than this, bisecting costs no more than the probe.
-_WORTH_A_PROBE = 8
-#: Of a module with more values or bytes than a probe may return, it returns an even sample.
-_PROBED_BYTES = 512 << 20
-#: Rounding drifts through a deep model. A fault stands out by this factor from the drift of what it reads.
+#: Rounding drifts through a loop. A fault stands out by this factor from the drift of what it reads.
 _JUMP = 30
 
 
-def suspects(oracle: Oracle, case: Case, failure: Failure, attempt: Attempt) -> list[int]:
+def suspects(per_op: PerOpCheck, case: Case, failure: Failure, attempt: Attempt) -> list[int]:
     """Lists the ids of the top-level ops that are probably at fault, likeliest first."""
     if failure.kind is FailureKind.MISMATCH:
-        return _first_wrong_ops(oracle, case, attempt)
+        return _ranked_by_own_error(per_op, case, attempt)
     lines = re.findall(r"(?:repro|module)\.mlir:(\d+):\d+: (?:error|note: called from)", failure.diagnostics)
     located = (
         ops_on_lines(case.module, list(map(int, lines[:4])))
@@ -56,53 +53,22 @@ def quoted_op(case: Case, failure: Failure) -> Op | None:
     return max(fitting, key=lambda op: sum(str(value.type) in quote for value in op.operands), default=None)
 
 
-def probe(case: Case) -> Case:
-    """The case with its intermediate values as results."""
-    values = _sample(op for op in case.module.body.ops if not op.is_constant)
-    return case.edited(edits.returning(case.module, values))
-
-
-def _sparse_probe(case: Case) -> Case:
-    """Returns only what loops and reductions give. A fusion tends to end there anyway, so it stays as it was."""
-    module = case.module
-    ends = (op for op in module.body.ops if module.model(op).is_control_flow or module.model(op).terms(op) > 1)
-    return case.edited(edits.returning(module, list(dict.fromkeys([*_sample(ends), *module.body.returns]))))
-
-
-def is_worth_a_probe(ops: Iterable[Op]) -> bool:
-    """Says whether a probe would cost less than bisecting these ops."""
-    return sum(not op.is_constant for op in ops) >= _WORTH_A_PROBE
-
-
-def _sample(ops: Iterable[Op]) -> list[Value]:
-    values = [value for op in ops for value in op.results if value.type.size]
-    size = sum(value.type.size * value.type.dtype.itemsize for value in values)
-    step = max(len(values) // PROBED_VALUES, size // _PROBED_BYTES) + 1
-    return values[::-step][::-1]
-
-
-def _first_wrong_ops(oracle: Oracle, case: Case, attempt: Attempt) -> list[int]:
-    if not is_worth_a_probe(case.module.body.ops):
+def _ranked_by_own_error(per_op: PerOpCheck, case: Case, attempt: Attempt) -> list[int]:
+    """Where returning every value changes the fusions and hides the fault, it asks about whole fusions."""
+    if not probes.is_worth_a_probe(case.module.body.ops):
         return []
-    return _wrong_in(probe(case), oracle, case, attempt) or _wrong_in(_sparse_probe(case), oracle, case, attempt)
-
-
-def _wrong_in(probed: Case, oracle: Oracle, case: Case, attempt: Attempt) -> list[int]:
-    recorded, returns = oracle.recorder.values(case, attempt), probed.module.body.returns
-    if set(returns) <= set(case.module.body.returns):
-        return []
-    if not isinstance(outcome := oracle.target.execute(probed, attempt), Ran):
-        return []
-    oracle.target.reset()
-    actual = {value.id: data for value, data in zip(returns, outcome.results)}
-    return list(dict.fromkeys(op.id for op, _ in _jumps(case.module.body.ops, recorded, actual)))
+    for probe in (probes.of_every_op, probes.of_fusion_roots):
+        errors = per_op.errors(case, attempt, probe)
+        if errors and (ranked := [error.op.id for error in errors.worst_first() if error.excess > 1]):
+            return ranked
+    return []
 
 
 def suspects_inside(oracle: Oracle, case: Case, loop: Op, attempt: Attempt) -> list[Value]:
     """By the values of the last iteration. An op that reads only right values there is the best guess."""
     body = loop.regions[-1]
-    values = _sample(op for op in body.ops if not op.is_constant)
-    if not is_worth_a_probe(body.ops) or not values:
+    values = probes.sample([value for op in body.ops if not op.is_constant for value in op.results])
+    if not probes.is_worth_a_probe(body.ops) or not values:
         return []
     wider = case.module.model(loop).with_more_carries(loop, values, case.module.fresh_ids())
     starts = {start: Data.filled(start.shape, start.type.element, 0) for start in wider.operands[-len(values) :]}

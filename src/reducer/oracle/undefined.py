@@ -53,9 +53,9 @@ def _inside(case: Case, outer: Op, values: Values, recorder: Recorder, attempt: 
 
 def _of_op(module: Module, op: Op, values: Values) -> Iterator[Found]:
     model = module.model(op)
-    if any(value.id not in values for value in op.operands if value.id >= 0):
-        return
     for operand, low, high in model.index_ranges(op):
+        if operand.id not in values:
+            continue
         indices = wide(values[operand.id].array)
         if ((indices < low) | (indices > high)).any():
             open_results = (0,) if model.strict_indices else ()
@@ -63,7 +63,8 @@ def _of_op(module: Module, op: Op, values: Values) -> Iterator[Found]:
                 f"an index out of range in {op.name}", open_results, may_crash=model.strict_indices
             )
             yield Found(op, behaviour, op.name)
-    if all(value.id in values for value in op.results if value.type.is_tensor):
+    has_operands = all(value.id in values for value in op.operands if value.id >= 0)
+    if has_operands and all(value.id in values for value in op.results if value.type.is_tensor):
         operands, results = ([values[v.id].array for v in side if v.id in values] for side in (op.operands, op.results))
         yield from (Found(op, behaviour) for behaviour in model.undefined_behaviour(op, operands, results))
         if not op.is_constant and any(map(_has_nan, results)):

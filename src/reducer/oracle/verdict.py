@@ -37,6 +37,8 @@ class Failure:
     out_of_range_ops: frozenset[str] = frozenset()
     #: Undefined and other delicate behaviour, which a candidate may keep but not newly acquire.
     undefined_behaviour: frozenset[str] = frozenset()
+    #: Whether some elements differ too that the spec leaves open.
+    has_open_elements: bool = False
     #: How long it took to judge a candidate.
     seconds: float = 0
     #: Whether it is a hang that has not yet been waited out, or wrong values whose repeats were deferred.
@@ -96,6 +98,8 @@ class Passed:
     closeness: Closeness | None = None
     #: What else was tested and found right.
     also_tested: str = ""
+    #: Whether each top-level op has been found right on the target's own operands.
+    is_checked_by_op: bool = False
 
 
 class NoAnswer(CannotJudge):

@@ -27,7 +27,7 @@ Message = dict[str, Any]
 
 #: Importing jax from a cold disk, or claiming a TPU, can take this long.
 _START_SECONDS = 300
-#: An input this large gets a file of its own, which later jobs use again.
+#: An input this large is mapped from the file that it lies in, or gets one of its own, which later jobs use again.
 _SHARED_BYTES = 1 << 20
 #: Results this large stay on disk, and are paged in as they are read.
 _SPILLED_BYTES = 32 << 20
@@ -242,7 +242,10 @@ class Pool:
         with shared.open("wb") as file:
             for data in inputs:
                 is_large = data.array.nbytes >= _SHARED_BYTES
-                path, offset = (self.workspace.file_of(data), 0) if is_large else (shared, file.tell())
+                if is_large:
+                    path, offset = data.file_slice or (self.workspace.file_of(data), 0)
+                else:
+                    path, offset = shared, file.tell()
                 entries.append(
                     {"path": str(path), "offset": offset, "dtype": data.array.dtype.name, "shape": data.shape}
                 )

@@ -1,17 +1,20 @@
 """Looks for a real fault behind a difference that has been excused."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from reducer.failure_kind import FailureKind
 from reducer.ir.case import Case
+from reducer.ir.graph import Op
 from reducer.ir.verifier import stays_valid
-from reducer.oracle import isolation
+from reducer.oracle import isolation, probes
+from reducer.oracle.isolation import Isolator, Values
 from reducer.oracle.judge import spelled_out
+from reducer.oracle.op_errors import OpErrors
+from reducer.oracle.per_op_check import Culprit, is_deep, per_op_check
 from reducer.oracle.references import PATIENT_SECONDS
-from reducer.oracle.suspects import probe
 from reducer.oracle.verdict import Failure, Opinion, Passed
 from reducer.reduction.interestingness import Finding
 from reducer.reduction.passes.base import PassContext
@@ -23,6 +26,7 @@ from reducer.workflows.session import Session
 _GROSS = 0.02
 #: Further draws of exact inputs are only started within this time.
 _EXACT_SECONDS = 20
+_WRONG_ALONE = "one of its ops is wrong by itself"
 
 
 class _Look(NamedTuple):
@@ -34,38 +38,48 @@ class _Look(NamedTuple):
     needs_gross_error: bool = False
 
 
-def closer_look(session: Session, case: Case, passed: Passed) -> Finding[Failure] | Passed:
+def closer_look(session: Session, case: Case, passed: Passed) -> Culprit | Finding[Failure] | Passed:
     """Tries the module without its undefined ops, with its intermediate values, op by op, and on exact inputs."""
     is_noticeable = passed.closeness is not None and passed.closeness.is_noticeable and not session.oracle.tolerance
     if not (passed.hides_much or passed.open_ops or is_noticeable):
         return passed
     inlined, attempt = case.inlined, Attempt(session.timeout)
+    per_op = per_op_check(session.oracle)
+    errors = per_op.errors(case, attempt) if passed.closeness and is_deep(case) else None
+    if errors and not passed.is_checked_by_op and (culprit := per_op.culprit(case, attempt, PATIENT_SECONDS)):
+        if _counts(culprit.finding.failure, needs_gross_error=not passed.hides_much):
+            session.notices.add(f"as a whole {passed.excuse}; but {_WRONG_ALONE}")
+            return culprit
+        errors = None
     # Without values, the excuse is for a crash.
     kinds = (
         (FailureKind.MISMATCH,)
         if passed.closeness
         else (FailureKind.RUN_ERROR, FailureKind.RUN_CRASH, FailureKind.HANG)
     )
-    tested = []
-    for look in _looks(session, inlined, passed, attempt):
+    tested = ["each op is right on the target's own operands"] if passed.is_checked_by_op else []
+    for look in _looks(session, inlined, passed, errors, attempt):
         if not look.case or not look.case.module.body.returns or not stays_valid(look.case.module, inlined.module):
             continue
+        session.events.doing(f"seeing whether {look.if_it_fails}")
         verdict = session.oracle.judge(look.case, attempt, patience=PATIENT_SECONDS)
         if isinstance(verdict, Passed) and look.if_it_passes:
             tested.append(look.if_it_passes)
-        if (
-            not isinstance(verdict, Failure)
-            or verdict.kind not in kinds
-            or verdict.opinion not in (Opinion.NONE, Opinion.AGREES)
-        ):
-            continue
-        if not look.needs_gross_error or any(c.is_wrong and c.errs_by(_GROSS) for c in verdict.comparisons):
+        if isinstance(verdict, Failure) and verdict.kind in kinds and _counts(verdict, look.needs_gross_error):
             session.notices.add(f"as a whole {passed.excuse}; but {look.if_it_fails}")
             return Finding(look.case, verdict)
     return replace(passed, also_tested=", and ".join(dict.fromkeys(tested)))
 
 
-def _looks(session: Session, inlined: Case, passed: Passed, attempt: Attempt) -> Iterator[_Look]:
+def _counts(failure: Failure, needs_gross_error: bool) -> bool:
+    is_gross = any(c.is_wrong and c.errs_by(_GROSS) for c in failure.comparisons)
+    return failure.opinion in (Opinion.NONE, Opinion.AGREES) and (is_gross or not needs_gross_error)
+
+
+def _looks(
+    session: Session, inlined: Case, passed: Passed, errors: OpErrors | None, attempt: Attempt
+) -> Iterator[_Look]:
+    """`errors` are those of a deep model whose top-level ops have been checked."""
     recorder = session.oracle.recorder
     if passed.open_ops:
         values = recorder.values(inlined, attempt)
@@ -74,19 +88,38 @@ def _looks(session: Session, inlined: Case, passed: Passed, attempt: Attempt) ->
         yield _Look(without, "it fails without those ops too")
     if not passed.closeness:
         return
+    if errors and not errors.unevaluated and spelled_out(inlined) is inlined:
+        yield from _looks_at_a_deep_model(session, errors, passed, attempt)
+        return
     flat = spelled_out(inlined)
     flat = flat.with_run_time_sizes(recorder.values(flat, attempt))
     values = recorder.values_with_iterations(flat, attempt)
     ops = isolation.isolable_ops(flat.module, values)
     if len(ops) > 1:
-        alone = isolation.side_by_side(flat, ops, values)
-        yield _Look(alone, "one of its ops is wrong by itself", "each op is right by itself", not passed.hides_much)
+        alone = Isolator(flat, values).side_by_side(ops)
+        yield _Look(alone, _WRONG_ALONE, "each op is right by itself", not passed.hides_much)
+    yield from _exact_sums(flat, ops, values)
+    if passed.hides_much and len(ops) > 1 and not errors:
+        yield _Look(probes.of_every_op(inlined), "one of its intermediate values is wrong")
+
+
+def _looks_at_a_deep_model(session: Session, errors: OpErrors, passed: Passed, attempt: Attempt) -> Iterator[_Look]:
+    """A probe shows a loop only as a whole, so the ops inside are isolated on the values of its first iteration."""
+    model, values = errors.isolator.case, dict(errors.isolator.values)
+    for op in (op for op in model.module.body.ops if model.module.model(op).is_control_flow):
+        values = {**next(session.oracle.recorder.step(model, op, values, attempt), {}), **values}
+    ops, top_level = isolation.isolable_ops(model.module, values), set(model.module.body.ops)
+    if inner := isolation.one_of_each_form([op for op in ops if op not in top_level]):
+        alone = Isolator(model, values).side_by_side(inner)
+        yield _Look(alone, _WRONG_ALONE, "each kind of op in its loops is right by itself", not passed.hides_much)
+    yield from _exact_sums(model, ops, values)
+
+
+def _exact_sums(case: Case, ops: Sequence[Op], values: Values) -> Iterator[_Look]:
     deadline = time.monotonic() + _EXACT_SECONDS
-    for exact in isolation.with_exact_sums(flat, ops, values):
+    for exact in isolation.with_exact_sums(case, ops, values):
         yield _Look(
             exact, "a sum in it is wrong on inputs whose arithmetic is exact", "each sum is right on exact inputs"
         )
         if time.monotonic() > deadline:
             break
-    if passed.hides_much and len(ops) > 1:
-        yield _Look(probe(inlined), "one of its intermediate values is wrong")

@@ -9,20 +9,22 @@ from pathlib import Path
 
 import numpy as np
 
-from reducer.analysis import wording
+from reducer.analysis import places, wording
 from reducer.errors import BadInput, Cancelled, CannotJudge, ReducerError
 from reducer.ir import edits
 from reducer.ir.case import Case
 from reducer.ir.data import Data
 from reducer.ir.types import is_inexact
+from reducer.ir.weights import are_large, has_large_weights
 from reducer.loading.draws import SPARE_DRAWS, WILD
 from reducer.loading.source import Source
+from reducer.oracle import probes
 from reducer.oracle.control import Control
 from reducer.oracle.flakiness import Rate
 from reducer.oracle.judge import Verdict
+from reducer.oracle.per_op_check import Culprit, per_op_check
 from reducer.oracle.references import PATIENT_SECONDS, QUICK_SECONDS, Answer
 from reducer.oracle.signature import Signature, headline, signature_of
-from reducer.oracle.suspects import is_worth_a_probe, probe
 from reducer.oracle.verdict import Failure, Opinion, Passed
 from reducer.reduction.interestingness import Finding
 from reducer.runtime.attempt import Attempt, Cancellation
@@ -51,6 +53,19 @@ class Reproduction:
     seconds: float
     #: The user's own file, if that is what failed.
     source: Path | None = None
+    #: The user's module with its inputs, if the finding is only a part of it; and the op that this was cut around.
+    part_of: Case | None = None
+    place: str = ""
+
+    @property
+    def whole(self) -> Case:
+        """The user's module with the inputs that it fails on."""
+        return self.part_of or self.finding.case
+
+    def account(self, target: str) -> str:
+        """Says in one line what fails, and how."""
+        line = wording.account(self.finding.failure, target, self.rate)
+        return f"{line}, in a subgraph of {self.place} on the target's own operands" if self.place else line
 
 
 @dataclass(frozen=True)
@@ -78,9 +93,12 @@ def reproduce(session: Session, will_reduce: bool = False) -> Reproduction | Pas
     runs: list[_Run] = []
     passes: list[tuple[_Run, Passed]] = []
     problems: list[Inconclusive] = []
+    embedded: Case | None = None
     for draw, case in initial_cases(session, shapes or [value.shape for value in session.arguments]):
         if draw in SPARE_DRAWS and passes:
             break
+        if _has_unprinted_weights(session, case):
+            embedded, case = embedded or case, case.with_weights_promoted
         if runs:
             run = _run(session, draw, case, runs[-1].source)
         else:
@@ -93,8 +111,8 @@ def reproduce(session: Session, will_reduce: bool = False) -> Reproduction | Pas
             )
         runs.append(run)
         choose_reference(session, run.case, run.outcome)
-        verdict = _verdict(session, run, patience)
-        if isinstance(verdict, Failure):
+        verdict = _verdict(session, run, patience, will_reduce)
+        if isinstance(verdict, Culprit | Failure):
             return _believed(session, run, verdict, Rate())
         if isinstance(verdict, Passed):
             passes.append((run, verdict))
@@ -111,13 +129,29 @@ def reproduce(session: Session, will_reduce: bool = False) -> Reproduction | Pas
         inputs = runs[0].case.inputs[: len(session.arguments)]
         if found := _compile_failure(session, source, inputs, runs[0].case.flags):
             return found
+    if embedded and (found := _failure_with_constants(session, runs[0], embedded, patience)):
+        return found
     if not passes:
         raise CannotJudge(problems[0].why)
     run, passed = max(passes, key=_telling)
     started = time.monotonic()
-    if isinstance(closer := closer_look(session, run.case, passed), Finding):
-        return _believed(session, replace(run, case=closer.case, source=None, started=started), closer.failure, Rate())
+    if not isinstance(closer := closer_look(session, run.case, passed), Passed):
+        return _believed(session, replace(run, started=started), closer, Rate())
     return _flaky_failure(session, [run for run, _ in passes], patience) or closer
+
+
+def _has_unprinted_weights(session: Session, case: Case) -> bool:
+    """Says whether a case has large constants that no text holds yet, as an ONNX model's external data is."""
+    constants = (op.data for op in case.module.walk() if op.data)
+    return not (session.source.own_bytes or session.options.keep_signature) and are_large(constants)
+
+
+def _failure_with_constants(session: Session, promoted: _Run, case: Case, patience: float) -> Reproduction | None:
+    """Tries the weights as the constants that they are, where as arguments they have shown no failure."""
+    run = _run(session, promoted.draw, case, None)
+    if run.outcome != promoted.outcome and isinstance(verdict := _verdict(session, run, patience), Culprit | Failure):
+        return _believed(session, run, verdict, Rate())
+    return None
 
 
 def _compile_failure(
@@ -141,6 +175,7 @@ def _telling(judged: tuple[_Run, Passed]) -> tuple[bool, bool, bool, bool]:
 
 def _run(session: Session, draw: str, case: Case, source: Path | None) -> _Run:
     started = time.monotonic()
+    session.events.doing(f"compiling and running on {session.target.name}" + (f", with {draw} inputs" if draw else ""))
     return _Run(draw, case, source, session.target.execute(case, Attempt(session.timeout, source=source)), started)
 
 
@@ -174,10 +209,12 @@ def _compile_probe_in_background(session: Session, case: Case) -> Cancellation:
 
     def compile_probe() -> None:
         with suppress(ReducerError, Cancelled, OSError):
-            target.execute(probe(case.with_weights_promoted), attempt)
+            target.execute(probes.of_every_op(case.with_weights_promoted), attempt)
 
     is_kept = target.caches_compiles and not target.probe().why_it_cannot_run
-    if is_kept and session.jobs > 1 and is_worth_a_probe(case.with_weights_promoted.module.body.ops):
+    # Two compiles of a large model would only share the cores, and double the memory.
+    is_worth_it = not has_large_weights(case) and probes.is_worth_a_probe(case.inlined.module.body.ops)
+    if is_kept and session.jobs > 1 and is_worth_it:
         threading.Thread(target=compile_probe, daemon=True).start()
     return attempt.cancellation
 
@@ -199,19 +236,26 @@ def _parsed(session: Session, run: _Run) -> _Run:
     return run
 
 
-def _verdict(session: Session, run: _Run, patience: float) -> Verdict:
+def _verdict(session: Session, run: _Run, patience: float, will_reduce: bool = False) -> Culprit | Verdict:
     oracle, attempt, answer = session.oracle, Attempt(session.timeout), None
     if isinstance(run.outcome, ToolFailure) and (run.outcome.phase, run.outcome.how) == ("run", "hang"):
         session.events.fact(f"it has not ended within {session.timeout:g} s; seeing whether it ends on the reference")
         if isinstance(ended := oracle.answer(run.case, attempt), Inconclusive) and ended.timed_out:
             return replace(ended, why=f"it ends neither on {session.target.name} nor on the reference ({ended.why})")
+    if isinstance(run.outcome, Ran):
+        session.events.doing("running the reference")
     if run.draw and session.arguments and isinstance(run.outcome, Ran):
         found = oracle.answer(run.case, attempt)
         if isinstance(found, Answer) and _is_mostly_not_finite(found.results):
             why = f"every generated input makes {found.by.name} give NaN or infinity nearly everywhere; give --inputs"
             return Inconclusive(why, wants_other_inputs=True)
         answer = found
-    verdict = oracle.verdict_on(run.case, run.outcome, attempt, patience, answer)
+    verdict: Culprit | Verdict
+    if session.options.keep_signature:
+        verdict = oracle.verdict_on(run.case, run.outcome, attempt, patience, answer)
+    else:
+        wants_culprit = will_reduce and not session.options.passes
+        verdict = per_op_check(oracle).verdict(run.case, run.outcome, attempt, patience, answer, wants_culprit)
     if isinstance(verdict, Failure) and verdict.opinion is Opinion.SIDES_WITH_TARGET:
         return Passed(wording.reference_looks_wrong(verdict, session.target.name))
     return verdict
@@ -231,13 +275,15 @@ def _flaky_failure(session: Session, runs: list[_Run], patience: float) -> Repro
         if time.monotonic() > deadline:
             break
         run = _run(session, first.draw, first.case, first.source)
-        if run.outcome != first.outcome and isinstance(verdict := _verdict(session, run, patience), Failure):
+        if run.outcome != first.outcome and isinstance(verdict := _verdict(session, run, patience), Culprit | Failure):
             return _believed(session, run, verdict, Rate(1, number))
     return None
 
 
-def _believed(session: Session, run: _Run, failure: Failure, rate: Rate) -> Reproduction:
-    """Checks that a failure is the module's, and the one that the user means."""
+def _believed(session: Session, run: _Run, found: Failure | Culprit | Finding[Failure], rate: Rate) -> Reproduction:
+    """Checks that the failure of a run, or of a part of its case, is the module's and the one that the user means."""
+    part = found.finding if isinstance(found, Culprit) else found
+    failure = part if isinstance(part, Failure) else part.failure
     seconds, match = time.monotonic() - run.started, session.options.match
     if session.target.gives_verdict:
         _refuse_a_test_that_accepts_anything(session, run.case)
@@ -249,7 +295,10 @@ def _believed(session: Session, run: _Run, failure: Failure, rate: Rate) -> Repr
         session.notices.add("it fails only on the wild draw of inputs: very large and small numbers, and any index")
     if failure.opinion is Opinion.DIFFERS:
         session.notices.add(wording.all_three_differ(failure, session.target.name))
-    return Reproduction(Finding(run.case, failure), failure.signature, rate, seconds, run.source)
+    if isinstance(part, Failure):
+        return Reproduction(Finding(run.case, failure), failure.signature, rate, seconds, run.source)
+    place = places.described(found.model.module, frozenset({found.op.id})) if isinstance(found, Culprit) else ""
+    return Reproduction(part, failure.signature, Rate(), seconds, None, run.case, place)
 
 
 def _run_control(session: Session, case: Case, signature: Signature) -> None:

@@ -152,7 +152,7 @@ def open_session(request: Request, workspace: Workspace, events: Events) -> Sess
     if expected is not None and (target.gives_verdict or (inputs is None and arguments)):
         raise BadInput("expected results need the inputs that they are for, and a --target or a --runner")
     timeout = options.timeout or round(_BASE_SECONDS + _SECONDS_PER_OP * sum(1 for _ in source.module.walk()), -1)
-    oracle = Oracle(target, references, tolerance, options.match)
+    oracle = Oracle(target, references, tolerance, options.match, events.doing)
     return Session(request, workspace, events, notices, oracle, source, arguments, inputs, expected, timeout, started)
 
 

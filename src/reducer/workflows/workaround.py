@@ -20,12 +20,14 @@ from reducer.failure_kind import FailureKind
 from reducer.ir.case import Case
 from reducer.options import SPELLINGS
 from reducer.oracle.flakiness import Rate
-from reducer.oracle.judge import Verdict
+from reducer.oracle.judge import Oracle, Verdict
+from reducer.oracle.per_op_check import Culprit, is_deep, per_op_check
 from reducer.oracle.signature import Signature
 from reducer.oracle.verdict import Failure, Passed
 from reducer.reduction.interestingness import Finding
 from reducer.runtime.attempt import Attempt
-from reducer.runtime.outcome import Compiled, Inconclusive
+from reducer.runtime.outcome import Compiled, Inconclusive, Ran
+from reducer.runtime.outcome import Outcome as TargetOutcome
 from reducer.runtime.workspace import Workspace
 from reducer.workflows.reproduce import reproduce
 from reducer.workflows.session import Session, open_session
@@ -114,7 +116,7 @@ def _outcome(session: Session, signature: Signature, original: Case, changed: Ca
     """Says what the changed module does, if it is past the bug. The reference runs the original."""
     try:
         outcome = session.target.execute(changed, attempt)
-        verdict = session.oracle.verdict_on(replace(original, flags=changed.flags), outcome, attempt, patience=0)
+        verdict = _verdict(session.oracle, replace(original, flags=changed.flags), changed, outcome, attempt)
     except ReducerError:
         return None
     if signature.phase == "compile" and (isinstance(outcome, Compiled) or isinstance(verdict, Inconclusive)):
@@ -123,6 +125,14 @@ def _outcome(session: Session, signature: Signature, original: Case, changed: Ca
         )
         return Outcome("the whole module then compiles; its values were not judged", None) if has_compiled else None
     return _described(session, signature, verdict)
+
+
+def _verdict(oracle: Oracle, original: Case, changed: Case, outcome: TargetOutcome, attempt: Attempt) -> Verdict:
+    """A deep model is judged op by op, and so by the ops that it has now."""
+    if not isinstance(outcome, Ran) or not is_deep(original):
+        return oracle.verdict_on(original, outcome, attempt, patience=0)
+    found = per_op_check(oracle).verdict(changed, outcome, attempt, 0, oracle.answer(original, attempt))
+    return found.finding.failure if isinstance(found, Culprit) else found
 
 
 def _described(session: Session, signature: Signature, verdict: Verdict) -> Outcome | None:

@@ -110,9 +110,11 @@ def _spread(result: Any, declared: list[Any]) -> list[Any]:
 
 def from_bits(array: Any, dtype: str) -> Any:
     """Makes a tensor of an array as an .npz file holds it."""
+    # A weight stays mapped: no op writes to its operands. A kernel may need its elements aligned.
+    array = np.require(array, requirements=["C_CONTIGUOUS", "ALIGNED"]) if array.ndim else np.array(array)
     if not dtype.startswith(_NUMPY_LACKS):
-        return torch.from_numpy(np.array(array))
-    return torch.from_numpy(np.array(array).view("u1" if array.itemsize == 1 else "i2")).view(getattr(torch, dtype))
+        return torch.from_numpy(array)
+    return torch.from_numpy(array.view("u1" if array.itemsize == 1 else "i2")).view(getattr(torch, dtype))
 
 
 def to_bits(tensor: Any) -> Any:

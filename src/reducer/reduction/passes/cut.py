@@ -6,7 +6,6 @@ from functools import partial
 
 from reducer.ir.case import Case
 from reducer.ir.graph import Module, Op, Value
-from reducer.ir.limits import PROBED_VALUES
 from reducer.ir.types import BINDING_FORMS
 from reducer.reduction.order import static_values
 from reducer.reduction.passes.base import Edit, PassContext, chunks
@@ -15,6 +14,8 @@ from reducer.reduction.passes.base import Edit, PassContext, chunks
 _FEW_OPS = 8
 #: Larger values come in as arguments even if they were constant, to keep the text short.
 _FOLDED_ELEMENTS = 1024
+#: How far the subgraph around a suspect grows, in steps upstream and downstream.
+_REACHES = ((0, 0), (1, 0), (2, 2), (6, 3), (24, 6))
 
 
 def ops(context: PassContext) -> Iterator[Edit]:
@@ -27,12 +28,9 @@ def ops(context: PassContext) -> Iterator[Edit]:
 
 
 def suspects(context: PassContext) -> Iterator[Edit]:
-    """Keep only the op that the diagnostics or the first wrong value point at, or its neighbourhood."""
+    """Keep only the op that the diagnostics or its own error point at, or ever more of its neighbourhood."""
     count = len(computing(context.module))
-    # Of a large model a probe sees only every so many values, and the fault may lie anywhere in the gap.
-    gap = count // PROBED_VALUES if context.compares else 0
-    reaches = ((gap + 1, 0), (gap + 40, 3)) if gap else ((0, 0), (1, 0), (2, 2), (6, 3))
-    for upstream, downstream in reaches if count > 2 else ():
+    for upstream, downstream in _REACHES if count > 2 else ():
         for suspect in context.suspects()[: 2 if upstream else 6]:
             kept = _neighbourhood(context, suspect, upstream, downstream)
             # How an op is fused depends on who else reads its operands.

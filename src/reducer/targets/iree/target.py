@@ -25,6 +25,7 @@ from reducer.ir.data import Data, as_element
 from reducer.ir.graph import Module, Value
 from reducer.ir.printer import printed
 from reducer.ir.types import Form, Type, bit_width
+from reducer.ir.weights import are_large
 from reducer.languages.linalg.dispatches import SUBSPAN_OP
 from reducer.languages.linalg.executables import EXECUTABLE
 from reducer.runtime import machine, process
@@ -35,7 +36,7 @@ from reducer.runtime.workspace import Workspace
 from reducer.shapes.retyping import with_elements_mapped_if_valid
 from reducer.targets.base import Description, RunFlags, Settings, Target
 from reducer.targets.inspector import Inspector
-from reducer.targets.iree import devices, lowering, pasted, placement, reproducer, values
+from reducer.targets.iree import devices, lowering, pasted, placement, reproducer, values, weights
 from reducer.targets.iree.flags import NO_THREADS, flag_name, narrowing, split_run_flags, stage_flags, stops_early
 from reducer.targets.iree.platforms import PLATFORMS
 from reducer.targets.iree.toolchain import Toolchain
@@ -225,10 +226,14 @@ class Iree(Target):
             if not isinstance(early := self._evaluate(case, attempt), Inconclusive):
                 return early
             attempt = replace(attempt, stop_after=None)
+        runs = can_run and not attempt.compile_only
+        if runs and not attempt.source and (found := weights.as_parameters(case)):
+            # A compile failure is left to the case's own text, whose lines its diagnostics must name.
+            with self._compiled(found.case, attempt) as (outcome, binary):
+                if isinstance(outcome, Compiled):
+                    return self._run(found.case, attempt, binary.path, found.run_flags)
         with self._compiled(case, attempt) as (outcome, binary):
-            if isinstance(outcome, Compiled) and can_run and not attempt.compile_only:
-                return self._run(case, attempt, binary.path)
-            return outcome
+            return self._run(case, attempt, binary.path) if runs and isinstance(outcome, Compiled) else outcome
 
     def _evaluate(self, case: Case, attempt: Attempt) -> Outcome:
         """Compiles a case up to the attempt's stop, and evaluates it as it is there."""
@@ -312,7 +317,7 @@ class Iree(Target):
         replaced, body = narrowing(case.flags), case.module.body
         return _retyped(body.arguments, declared[0], replaced), _retyped(body.returns, declared[1], replaced)
 
-    def _run(self, case: Case, attempt: Attempt, binary: Path) -> Outcome:
+    def _run(self, case: Case, attempt: Attempt, binary: Path, parameters: Sequence[str] = ()) -> Outcome:
         body, entry = case.module.body, case.module.entry.name
         if EXECUTABLE in case.module.attrs:
             return Inconclusive("the dispatch compiles, but cannot be run alone: it needs more than its tensors")
@@ -326,14 +331,12 @@ class Iree(Target):
             )
         arguments, results = self.io_types(case, binary)
         inputs = [as_element(data, type.element) for data, type in zip(case.inputs, arguments)]
-        stored = [values.packed(data) for data in inputs]
-        run_flags = [f"--function={entry}", *self.settings.run_flags]
+        run_flags = [f"--function={entry}", *self.settings.run_flags, *parameters]
         if not any(flag.startswith("--device=") for flag in run_flags):
             run_flags.insert(0, f"--device={self.placement.device}")
-        with self.workspace.subfolder() as folder:
+        with self.workspace.subfolder() as folder, self._input_flags(inputs, folder) as lines:
             outputs = [folder / f"{i}{values.output_suffix(type.element)}" for i, type in enumerate(results)]
             # A model can have more arguments than a command line has room for.
-            lines = [values.input_flag(data, self.workspace.file_of(raw)) for data, raw in zip(inputs, stored)]
             lines += (f"--output=@{path}" for path in outputs)
             (folder / "flags").write_text("".join(f"{line}\n" for line in lines), "utf-8")
             command = [self.toolchain.runner, f"--module={binary}", *run_flags, f"--flagfile={folder}/flags"]
@@ -342,6 +345,16 @@ class Iree(Target):
             if done.status == 0:
                 return Ran(tuple(Data(values.read_output(path, type)) for path, type in zip(outputs, results)))
         return _run_failure(replace(done, output=done.output.replace(f"EXEC @{entry}\n", "")), case.module)
+
+    @contextmanager
+    def _input_flags(self, inputs: Sequence[Data], folder: Path) -> Iterator[list[str]]:
+        """Spells the flags for a run's inputs, whose bytes can be read for the length of the block."""
+        stored = [values.packed(data) for data in inputs]
+        if not are_large(stored):
+            yield [values.input_flag(data, self.workspace.file_of(raw)) for data, raw in zip(inputs, stored)]
+            return
+        with weights.piped(stored, pipe := folder / "inputs"):
+            yield [values.input_flag(data, pipe, reads_on=True) for data in inputs]
 
     def reproducer(self, case: Case, kind: FailureKind, phase: Phase) -> Reproducer:
         self.probe()
@@ -392,7 +405,7 @@ def _run_failure(done: process.Finished, module: Module) -> Outcome:
 
 
 def _is_huge(module: Module) -> bool:
-    return sum(v.type.size * v.type.dtype.itemsize for v in module.values() if v.type.is_tensor) > _MODEST_BYTES
+    return sum(value.type.nbytes for value in module.values()) > _MODEST_BYTES
 
 
 def _first_line(failure: ToolFailure) -> str:

@@ -28,9 +28,10 @@ def inline(data: Data) -> str | None:
     return f"{spelled_type(data)}={' '.join(str(number).removesuffix('.0') for number in exact)}"
 
 
-def input_flag(data: Data, path: object) -> str:
-    """Spells the flag for an input whose packed bytes lie in a file."""
-    return f"--input={spelled_type(data)}=@{path}" if data.array.size else f"--input={spelled_type(data)}"
+def input_flag(data: Data, path: object, reads_on: bool = False) -> str:
+    """Spells the flag for an input whose packed bytes lie in a file: at its start, or after the last input's."""
+    file = f"{'+' if reads_on else '@'}{path}"
+    return f"--input={spelled_type(data)}={file}" if data.array.size else f"--input={spelled_type(data)}"
 
 
 def packed(data: Data) -> Data:
