@@ -8,9 +8,10 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from reducer.errors import BadInput
+from reducer.errors import BadInput, CannotJudge
 from reducer.options import SPELLINGS, Options
 from reducer.results import AllBugs, Check, Result, Size
+from reducer.runtime.private_calls import needs_libraries
 
 if TYPE_CHECKING:
     from reducer.events import Events
@@ -23,6 +24,7 @@ ModuleLike = PathLike | bytes
 InputsLike = PathLike | Sequence[Any] | Mapping[str, Any]
 
 
+@needs_libraries
 def check(module: ModuleLike, *, inputs: InputsLike | None = None, progress: bool = False, **options: Any) -> Check:
     """Judges a module once. Raises `BadInput` or `CannotJudge`."""
     from reducer.workflows import check as workflow
@@ -31,6 +33,7 @@ def check(module: ModuleLike, *, inputs: InputsLike | None = None, progress: boo
         return workflow.check(_request(module, inputs, options), events)
 
 
+@needs_libraries
 def reduce(
     module: ModuleLike,
     *,
@@ -64,6 +67,7 @@ def reduce(
     )
 
 
+@needs_libraries
 def reduce_all(
     module: ModuleLike,
     *,
@@ -93,10 +97,8 @@ def reduce_jax(
 ) -> Result:
     """Lowers a JAX function, jitted or not, and reduces it with these very arguments, which may be pytrees."""
     from reducer.languages.stablehlo.jax_function import lowered
-    from reducer.targets import registry
 
-    target = registry.canonical(options["target"]) if options.get("target") else None
-    platform = registry.implementation(target).jax_platform(target) if target else None
+    platform = _jax_platform(options["target"]) if options.get("target") else None
     text, inputs = lowered(function_to_lower, arguments, platform)
     name = re.sub(r"\W", "", getattr(function_to_lower, "__name__", "")) or "module"
     return reduce(text.encode(), inputs=inputs, output=output or f"{name}.reduced", progress=progress, **options)
@@ -116,7 +118,12 @@ def reduce_torch(
 
     An `ExportedProgram` is taken as it is, by default with its example inputs.
     """
-    from reducer.languages.torch import fx_import
+    try:
+        from reducer.languages.torch import fx_import
+    except ImportError as error:
+        raise CannotJudge(
+            f"reduce_torch needs PyTorch and the FX importer of iree-base-compiler in the caller's environment: {error}"
+        ) from None
 
     program = fx_import.exported(model, arguments, dict(kwargs or {}), dynamic_shapes)
     given = (arguments, dict(kwargs or {})) if arguments or kwargs else program.example_inputs
@@ -125,6 +132,14 @@ def reduce_torch(
         fx_import.write_module(program, module := Path(folder) / f"{name}.mlir")
         inputs = None if given is None else fx_import.arrays_of(program, given)
         return reduce(module, inputs=inputs, output=output, progress=progress, **options)
+
+
+@needs_libraries
+def _jax_platform(target: str) -> str | None:
+    from reducer.targets import registry
+
+    name = registry.canonical(target)
+    return registry.implementation(name).jax_platform(name)
 
 
 def _events(progress: bool, options: Mapping[str, Any]) -> "Events":

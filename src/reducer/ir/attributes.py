@@ -37,8 +37,8 @@ def decode(text: str) -> Any:
         return tuple(map(int, re.findall(r"-?\d+", match[1] or "")))
     if text.startswith("array<i1:"):
         return tuple(word == "true" for word in re.findall(r"true|false", text))
-    if match := re.fullmatch(r'"([^"\\]*)"', text):
-        return match[1]
+    if re.fullmatch(r'"[^"]*"', text):
+        return unquoted(text)
     return Raw(text)
 
 

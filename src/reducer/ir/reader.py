@@ -65,7 +65,7 @@ class Reader:
             listed = operation.attributes[name] if name in operation.attributes else ()  # noqa: SIM401
             return {value.id: self.attrs(entry) for value, entry in zip(values, listed) if len(entry)}
 
-        name = operation.attributes["sym_name"].value
+        name = attributes.unquoted(str(operation.attributes["sym_name"]))
         return Function(name, body, attrs, by_value("arg_attrs", body.arguments), by_value("res_attrs", body.returns))
 
     def region(self, region: Any) -> Block:

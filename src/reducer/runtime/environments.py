@@ -1,23 +1,16 @@
 """Virtual environments with given packages, each installed on demand and then cached."""
 
-import fcntl
-import os
 import re
-import shutil
 import sys
 from pathlib import Path
 
 from reducer.errors import CannotJudge
 from reducer.runtime import process
 from reducer.runtime.attempt import Attempt
+from reducer.runtime.cache import cached
 from reducer.runtime.workspace import Workspace
 
 _PIP_SECONDS = 1800
-
-
-def cache_folder() -> Path:
-    """Gives the folder that holds the environments."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "reduce-repro" / "releases"
 
 
 def versions_of_all(packages: tuple[str, ...], workspace: Workspace) -> set[str]:
@@ -29,22 +22,16 @@ def versions_of_all(packages: tuple[str, ...], workspace: Workspace) -> set[str]
 
 def cached_environment(name: str, pip_arguments: tuple[str, ...], workspace: Workspace) -> Path:
     """With nothing to install, an environment that has pip."""
-    folder = cache_folder() / re.sub(r"[^\w.]+", "-", f"{name}-py{sys.version_info[0]}.{sys.version_info[1]}")
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with folder.with_name(f"{folder.name}.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (folder / "ready").exists():
-            shutil.rmtree(folder, ignore_errors=True)
-            command = [sys.executable, "-m", "venv", *(["--without-pip"] if pip_arguments else []), folder]
-            done = process.run(workspace, command, Attempt(_PIP_SECONDS))
-            if done.status == 0 and pip_arguments:
-                install = ("install", "--only-binary=:all:", *pip_arguments)
-                done = _pip(workspace, "--python", folder / "bin/python", *install)
-            if done.status != 0:
-                shutil.rmtree(folder, ignore_errors=True)
-                raise CannotJudge(f"cannot install {folder.name}: {done.output.strip()[-300:]}")
-            (folder / "ready").touch()
-    return folder
+
+    def create(folder: Path) -> None:
+        command = [sys.executable, "-m", "venv", *(["--without-pip"] if pip_arguments else []), folder]
+        done = process.run(workspace, command, Attempt(_PIP_SECONDS))
+        if done.status == 0 and pip_arguments:
+            done = _pip(workspace, "--python", folder / "bin/python", "install", "--only-binary=:all:", *pip_arguments)
+        if done.status != 0:
+            raise CannotJudge(f"cannot install {folder.name}: {done.output.strip()[-300:]}")
+
+    return cached("releases", name, create)
 
 
 def _pip(workspace: Workspace, *arguments: object) -> process.Finished:

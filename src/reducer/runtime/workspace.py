@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import re
 import resource
 import signal
 import subprocess
@@ -19,6 +20,10 @@ from reducer.ir.data import Data
 
 WORKERS = Path(__file__).parent / "workers"
 _T = TypeVar("_T")
+#: onnxruntime would report on its use, and a symbolizer would ask these servers about the stack of a crash.
+_SEND_NOTHING = {"ORT_DISABLE_TELEMETRY": "1", "DEBUGINFOD_URLS": ""}
+#: A path that a shell, a flag file and a list of options all take as it is.
+_PLAIN_PATH = re.compile(r"[\w./-]+", re.ASCII)
 
 
 class Workspace:
@@ -39,8 +44,16 @@ class Workspace:
             bufsize=0,
         )
         self.remove_at_end(self.folder)
+        if not _PLAIN_PATH.fullmatch(str(self.folder)):
+            self.folder = self._plain_link_to(self.folder)
         self._core_limit = resource.getrlimit(resource.RLIMIT_CORE)
         resource.setrlimit(resource.RLIMIT_CORE, (0, self._core_limit[1]))
+
+    def _plain_link_to(self, folder: Path) -> Path:
+        """Gives a folder a second name, since IREE hands its temporary files' paths to a shell unquoted."""
+        self.remove_at_end(holder := Path(tempfile.mkdtemp(prefix="reduce-repro-", dir="/tmp")))
+        (link := holder / "scratch").symlink_to(folder)
+        return link
 
     def __enter__(self) -> Self:
         return self
@@ -91,7 +104,7 @@ class Workspace:
     def spawn(self, command: Sequence[object], env: Mapping[str, str], **options: Any) -> subprocess.Popen[bytes]:
         """Starts a process in a group of its own. The caller ends it with `reap`."""
         options = {"stdin": subprocess.DEVNULL, "cwd": self.folder, **options}
-        variables = {**os.environ, "TMPDIR": str(self.folder), **env}
+        variables = {**os.environ, **_SEND_NOTHING, "TMPDIR": str(self.folder), **env}
         process = subprocess.Popen(list(map(str, command)), env=variables, start_new_session=True, **options)
         self._tell_janitor("watch", process.pid)
         return process

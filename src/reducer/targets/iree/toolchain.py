@@ -1,16 +1,14 @@
 """Finds IREE's tools, and learns from them which flags this release takes and which devices are here."""
 
-import importlib.util
 import os
 import re
 import shutil
-import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 
 from reducer.errors import BadInput
-from reducer.runtime import process
+from reducer.runtime import installation, process
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.workspace import Workspace
 from reducer.targets.iree.devices import Device, parse_dump
@@ -22,14 +20,28 @@ _IN_FOLDERS = ("tools", "bin", ".")
 
 
 class Toolchain:
-    """One installation of IREE's tools. Each question is put to a tool once."""
+    """One installation of IREE's tools. Each question is put to a tool once.
 
-    def __init__(self, folder: Path | None, workspace: Workspace, env: Mapping[str, str]) -> None:
+    With no folder it is the user's. It is the one that we read modules with if they have none, or with `ours`.
+    """
+
+    def __init__(self, folder: Path | None, workspace: Workspace, env: Mapping[str, str], ours: bool = False) -> None:
         if folder and not folder.is_dir():
             raise BadInput(f"the toolchain {folder} is not a folder")
-        self.folder, self.workspace, self.env = folder and folder.absolute(), workspace, env
+        self.workspace, self.env = workspace, env
+        self.is_ours = False
+        users = None if ours else installation.users_environment()
+        if folder:
+            self.folder = folder.absolute()
+            self._places = _places(self.folder, sorted(self.folder.glob("lib*/python*/site-packages/iree")))
+        elif users and _find("iree-compile", places := _places(Path(users.prefix), map(Path, users.iree))):
+            self.folder, self._places = Path(users.prefix), places
+        else:
+            running = installation.running_environment()
+            self.folder, self.is_ours = Path(running.prefix), True
+            self._places = _places(self.folder, map(Path, running.iree))
         if (compiler := self.find("iree-compile")) is None:
-            raise BadInput(f"the toolchain {folder or sys.prefix} has no iree-compile in bin/, tools/ or its packages")
+            raise BadInput(f"the toolchain {self.folder} has no iree-compile in bin/, tools/ or its packages")
         self.compiler = compiler
         self.runner = self.find("iree-run-module")
         self.ask = cache(self._ask)
@@ -38,19 +50,12 @@ class Toolchain:
     def optimiser(self) -> Path:
         """The place of iree-opt. Raises `BadInput` if there is none."""
         if (tool := self.find("iree-opt")) is None:
-            raise BadInput(f"the toolchain {self.folder or sys.prefix} has no iree-opt")
+            raise BadInput(f"the toolchain {self.folder} has no iree-opt")
         return tool
 
     def find(self, tool: str) -> Path | None:
         """Finds a tool's native executable."""
-        if self.folder:
-            packages = sorted(self.folder.glob("lib*/python*/site-packages/iree"))
-        else:
-            spec = importlib.util.find_spec("iree")
-            packages = list(map(Path, spec.submodule_search_locations or ())) if spec else []
-        places = [package / part for package in packages for part in _IN_WHEELS]
-        places += [(self.folder or Path(sys.prefix)) / part for part in _IN_FOLDERS]
-        return next((place / tool for place in places if os.access(place / tool, os.X_OK)), None)
+        return _find(tool, self._places)
 
     def _ask(self, tool: Path, *arguments: str) -> str:
         return process.run(
@@ -69,10 +74,18 @@ class Toolchain:
     def rival_on_path(self) -> str | None:
         """Another iree-compile that the user's shell would find first."""
         found = shutil.which("iree-compile")
-        home = (self.folder or Path(sys.prefix)).resolve()
+        home = self.folder.resolve()
         return found if found and not Path(found).resolve().is_relative_to(home) else None
 
     def devices(self, driver: str, driver_flags: tuple[str, ...]) -> list[Device]:
         """Asks the runtime for a driver's devices."""
         # The tool acts on each flag as it parses it, so those that locate the driver come first.
         return parse_dump(self.ask(self.runner, *driver_flags, f"--dump_devices={driver}")) if self.runner else []
+
+
+def _places(folder: Path, packages: Iterable[Path]) -> list[Path]:
+    return [*(package / part for package in packages for part in _IN_WHEELS), *(folder / part for part in _IN_FOLDERS)]
+
+
+def _find(tool: str, places: list[Path]) -> Path | None:
+    return next((place / tool for place in places if os.access(place / tool, os.X_OK)), None)

@@ -18,7 +18,7 @@ from reducer.ir.case import Case
 from reducer.ir.graph import Module
 from reducer.ir.printer import printed
 from reducer.languages.stablehlo import portable
-from reducer.runtime import machine
+from reducer.runtime import installation, machine
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.outcome import Inconclusive, Outcome, Phase, ToolFailure
 from reducer.runtime.pool import EngineFailed, Message, pool_of
@@ -69,7 +69,9 @@ class Xla(Target):
         self._exported = {} if is_reference else xla_flags.exported(self.platform, os.environ, settings.env)
         env = {**settings.env, **cleared} if is_reference else {**self._exported, **settings.env}
         super().__init__(replace(settings, env=env), workspace, is_reference)
-        self.python = _python_of(settings.toolchain) if settings.toolchain else Path(sys.executable)
+        self.python = _python_of(settings.toolchain)
+        #: Whether its jaxlib is the one that we read modules with.
+        self._is_ours = self.python == Path(sys.executable)
         self.matmul_epsilon = _MATMUL_EPSILON.get(self.platform, 2.0**-7)
         self.flushes_narrow_denormals = self.platform not in _MATMUL_EPSILON
         self.max_jobs = 1 if self.accelerator else None
@@ -201,7 +203,7 @@ class Xla(Target):
 
     def write(self, module: Module, path: Path) -> None:
         printed(edits.with_entry_named_main(module)).write(path)
-        if self.settings.toolchain is None or (theirs := self.probe().versions["jaxlib"]) == version("jaxlib"):
+        if self._is_ours or (theirs := self.probe().versions["jaxlib"]) == version("jaxlib"):
             return
         if self.pool.call(self._setup(), "parse_error", path):
             artifact = path.with_suffix(".vhlo")
@@ -214,7 +216,7 @@ class Xla(Target):
                 artifact.unlink()
 
     def translate(self, text: str) -> str | None:
-        if self.settings.toolchain is None:
+        if self._is_ours:
             return None
         self.probe()
         with self.workspace.subfolder() as folder:
@@ -256,7 +258,10 @@ def _copy(source: Path, target: Path) -> None:
     shutil.copyfile(source, target)
 
 
-def _python_of(toolchain: Path) -> Path:
+def _python_of(toolchain: Path | None) -> Path:
+    if toolchain is None:
+        users = installation.users_environment()
+        return Path(users.python if users and users.has_jax else sys.executable)
     for python in (toolchain / "bin/python", toolchain / "bin/python3"):
         if python.is_file():
             return python.absolute()

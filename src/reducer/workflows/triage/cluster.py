@@ -7,6 +7,7 @@ from typing import Any
 
 from reducer.bundle.storage import remove_bundle
 from reducer.errors import BadInput, CannotJudge
+from reducer.runtime import installation
 from reducer.workflows.triage.discovery import Member
 from reducer.workflows.triage.summary import Answer
 from reducer.workflows.triage.tasks import Task, perform, unjudged, warm_workspace
@@ -30,9 +31,20 @@ class Cluster:
         except (OSError, ValueError) as error:
             raise CannotJudge(f"cannot reach the Dask scheduler at {address}: {error}") from None
         self._wait = distributed.wait
+        self._check_workers()
         workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
         # A cluster with no GPU at all can still find compile failures.
         self.resources = {"GPU": 1} if needs_gpu and any("GPU" in w["resources"] for w in workers) else None
+
+    def _check_workers(self) -> None:
+        """A task runs inside the worker's own process, which must therefore have our libraries."""
+        for address, lacking in self.client.run(installation.lacking, on_error="return").items():
+            if isinstance(lacking, tuple) and lacking:
+                self.close()
+                raise CannotJudge(
+                    f"the environment of the Dask worker {address} lacks {', '.join(lacking)}; start the workers from "
+                    "one with reduce-repro's extras `standalone` and `cluster`, and name the compiler with --toolchain"
+                )
 
     @property
     def width(self) -> int:
