@@ -132,7 +132,7 @@ def private_command(*arguments: str) -> tuple[list[str], dict[str, str]]:
 def _install(folder: Path) -> None:
     print(
         f"This environment lacks {', '.join(lacking())}.\n"
-        f"It stays as it is: pip installs reduce-repro's own libraries, once, in {folder} (about 1.3 GB).",
+        f"It stays as it is: pip installs reduce-repro's own libraries, once, in {folder} (about 1.2 GB).",
         file=sys.stderr,
     )
     # The user's settings of pip hold, but for those that would install elsewhere or hold versions back.
