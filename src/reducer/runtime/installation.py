@@ -20,21 +20,23 @@ from typing import NamedTuple
 from reducer.errors import CannotJudge
 from reducer.runtime.cache import cached
 
-#: The oldest release of each that we run on, as in pyproject.toml's extra `standalone`.
-LIBRARIES = {
-    "cachetools": "8.0.5",
-    "click": "8.5.1",
-    "iree-base-compiler": "3.14.0",
-    "iree-base-runtime": "3.14.0",
-    "jax": "0.10.2",
-    "jaxlib": "0.10.2",
-    "ml_dtypes": "0.6.0",
-    "numpy": "2.4.6",
-    "onnx": "1.24.0",
-    "onnxruntime": "1.32.0",
-    "rich": "15.0.0",
-    "scipy": "1.17.1",
-}
+#: The same as pyproject.toml's extra `standalone`.
+_REQUIREMENTS = [
+    "cachetools>=8.0.5",
+    "click>=8.5.1",
+    "iree-base-compiler>=3.14.0",
+    "iree-base-runtime>=3.14.0",
+    "jax>=0.10.2",
+    "jaxlib>=0.10.2",
+    "ml_dtypes>=0.6.0",
+    "numpy>=2.4.6",
+    "onnx>=1.24.0",
+    "onnxruntime>=1.32.0",
+    "rich>=15.0.0",
+    "scipy>=1.17.1",
+]
+#: The oldest release of each library that we run on.
+LIBRARIES = dict(requirement.split(">=") for requirement in _REQUIREMENTS)
 #: Describes the user's environment to the processes of the private one.
 _VARIABLE = "REDUCE_REPRO_INSTALLED_IN"
 #: Runs whenever the private interpreter starts. Its libraries come first, even before PYTHONPATH. The user's packages
