@@ -1,6 +1,7 @@
 """The two sets of MLIR bindings: jaxlib's for StableHLO, IREE's for torch and for IREE's own dialects."""
 
 import threading
+from pathlib import Path
 from typing import Any, NamedTuple
 
 BYTECODE_MAGIC = b"ML\xefR"
@@ -47,6 +48,13 @@ def fresh_bindings(*, iree: bool) -> Bindings:
 def text_of_bytecode(bytecode: bytes, *, iree: bool) -> str:
     """Prints bytecode as text, with its locations. Raises `InvalidModule`."""
     return str(fresh_bindings(iree=iree).parse(bytecode).operation.get_asm(enable_debug_info=True))
+
+
+def write_text_of_bytecode(bytecode: bytes, path: Path, *, iree: bool) -> None:
+    """As `text_of_bytecode`, but into a file, so that the text is never in memory whole."""
+    module = fresh_bindings(iree=iree).parse(bytecode)
+    with path.open("wb") as file:
+        module.operation.print(file=file, binary=True, enable_debug_info=True)
 
 
 def _of_iree() -> Bindings:

@@ -9,9 +9,8 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
-
 from reducer.errors import BadInput
+from reducer.ir.data import mapped
 from reducer.ir.types import Array
 
 _CHUNK = 1 << 24
@@ -49,8 +48,9 @@ def lift(source: bytes | mmap.mmap, store: Path) -> Lifted:
             file.write(bytes(-file.tell() % 16))
             offset, position = file.tell(), start + 3 + (2 * _ALIGNMENT_BYTES if in_resources else 0)
             while True:
-                digits, quote, _ = source[position : position + _CHUNK].partition(b'"')
-                position += len(digits) + len(quote)
+                quote = source.find(b'"', position, position + _CHUNK)
+                digits = source[position : position + _CHUNK if quote < 0 else quote]
+                position = position + len(digits) if quote < 0 else quote + 1
                 try:
                     file.write(binascii.unhexlify(digits))
                 except binascii.Error:
@@ -58,12 +58,12 @@ def lift(source: bytes | mmap.mmap, store: Path) -> Lifted:
                     raise BadInput(f"line {line}: the hexadecimal data is damaged or cut short") from None
                 if isinstance(source, mmap.mmap):
                     source.madvise(mmap.MADV_DONTNEED)
-                if quote or not digits:
+                if quote >= 0 or not digits:
                     break
             key = (match[1] or match[2]).decode(errors="replace") if in_resources else f"lifted_{len(spans)}"
             spans[key] = offset, file.tell()
             pieces.append(before if in_resources else before[: -len(b"dense<")] + f"dense_resource<{key}".encode())
     text = b"".join([*pieces, source[position:]])
     text = re.sub(rb"(?m)^[ \t]*\{-#.*#-\}", lambda trailer: b"\n" * trailer[0].count(b"\n"), text, flags=re.DOTALL)
-    raw = np.asarray(np.memmap(store, np.uint8, "r")) if store.stat().st_size else np.zeros(0, np.uint8)
+    raw = mapped(store)
     return Lifted(text, {key: raw[start:end] for key, (start, end) in spans.items()})

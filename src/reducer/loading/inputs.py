@@ -10,7 +10,7 @@ import numpy as np
 
 from reducer.errors import BadInput
 from reducer.ir import npz
-from reducer.ir.data import Data, cast, wide
+from reducer.ir.data import Data, cast, mapped, wide
 from reducer.ir.graph import Value
 from reducer.ir.limits import check_tensor_bytes
 from reducer.ir.types import COMPLEX_NAMES, DTYPES, ELEMENTS, Array, integer_range, is_inexact, is_integer
@@ -18,6 +18,8 @@ from reducer.ir.types import COMPLEX_NAMES, DTYPES, ELEMENTS, Array, integer_ran
 #: An .npz file, arrays by their names, or one entry for each argument: an array, or text as iree-run-module spells it.
 Given = Path | Sequence[Any] | Mapping[str, Any]
 ELEMENT_NAMED = {**{name: name for name in DTYPES}, **{short: element for element, short in COMPLEX_NAMES.items()}}
+#: A larger file is mapped and not read. Low, because a model's weights may come as a file each.
+_LARGE_FILE_BYTES = 1 << 20
 
 
 def fitted(
@@ -90,9 +92,9 @@ def _arrays(given: Given, values: Sequence[Value], names: Sequence[str]) -> list
         given = Path(given[0][1:])
     try:
         if isinstance(given, Path):
-            return (
-                list(_npy_arrays(given)) if given.suffix == ".npy" else _in_order(npz.load_named(given), values, names)
-            )
+            if given.suffix == ".npy":
+                return list(_npy_arrays(given))
+            return _in_order(npz.load_named(given, _mapped_if_large(given)), values, names)
         if isinstance(given, Mapping):
             return _in_order(given, values, names)
         return [array for item in given for array in (_spelled(item) if isinstance(item, str) else [np.asarray(item)])]
@@ -119,10 +121,15 @@ def _fitted(name: str, array: Array, argument: Value, notice: Callable[[str], No
     return Data(converted)
 
 
+def _mapped_if_large(path: Path) -> Array | None:
+    return mapped(path) if path.is_file() and path.stat().st_size > _LARGE_FILE_BYTES else None
+
+
 def _npy_arrays(path: Path) -> Iterator[Array]:
+    raw = _mapped_if_large(path)
     with path.open("rb") as file:
         while True:
-            yield npz.read_array(file, path.name)
+            yield npz.read_array(file, path.name, raw)
             if not file.peek(1):
                 return
 
@@ -131,7 +138,7 @@ def _spelled(text: str) -> Iterator[Array]:
     text = text.strip().strip("\"'")
     if text.startswith("@"):
         path = Path(text[1:])
-        yield from npz.load(path) if path.suffix == ".npz" else _npy_arrays(path)
+        yield from npz.load(path, _mapped_if_large(path)) if path.suffix == ".npz" else _npy_arrays(path)
         return
     match = re.fullmatch(r"((?:\d+x)*)s?(\w+)(?:=(.*))?", text, re.DOTALL)
     if match is None or match[2] not in ELEMENT_NAMED:
@@ -148,7 +155,8 @@ def _spelled(text: str) -> Iterator[Array]:
             raise BadInput(
                 f"{values[1:]} has {size:,} bytes, but {match[1]}{match[2]} takes {count * DTYPES[element].itemsize:,}"
             )
-        yield np.fromfile(values[1:], np.uint8).view(DTYPES[element]).reshape(shape)
+        raw = _mapped_if_large(Path(values[1:]))
+        yield (np.fromfile(values[1:], np.uint8) if raw is None else raw).view(DTYPES[element]).reshape(shape)
         return
     numbers = _numbers(re.findall(r"[^\s,\[\]]+", values), element)
     if numbers.size not in (1, count):

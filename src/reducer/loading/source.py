@@ -14,13 +14,14 @@ import numpy as np
 
 from reducer.errors import BadInput
 from reducer.ir import dense, edits, limits
-from reducer.ir.data import Data, cast
+from reducer.ir.attributes import unquoted
+from reducer.ir.data import Data, cast, mapped
 from reducer.ir.graph import Module
-from reducer.ir.mlir import BYTECODE_MAGIC, InvalidModule, text_of_bytecode
+from reducer.ir.mlir import BYTECODE_MAGIC, InvalidModule, write_text_of_bytecode
 from reducer.ir.types import Array, Type, is_inexact
 from reducer.languages import parameters
 from reducer.languages import registry as languages
-from reducer.loading import blobs, text
+from reducer.loading import blobs, bytecode, text
 from reducer.options import Options
 from reducer.runtime.workspace import Workspace
 
@@ -124,6 +125,8 @@ class _Loader:
         self.output_names: tuple[str, ...] = ()
         self.notices: list[str] = []
         self.generated_count = 0
+        #: The resources that were taken out of bytecode, by key.
+        self.resources: dict[str, Array] = {}
         self.random = np.random.default_rng(options.seed)
 
     def from_file(self, path: Path) -> Module:
@@ -139,18 +142,26 @@ class _Loader:
                 if module := language.import_file(path, head, self):
                     return module
             if head.startswith(BYTECODE_MAGIC):
-                return self._from_bytecode(path.read_bytes())
+                return self._from_bytecode(path)
             if _BINARY.search(head):
                 raise BadInput(f"{self.name} is a binary file, but not MLIR bytecode, an ONNX model or an HLO proto")
-            with mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as mapped:
-                return self._from_text(mapped, path)
+            with mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as whole:
+                return self._from_text(whole, path)
 
-    def _from_bytecode(self, bytecode: bytes) -> Module:
-        errors = []
+    def _from_bytecode(self, path: Path) -> Module:
+        try:
+            lifted, held = bytecode.lift(mapped(path))
+        except ValueError as error:
+            raise BadInput(f"cannot read the bytecode in {self.name}: {error}") from None
+        self.resources = {key.decode(errors="surrogateescape"): raw for key, raw in held.items()}
+        errors, printed = [], self.workspace.path(".mlir")
         # Each set of bindings has its own dialects, and its own version of the format.
         for iree in (True, False):
             try:
-                return self._from_text(text_of_bytecode(bytecode, iree=iree).encode())
+                write_text_of_bytecode(lifted, printed, iree=iree)
+                with printed.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as whole:
+                    printed.unlink()
+                    return self._from_text(whole)
             except InvalidModule as error:
                 errors.append(str(error))
         raise BadInput(f"cannot read the bytecode in {self.name}: {'; '.join(dict.fromkeys(errors))}")
@@ -185,12 +196,12 @@ class _Loader:
     def _parse(self, cleaned: str, held: dict[str, Array]) -> Module:
         def resource(key: str, type: Type) -> Data:
             limits.check_tensor_bytes(type.size * type.dtype.itemsize, f"a constant of type {type}")
-            if key not in held:
+            if (raw := held.get(key, self.resources.get(unquoted(f'"{key}"')))) is None:
                 return self.generated(key, type)
             try:
-                return dense.from_bytes(held[key], type)
+                return dense.from_bytes(raw, type)
             except ValueError:
-                raise BadInput(f"a constant of type {type} has {held[key].size:,} bytes of data") from None
+                raise BadInput(f"a constant of type {type} has {raw.size:,} bytes of data") from None
 
         return languages.read(cleaned, self.options.function, resource)
 

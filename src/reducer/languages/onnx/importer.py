@@ -8,7 +8,7 @@ from difflib import SequenceMatcher
 from pathlib import Path
 
 from reducer.errors import BadInput
-from reducer.ir import edits
+from reducer.ir import edits, weights
 from reducer.ir.graph import Module
 from reducer.languages.base import Loader
 from reducer.runtime import process
@@ -26,9 +26,13 @@ def is_model(path: Path, head: bytes) -> bool:
 
 
 def import_model(model: Path, loader: Loader) -> Module:
-    """Imports a model as torch-onnx, and reads that."""
+    """Imports a model as torch-onnx, and reads that. The importer sees neither large weights nor any path."""
+    from reducer.languages.onnx.external_data import read_model
+
+    proto, held = read_model(model, loader.name)
+    (copy := loader.workspace.path(".onnx")).write_bytes(proto.SerializeToString())
     output, options = loader.workspace.path(".mlir"), loader.options
-    arguments: list[object] = ["-m", _IMPORTER, model.absolute(), "-o", output]
+    arguments: list[object] = ["-m", _IMPORTER, copy, "-o", output]
     if options.opset_version:
         arguments += ["--opset-version", options.opset_version]
 
@@ -44,14 +48,18 @@ def import_model(model: Path, loader: Loader) -> Module:
             raise BadInput(
                 f"iree-import-onnx cannot import {model.name}: {causes[-1][:600] if causes else 'it crashed'}"
             )
-    import onnx
-
-    graph = onnx.load(model, "protobuf", load_external_data=False).graph
-    weights = {weight.name for weight in graph.initializer}
-    loader.input_names = tuple(value.name for value in graph.input if value.name not in weights)
+    copy.unlink()
+    graph = proto.graph
+    initialised = {weight.name for weight in graph.initializer}
+    inputs = [value.name for value in graph.input if value.name not in initialised]
+    loader.input_names = tuple(inputs[: len(inputs) - len(held)])
     loader.output_names = tuple(value.name for value in graph.output)
     loader.name = f"the import of {loader.name}"
-    return _with_node_names(loader.from_file(output), [(node.op_type, node.name) for node in graph.node])
+    module = loader.from_file(output)
+    if held:
+        module = weights.with_arguments_as_constants(module, dict(enumerate(held, len(loader.input_names))))
+        loader.own_bytes = None
+    return _with_node_names(module, [(node.op_type, node.name) for node in graph.node])
 
 
 def _with_node_names(module: Module, nodes: Sequence[tuple[str, str]]) -> Module:

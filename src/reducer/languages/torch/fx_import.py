@@ -1,16 +1,13 @@
 """An exported PyTorch program as torch.aten text, through the FX importer in IREE's compiler wheel.
 
-It runs in the caller's process, or as `python fx_import.py MODEL.pt2 MODULE.mlir INPUTS.npz` in any environment that
-has PyTorch and IREE's compiler.
+It runs in the caller's process or in that of pt2_import.py, so it imports nothing of ours.
 """
 
 import re
-import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from iree.compiler import ir
 from iree.compiler.extras.fx_importer import FxImporter
@@ -32,18 +29,28 @@ def exported(model: Any, arguments: tuple[Any, ...], keywords: dict[str, Any], d
     return torch.export.export(Function(), arguments, keywords, dynamic_shapes=dynamic_shapes and (dynamic_shapes,))
 
 
-def write_module(program: Any, path: Path) -> None:
-    """Writes a program's module, with its weights as literals."""
+def write_module(program: Any, path: Path, as_arguments: Collection[str] = ()) -> list[str | None]:
+    """Writes a program's module, with its weights as literals, but for those named in `as_arguments`.
+
+    Gives for each of the module's arguments the name of its weight, or None.
+    """
     # The torch dialect has values, so in-place ops must go. An empty table decomposes nothing else.
     program = program.run_decompositions({})
     # The importer looks for every buffer in the state, where those that are not persistent are missing.
     program.state_dict.update({k: v for k, v in program.constants.items() if isinstance(v, torch.Tensor)})
+    names = {spec.arg.name: spec.target for spec in program.graph_signature.input_specs}
+    if lost := set(as_arguments) - set(names.values()):
+        raise RuntimeError(f"PyTorch has renamed {len(lost)} weights")
+    # It keeps the argument of a weight that is None.
+    for weights in (program.state_dict, program.constants):
+        weights.update({name: None for name in as_arguments if name in weights})
     _keep_only_tensors(program.graph)
     importer = FxImporter(context=(context := ir.Context()))
     importer._cc = _with_module_paths(importer._cc, context)
     importer.import_frozen_program(program, import_symbolic_shape_expressions=True)
     with path.open("wb") as file:
         importer.module_op.print(file=file, binary=True, enable_debug_info=True)
+    return [names.get(node.name) for node in program.graph.nodes if node.op == "placeholder"]
 
 
 def _keep_only_tensors(graph: Any) -> None:
@@ -85,10 +92,3 @@ def _bits(tensor: Any) -> Any:
     if tensor.is_floating_point() and tensor.itemsize < 4 and tensor.dtype != torch.float16:
         tensor = tensor.view(torch.uint16 if tensor.itemsize == 2 else torch.uint8)
     return tensor.resolve_conj().numpy()
-
-
-if __name__ == "__main__":
-    loaded = torch.export.load(sys.argv[1])
-    write_module(loaded, Path(sys.argv[2]))
-    if loaded.example_inputs is not None:
-        np.savez(sys.argv[3], *arrays_of(loaded, loaded.example_inputs))
