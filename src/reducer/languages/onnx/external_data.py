@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
-from google.protobuf.message import Message
+from google.protobuf.message import Message  # type: ignore[import-untyped]
 
 from reducer.confinement import is_inside
 from reducer.errors import BadInput
@@ -36,18 +36,22 @@ def read_model(path: Path, name: str) -> tuple[Any, list[Data]]:
     """Gives a model that names no file, and the weights that have become its last inputs. Raises `BadInput`."""
     files = _Files(path, name)
     model = wire.parsed(files.own, name)
-    definitions = {f"reduce_repro_weight_{i}": found for i, found in enumerate(_definitions(model.graph))}
+    main = model.graph
+    # A nested graph's names need not be unique in the model.
+    definitions = {d.name if d.graph is main else f"{d.name}/nested_{i}": d for i, d in enumerate(_definitions(main))}
     chosen = weights.left_in_file({key: files.data(found.tensor) for key, found in definitions.items()})
     # Backwards, so that no removal moves another definition.
     for key in reversed(chosen):
         _remove(definitions[key], key)
     for key, data in chosen.items():
-        model.graph.input.append(onnx.helper.make_tensor_value_info(key, _type_of(data), data.shape))
-    for tensor in _tensors(model):
-        if tensor.data_location == _TENSOR.EXTERNAL:
-            tensor.raw_data = files.raw_data(tensor).tobytes()
-            tensor.ClearField("data_location")
-            tensor.ClearField("external_data")
+        main.input.append(onnx.helper.make_tensor_value_info(key, _type_of(data), data.shape))
+    others = [(t, files.raw_data(t)) for t in _tensors(model) if t.data_location == _TENSOR.EXTERNAL]
+    if model.ByteSize() + sum(raw.size for _, raw in others) > onnx.checker.MAXIMUM_PROTOBUF:
+        raise BadInput(f"{name} has over 2 GiB of tensors that cannot stay in their files, such as packed 4-bit ones")
+    for tensor, raw in others:
+        tensor.raw_data = raw.tobytes()
+        tensor.ClearField("data_location")
+        tensor.ClearField("external_data")
     return model, list(chosen.values())
 
 
@@ -164,7 +168,8 @@ def _remove(definition: _Definition, replacement: str) -> None:
     # Older exporters list each initializer among the inputs too.
     for value in [value for value in graph.input if value.name == definition.name]:
         graph.input.remove(value)
-    _rename_uses(graph, definition.name, replacement)
+    if replacement != definition.name:
+        _rename_uses(graph, definition.name, replacement)
 
 
 def _rename_uses(graph: Any, old: str, new: str) -> None:
