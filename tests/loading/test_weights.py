@@ -16,6 +16,7 @@ from reducer.ir import weights
 from reducer.ir.data import Data
 from reducer.ir.mlir import fresh_bindings
 from reducer.ir.printer import printed
+from reducer.languages.torch import importer, pt2_import
 from reducer.loading.inputs import fitted
 from reducer.loading.source import load
 from reducer.options import Options
@@ -107,7 +108,9 @@ class Tied(torch.nn.Module):
         return self.second(self.first(x)).float() @ self.transposed + self.window
 
 
-def test_pt2_weights_stay_in_the_archive(here, warm, all_are_large):
+def test_pt2_weights_stay_in_the_archive(here, warm, all_are_large, monkeypatch):
+    # This process has PyTorch already.
+    monkeypatch.setattr(importer, "_run_importer", lambda folder, _: pt2_import.main(folder))
     model, x = Tied(), torch.randn(64, 64).bfloat16()
     torch.export.save(torch.export.export(model, (x,)), path := here / "model.pt2")
     source = load(path, path.name, Options(), warm)
