@@ -26,8 +26,8 @@ class Model(torch.nn.Module):
         self.layers = torch.nn.ModuleDict({"odd-name": torch.nn.Linear(3, 3)})
         self.shift = torch.arange(9.0).reshape(3, 3).t()
 
-    def forward(self, x, *, name):
-        return {"y": (self.layers["odd-name"](x) @ self.shift + name[0]).reshape(-1)}
+    def forward(self, x, scale, *, name):
+        return {"y": (self.layers["odd-name"](x) @ self.shift + name[0] * scale).reshape(-1)}
 
 
 class Marker:
@@ -43,8 +43,8 @@ def saved(value, **options):
 @pytest.fixture(scope="module")
 def base(tmp_path_factory):
     path = tmp_path_factory.mktemp("archive") / "base.pt2"
-    sizes = {"x": {0: torch.export.Dim("rows")}, "name": [None]}
-    program = torch.export.export(Model(), (torch.randn(4, 3),), {"name": [torch.randn(3)]}, dynamic_shapes=sizes)
+    sizes = {"x": {0: torch.export.Dim("rows")}, "scale": None, "name": [None]}
+    program = torch.export.export(Model(), (torch.randn(4, 3), 3), {"name": [torch.randn(3)]}, dynamic_shapes=sizes)
     torch.export.save(program, path)
     fx_import.write_module(torch.export.load(path), text := path.with_suffix(".mlir"))
     with zipfile.ZipFile(path) as archive:
@@ -109,7 +109,7 @@ def test_a_plain_archive_gives_what_pytorchs_own_loader_does(layout, base, impor
     found = imported(members, zipfile.ZIP_DEFLATED if layout == "compressed" else zipfile.ZIP_STORED)
     assert found.text == base.text
     assert "layers.odd-name" in found.text
-    (x,), keywords = base.program.example_inputs
+    (x, _), keywords = base.program.example_inputs
     assert [data.array.tolist() for data in found.inputs] == [x.tolist(), keywords["name"][0].tolist()]
 
 

@@ -100,10 +100,6 @@ def _leaf_count(spec: dict[str, Any]) -> int:
     return 1 if spec["type"] is None else sum(map(_leaf_count, spec["children_spec"]))
 
 
-def _leaves(spec: str) -> tuple[int, ...]:
-    return (0,) * _leaf_count(json.loads(spec)[1])
-
-
 def _dumped(tree: Any) -> str:
     return str(_pytree.treespec_dumps(_pytree.tree_structure(tree)))
 
@@ -133,22 +129,26 @@ def _safe_graph(text: bytes, keys: dict[str, str]) -> Any:
             raise RefusedError(f"the file does not hold the tensor {name[:100]!r}")
         return keys[name]
 
+    program = serialize._dict_to_dataclass(schema.ExportedProgram, json.loads(text))
+    graph, specs = program.graph_module.graph, program.graph_module.signature.input_specs
+    # Export has put their values into the graph. Without its guard, a whole number would be traced as a symbol.
+    graph.inputs = [value for value, spec in zip(graph.inputs, specs, strict=True) if spec.type != "constant_input"]
+    specs[:] = [spec for spec in specs if spec.type != "constant_input"]
+    # The others describe submodules, for `torch.export.unflatten`.
+    del program.graph_module.module_call_graph[1:]
     rules: dict[str, Callable[[Any], Any]] = {
         **dict.fromkeys(("target", "as_operator"), _target),
         **dict.fromkeys(("parameter_name", "buffer_name", "tensor_constant_name"), key),
         # An op's arguments are printed with `repr`.
         **dict.fromkeys(("as_string", "as_strings", "torch_version"), lambda value: value),
         "expr_str": _expression,
-        "in_spec": lambda spec: _dumped((_leaves(spec), {})),
-        "out_spec": lambda spec: _dumped(_leaves(spec)),
+        "in_spec": lambda _: _dumped((tuple(0 for spec in specs if spec.type == "user_input"), {})),
+        "out_spec": lambda spec: _dumped((0,) * _leaf_count(json.loads(spec)[1])),
         "metadata": lambda entries: {k: v for k, v in entries.items() if k in ("stack_trace", "nn_module_stack")},
         "forward_arg_names": lambda _: None,
         "guards_code": lambda _: [],
         "treespec_namedtuple_fields": lambda _: {},
     }
-    program = serialize._dict_to_dataclass(schema.ExportedProgram, json.loads(text))
-    # The others describe submodules, for `torch.export.unflatten`.
-    del program.graph_module.module_call_graph[1:]
     return _checked(program, rules)
 
 
