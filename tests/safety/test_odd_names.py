@@ -1,6 +1,7 @@
 """Any name that MLIR takes for a symbol works, and so does any name of a folder."""
 
 import os
+import shlex
 import tempfile
 from pathlib import Path
 
@@ -51,7 +52,7 @@ def test_a_custom_call_with_an_odd_target_is_a_compile_error():
 
 
 def test_an_odd_global_is_read():
-    name = TEXT
+    name = TEXT + NOT_UTF8
     module = f"""module {symbol("m", name)} {{
       util.global private {symbol("w", name)} = dense<2.0> : {T}
       util.func public {symbol("f", name)}(%a: {T}) -> {T} {{
@@ -65,12 +66,12 @@ def test_an_odd_global_is_read():
 
 def test_odd_symbols_reduce_with_an_odd_tmpdir_into_an_odd_folder(here):
     (scratch := here / f"tmp {FOLDER}").mkdir()
-    Path("module.mlir").write_text(power_in_a_callee(TEXT))
+    Path("module.mlir").write_text(power_in_a_callee(TEXT + NOT_UTF8))
     np.savez("inputs.npz", arg0=MINUS_ONES[0])
     options = ["--target", "cpu", "--inputs", "inputs.npz", "--no-explain", "-o", FOLDER]
     run("module.mlir", *options, env={**WITH_TOOLS, "TMPDIR": str(scratch)})
     assert (result_in(FOLDER)["kind"], result_in(FOLDER)["after"]["ops"]) == ("mismatch", 1)
-    assert shell("sh repro.sh", FOLDER).returncode == 1
+    assert shell(f"TMPDIR={shlex.quote(str(scratch))} sh repro.sh", FOLDER).returncode == 1
     assert list(scratch.iterdir()) == list(here.rglob("RAN")) == []
 
 

@@ -20,6 +20,8 @@ _HEADER = """\
 # {summary}
 # Exit status 1: the bug is present. 0: it is absent. 125: cannot tell.
 cd "$(dirname "$0")" || exit 125
+# IREE hands its temporary files' paths to a shell unquoted.
+case "${{TMPDIR-}}" in *[!A-Za-z0-9_./-]*) export TMPDIR=/tmp ;; esac
 work=$(mktemp -d) || exit 125
 trap 'rm -rf "$work"' EXIT
 ulimit -c 0

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from reducer.errors import BadInput
 from reducer.ir import affine, dense, edits
 from reducer.ir.affine import AffineMap
+from reducer.ir.attributes import unquoted
 from reducer.ir.data import Data
 from reducer.ir.graph import Attributes, Function, Module, Op, inline_operand
 from reducer.ir.reader import Resources
@@ -184,7 +185,7 @@ def _inside(operation: Any) -> list[Any]:
 
 
 def _symbol(operation: Any) -> str:
-    return str(operation.attributes["sym_name"].value) if "sym_name" in operation.attributes else ""
+    return unquoted(str(operation.attributes["sym_name"])) if "sym_name" in operation.attributes else ""
 
 
 def _generic(operation: Any) -> str:

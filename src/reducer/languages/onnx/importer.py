@@ -11,7 +11,7 @@ from reducer.errors import BadInput
 from reducer.ir import edits, weights
 from reducer.ir.graph import Module
 from reducer.languages.base import Loader
-from reducer.runtime import process
+from reducer.runtime import installation, process
 from reducer.runtime.attempt import Attempt
 
 _IMPORTER = "iree.compiler.tools.import_onnx"
@@ -40,6 +40,8 @@ def import_model(model: Path, loader: Loader) -> Module:
         return process.run(loader.workspace, [python, *arguments], Attempt(_SECONDS))
 
     theirs = options.toolchain and options.toolchain.absolute() / "bin/python"
+    if not theirs and (users := installation.users_environment()) and users.iree:
+        theirs = Path(users.python)
     if not (theirs and theirs.exists() and run(theirs).status == 0):
         if theirs:
             loader.notices.append("the toolchain has no ONNX importer that takes this model, so ours was used")

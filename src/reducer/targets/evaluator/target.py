@@ -48,7 +48,7 @@ class Evaluator(Target):
 
     @cached_property
     def _toolchain(self) -> Toolchain:
-        return Toolchain(None, self.workspace, {})
+        return Toolchain(None, self.workspace, {}, ours=True)
 
     def _without_tosa(self, case: Case, attempt: Attempt) -> Case:
         with self.workspace.subfolder() as folder:

@@ -299,7 +299,7 @@ class Iree(Target):
             raise BadInput(f"iree-compile {self.toolchain.version()} cannot parse this module: {_first_line(parsed)}")
 
     def translate(self, text: str) -> str | None:
-        if self.settings.toolchain is None or (tool := self.toolchain.find("iree-opt")) is None:
+        if self.toolchain.is_ours or (tool := self.toolchain.find("iree-opt")) is None:
             return None
         with self.workspace.subfolder() as folder:
             (folder / "theirs").write_text(text, "utf-8")

@@ -66,7 +66,9 @@ def compiled_elements(binary: Path, function: str) -> tuple[list[str], list[str]
     """The element types of the arguments and results, as the compiled module declares them."""
     with binary.open("rb") as file:
         head = file.read(8 << 20)
-    match = re.search(rb"func @" + re.escape(function.encode()) + rb"\(([^\0]*)\) -> \(([^\0]*)\)\0", head)
+    match = re.search(
+        rb"func @" + re.escape(function.encode(errors="surrogateescape")) + rb"\(([^\0]*)\) -> \(([^\0]*)\)\0", head
+    )
     if match is None:
         return None
     element = r"%\w+: tensor<(?:[\d?]+x)*(complex<\w+>|\w+)>"
