@@ -25,12 +25,19 @@ InputsLike = PathLike | Sequence[Any] | Mapping[str, Any]
 
 
 @needs_libraries
-def check(module: ModuleLike, *, inputs: InputsLike | None = None, progress: bool = False, **options: Any) -> Check:
-    """Judges a module once. Raises `BadInput` or `CannotJudge`."""
+def check(
+    module: ModuleLike,
+    *,
+    inputs: InputsLike | None = None,
+    errors: PathLike | None = None,
+    progress: bool = False,
+    **options: Any,
+) -> Check:
+    """Judges a module once, and writes each op's own error to `errors`. Raises `BadInput` or `CannotJudge`."""
     from reducer.workflows import check as workflow
 
     with _events(progress, options) as events:
-        return workflow.check(_request(module, inputs, options), events)
+        return workflow.check(_request(module, inputs, options), events, errors=Path(errors) if errors else None)
 
 
 @needs_libraries

@@ -2,6 +2,7 @@
 
 import hashlib
 import mmap
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,9 +22,19 @@ class FileSlice(NamedTuple):
     offset: int
 
 
+class _MappedFile(np.memmap[Any, Any]):
+    """A mapping that remembers which file it is of, since another may take that file's name."""
+
+    status: os.stat_result
+
+
 def mapped(path: Path) -> Array:
     """Maps a file's bytes for reading. `Data` that is a view of them knows its `file_slice`."""
-    return np.asarray(np.memmap(path.absolute(), np.uint8, "r")) if path.stat().st_size else np.zeros(0, np.uint8)
+    if not (status := path.stat()).st_size:
+        return np.zeros(0, np.uint8)
+    mapping = _MappedFile(path.absolute(), np.uint8, "r")
+    mapping.status = status
+    return np.asarray(mapping)
 
 
 class Data:
@@ -66,12 +77,14 @@ class Data:
 
     @property
     def file_slice(self) -> FileSlice | None:
-        """Where the raw bytes lie, if they are a run of a mapped file that still exists."""
+        """Where the raw bytes lie, if they are a run of a `mapped` file that is still there."""
         mapping = self._mapping
-        if mapping is None or mapping.filename is None or not self.array.flags.c_contiguous:
+        if not isinstance(mapping, _MappedFile) or not self.array.flags.c_contiguous:
             return None
-        found = FileSlice(Path(mapping.filename), mapping.offset + self.array.ctypes.data - mapping.ctypes.data)
-        return found if found.path.exists() else None
+        path = Path(str(mapping.filename))
+        if not path.exists() or not os.path.samestat(path.stat(), mapping.status):
+            return None
+        return FileSlice(path, self.array.ctypes.data - mapping.ctypes.data)
 
     def _release_pages(self) -> None:
         """What lies in a mapped file need not stay in memory once it has been read through."""

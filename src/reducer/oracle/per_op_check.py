@@ -174,6 +174,8 @@ class _Search:
     def among_the_worst(self, symptoms: frozenset[str]) -> Culprit | None:
         """Tries alone the few ops that are clearly wrong, first those with the model's own symptoms."""
         clear = [error for error in self.errors.worst_of_each_form() if error.excess > _CLEAR_EXCESS]
+        # Rounding drifts inside a loop, so there only a NaN or a wrong shape is clear.
+        clear = [e for e in clear if not self.model.module.model(e.op).is_loop or e.symptoms - {"value"}]
         clear.sort(key=lambda error: (error.reads_nan, not error.symptoms <= symptoms))
         return self._first_failing(self._alone(clear[:_FIRST_TRIES]))
 

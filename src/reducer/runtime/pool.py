@@ -32,7 +32,7 @@ _SHARED_BYTES = 1 << 20
 #: Results this large stay on disk, and are paged in as they are read.
 _SPILLED_BYTES = 32 << 20
 #: As in serve.py.
-_CACHED_PROGRAMS = 12
+_CACHED_PROGRAMS = 48
 _MOST_IDLE_WORKERS = 4
 _log = logging.getLogger(__name__)
 _DTYPES_BY_NAME = {dtype.name: dtype for dtype in DTYPES.values()}

@@ -19,7 +19,8 @@ from typing import Any
 
 import numpy as np
 
-_CACHED_PROGRAMS = 12
+#: A deep model is evaluated in some dozens of programs, again for each draw of inputs.
+_CACHED_PROGRAMS = 48
 
 
 def load_array(entry: dict[str, Any]) -> Any:

@@ -334,17 +334,28 @@ class Iree(Target):
         run_flags = [f"--function={entry}", *self.settings.run_flags, *parameters]
         if not any(flag.startswith("--device=") for flag in run_flags):
             run_flags.insert(0, f"--device={self.placement.device}")
-        with self.workspace.subfolder() as folder, self._input_flags(inputs, folder) as lines:
+        command = [self.toolchain.runner, f"--module={binary}", *run_flags]
+        with self.workspace.subfolder() as folder:
             outputs = [folder / f"{i}{values.output_suffix(type.element)}" for i, type in enumerate(results)]
-            # A model can have more arguments than a command line has room for.
-            lines += (f"--output=@{path}" for path in outputs)
-            (folder / "flags").write_text("".join(f"{line}\n" for line in lines), "utf-8")
-            command = [self.toolchain.runner, f"--module={binary}", *run_flags, f"--flagfile={folder}/flags"]
-            with self._device_turn, self.working():
-                done = process.run(self.workspace, command, attempt, self.settings.env, Path.cwd())
+            done = self._call(command, inputs, [f"--output=@{path}" for path in outputs], attempt)
+            if done.status == 0 and any(map(values.hides_shape, results)):
+                # The tool either writes a result or prints it, and only the print has the shape of raw bytes.
+                done = self._call(command, inputs, ["--output_max_element_count=0"], attempt)
+                shapes = values.printed_shapes(done.output)
+                results = [type._replace(shape=shapes.get(i, type.shape)) for i, type in enumerate(results)]
             if done.status == 0:
                 return Ran(tuple(Data(values.read_output(path, type)) for path, type in zip(outputs, results)))
         return _run_failure(replace(done, output=done.output.replace(f"EXEC @{entry}\n", "")), case.module)
+
+    def _call(
+        self, command: Sequence[object], inputs: Sequence[Data], output_flags: Sequence[str], attempt: Attempt
+    ) -> process.Finished:
+        with self.workspace.subfolder() as folder, self._input_flags(inputs, folder) as input_flags:
+            # A model can have more arguments than a command line has room for.
+            (folder / "flags").write_text("".join(f"{line}\n" for line in (*input_flags, *output_flags)), "utf-8")
+            with self._device_turn, self.working():
+                words = [*command, f"--flagfile={folder}/flags"]
+                return process.run(self.workspace, words, attempt, self.settings.env, Path.cwd())
 
     @contextmanager
     def _input_flags(self, inputs: Sequence[Data], folder: Path) -> Iterator[list[str]]:

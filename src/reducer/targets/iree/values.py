@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from reducer.ir.data import Data, cast, storable, wide
-from reducer.ir.types import COMPLEX_NAMES, DTYPES, Array, Type, bit_width, is_complex, is_float, is_packed
+from reducer.ir.types import COMPLEX_NAMES, DTYPES, Array, Shape, Type, bit_width, is_complex, is_float, is_packed
 
 _INLINE_ELEMENTS = 64
 
@@ -60,6 +60,17 @@ def read_output(path: Path, type: Type) -> Array:
         raw = np.packbits(bits, axis=1, bitorder="little")
     flat = raw.reshape(-1).view(type.dtype)
     return flat.reshape(type.shape) if flat.size == type.size else flat
+
+
+def hides_shape(type: Type) -> bool:
+    """Says whether neither a result's type nor its file tells its shape."""
+    return output_suffix(type.element) == ".bin" and bool(type.dynamic)
+
+
+def printed_shapes(output: str) -> dict[int, Shape]:
+    """Reads the shapes of the results that the tool has printed, by their positions."""
+    found = re.findall(r"^result\[(\d+)\]: hal\.buffer_view\n((?:\d+x)*)", output, re.MULTILINE)
+    return {int(position): tuple(map(int, sizes.split("x")[:-1])) for position, sizes in found}
 
 
 def compiled_elements(binary: Path, function: str) -> tuple[list[str], list[str]] | None:
