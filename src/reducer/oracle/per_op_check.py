@@ -67,7 +67,7 @@ class PerOpCheck:
         #: Only those of the last case, since they hold all its values. By identity: equal cases may differ in ids.
         self._last: tuple[Callable[[], Case | None], dict[Probe, OpErrors | None]] = (lambda: None, {})
 
-    def errors(self, case: Case, attempt: Attempt, probe: Probe = probes.of_every_op) -> OpErrors | None:
+    def errors(self, case: Case, attempt: Attempt, probe: Probe = probes.of_computing_ops) -> OpErrors | None:
         """Measures each op's own error. Gives None if the probe does not run."""
         model = case.with_weights_promoted
         if self._last[0]() is not model:

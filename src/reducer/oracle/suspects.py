@@ -57,7 +57,7 @@ def _ranked_by_own_error(per_op: PerOpCheck, case: Case, attempt: Attempt) -> li
     """Where returning every value changes the fusions and hides the fault, it asks about whole fusions."""
     if not probes.is_worth_a_probe(case.module.body.ops):
         return []
-    for probe in (probes.of_every_op, probes.of_fusion_roots):
+    for probe in (probes.of_computing_ops, probes.of_fusion_roots):
         errors = per_op.errors(case, attempt, probe)
         if errors and (ranked := [error.op.id for error in errors.worst_first() if error.excess > 1]):
             return ranked

@@ -8,6 +8,7 @@ from reducer.analysis import error_table
 from reducer.errors import BadInput
 from reducer.events import Events
 from reducer.failure_kind import FailureKind
+from reducer.oracle import probes
 from reducer.oracle.per_op_check import per_op_check
 from reducer.oracle.verdict import Passed
 from reducer.results import Check, OpErrorRow
@@ -60,7 +61,8 @@ def _write_errors(session: Session, found: Reproduction | Passed, path: Path) ->
         case = found.whole
     else:
         case = next(initial_cases(session, choose_shapes(session) or [value.shape for value in session.arguments]))[1]
-    errors = per_op_check(session.oracle).errors(session.target.runnable(case), Attempt(session.timeout))
+    attempt = Attempt(session.timeout)
+    errors = per_op_check(session.oracle).errors(session.target.runnable(case), attempt, probes.of_every_op)
     if errors is None:
         session.notices.add(f"{path} is not written: the module does not run with its intermediate values as results")
         return ()

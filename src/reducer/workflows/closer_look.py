@@ -100,7 +100,7 @@ def _looks(
         yield _Look(alone, _WRONG_ALONE, "each op is right by itself", not passed.hides_much)
     yield from _exact_sums(flat, ops, values)
     if passed.hides_much and len(ops) > 1 and not errors:
-        yield _Look(probes.of_every_op(inlined), "one of its intermediate values is wrong")
+        yield _Look(probes.of_computing_ops(inlined), "one of its intermediate values is wrong")
 
 
 def _looks_at_a_deep_model(session: Session, errors: OpErrors, passed: Passed, attempt: Attempt) -> Iterator[_Look]:

@@ -209,7 +209,7 @@ def _compile_probe_in_background(session: Session, case: Case) -> Cancellation:
 
     def compile_probe() -> None:
         with suppress(ReducerError, Cancelled, OSError):
-            target.execute(probes.of_every_op(case.with_weights_promoted), attempt)
+            target.execute(probes.of_computing_ops(case.with_weights_promoted), attempt)
 
     is_kept = target.caches_compiles and not target.probe().why_it_cannot_run
     # Two compiles of a large model would only share the cores, and double the memory.
