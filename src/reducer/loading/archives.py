@@ -12,6 +12,7 @@ from reducer.ir import limits
 from reducer.runtime.workspace import Workspace
 
 MODULE_SUFFIXES = (".mlir", ".mlirbc", ".onnx", ".pt2", ".hlo", ".mlir.txt", "before_optimizations.txt")
+_EXPORT_MARKS = ("archive_format", "serialized_exported_program.json")
 _CHUNK = 1 << 24
 
 
@@ -35,15 +36,24 @@ def unpacked(path: Path, name: str, workspace: Workspace) -> Unpacked:
         if head.startswith(b"PK\x03\x04"):
             with zipfile.ZipFile(path) as archive:
                 return _from_zip(archive, name, workspace) or Unpacked(path)
-    except (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, RuntimeError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
         raise BadInput(f"cannot unpack {name}: {error}") from None
     return Unpacked(path)
+
+
+def holds_a_module(path: Path) -> bool:
+    """Says whether a zip file lists a member that is named like a module, or is a model that PyTorch has exported."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return any(name.lower().endswith((*MODULE_SUFFIXES, *_EXPORT_MARKS)) for name in archive.namelist())
+    except (zipfile.BadZipFile, OSError, RuntimeError, ValueError):
+        return False
 
 
 def _from_zip(archive: zipfile.ZipFile, name: str, workspace: Workspace) -> Unpacked | None:
     """None for what PyTorch has exported, which is a zip file itself."""
     files = [member for member in archive.namelist() if not member.endswith("/") and not member.startswith("__MACOSX")]
-    if any(member.endswith(("archive_format", "serialized_exported_program.json")) for member in files):
+    if any(member.endswith(_EXPORT_MARKS) for member in files):
         return None
     modules = [member for member in files if member.lower().endswith(MODULE_SUFFIXES)] or files
     modules = ["repro.mlir"] if "repro.mlir" in modules and "result.json" in files else modules
@@ -56,6 +66,7 @@ def _from_zip(archive: zipfile.ZipFile, name: str, workspace: Workspace) -> Unpa
     if (size := sum(archive.getinfo(member).file_size for member in wanted)) > limits.FILE_BYTES:
         raise BadInput(f"{name} unpacks to {size / 2**30:,.0f} GiB; the limit is {limits.FILE_BYTES >> 30} GiB")
     (folder := workspace.path()).mkdir()
+    # It drops each `..` and a leading slash, and writes a link as a plain file, so nothing leaves the folder.
     paths = {member: Path(archive.extract(member, folder)) for member in wanted}
     return Unpacked(paths[modules[0]], paths.get(beside.get("inputs.npz", "")))
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
+from reducer.confinement import confined, is_inside
 from reducer.errors import BadInput
 
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
@@ -24,15 +25,19 @@ class Command(NamedTuple):
 
 @dataclass(frozen=True)
 class Transcript:
-    """Pasted text, and the folder in which the files that it names are looked for."""
+    """Pasted text, and the only folder from which the files that it names are read."""
 
     text: str
     folder: Path
 
+    def find(self, name: str) -> Path | None:
+        """Finds a file in the folder or below. The reporter's folders are not here, so the bare name is tried too."""
+        places = (self.folder / name, self.folder / PurePosixPath(name).name)
+        return next((place for place in places if is_inside(place, self.folder) and os.path.isfile(place)), None)
+
     def file(self, name: str) -> Path:
-        """Finds a file. The reporter's own folders are not here, so the bare name is tried too."""
-        places = (self.folder / name, Path(name), self.folder / PurePosixPath(name).name)
-        return next((place for place in places if os.path.isfile(place)), places[0])
+        """Gives where a file is or should be. Raises `BadInput` if that is outside the folder."""
+        return self.find(name) or confined(name, self.folder, "the text of --commands")
 
     def commands(self, tools: Sequence[str]) -> Iterator[Command]:
         """Yields the calls of these tools. What comes before a tool's name, such as a prompt, is skipped."""
@@ -69,14 +74,36 @@ def _words(line: str) -> list[str]:
     return words
 
 
+class LeftOut(NamedTuple):
+    """A flag, a pass or a variable that is not known to be harmless. Its value is not kept, as it may be private."""
+
+    name: str
+    #: How to pass it on purpose.
+    way: str
+
+    @classmethod
+    def flag(cls, flag: str, option: str = "--flag") -> "LeftOut":
+        """Names a flag that our `option` would pass."""
+        name = re.match(r"-+(\w[\w-]{0,99})(=|$)", flag)
+        return cls(f"--{name[1]}" if name else "a malformed flag", f"{option}=--NAME=VALUE")
+
+    @classmethod
+    def variable(cls, name: str) -> "LeftOut":
+        """Names an environment variable."""
+        return cls(name if re.fullmatch(r"\w{1,100}", name) else "a malformed variable", "--env NAME=VALUE")
+
+
 @dataclass
 class Pasted:
     """What a report's commands say of a job."""
 
+    #: The module's file if it is in the folder, and what the commands call it.
     module: Path | None = None
+    module_name: str | None = None
     #: By the names of the fields of `Options`.
     options: dict[str, Any] = field(default_factory=dict)
     inputs: Sequence[Any] | Path | None = None
     expected: Sequence[Any] | None = None
-    #: The flags and variables that were not taken, because they write files or load code.
-    dropped: list[str] = field(default_factory=list)
+    left_out: list[LeftOut] = field(default_factory=list)
+    #: Why its "inputs" or "expected" cannot be read. That matters only if the user gives none.
+    refusals: dict[str, BadInput] = field(default_factory=dict)

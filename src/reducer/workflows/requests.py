@@ -1,8 +1,7 @@
 """What the user has asked about, and what pasted commands and the module itself add to that."""
 
-import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from reducer.loading import text
 from reducer.loading.inputs import Given
 from reducer.options import Options
 from reducer.targets import registry
-from reducer.targets.transcript import Transcript
+from reducer.targets.transcript import LeftOut, Transcript
 
 #: A module states its target near its start, and its pipeline at its end.
 _LOOKED_AT_BYTES = 1 << 20
@@ -50,26 +49,37 @@ def from_commands(raw: bytes, folder: Path, given: Request) -> Request:
     if pasted is None:
         raise BadInput("--commands holds no command of a compiler or a runtime that is known here")
     module = given.module
-    if not module and pasted.module and os.path.isfile(pasted.module):
+    if not module and pasted.module:
         module = pasted.module
     elif not module and re.search(r"\.func\b|hal\.executable\b", transcript.text):
         module = raw
     elif not module:
-        raise BadInput(
-            f"the commands' module, {pasted.module or 'which they do not name'}, is not here; give it as MODULE"
-        )
-    notice = f"{', '.join(dict.fromkeys(pasted.dropped))} of the commands may write files or load code, and is left out"
+        name = pasted.module_name or "which they do not name"
+        raise BadInput(f"the commands' module, {name}, is not in their folder; give it as MODULE")
+    for what, is_given in (("inputs", given.inputs), ("expected", given.inputs or given.expected)):
+        if what in pasted.refusals and not is_given:
+            raise pasted.refusals[what]
     return replace(
         given,
         module=module,
         options=_completed(given.options, pasted.options),
         inputs=given.inputs or pasted.inputs,
         expected=given.expected or (None if given.inputs else pasted.expected),
-        notices=(notice,) if pasted.dropped else (),
+        notices=_notices(pasted.left_out, "the commands"),
     )
 
 
-def with_implied_options(options: Options, module: Path) -> Options:
+def _notices(left_out: Sequence[LeftOut], source: str) -> tuple[str, ...]:
+    names: dict[str, list[str]] = {}
+    for name, way in dict.fromkeys(left_out):
+        names.setdefault(way, []).append(name)
+    return tuple(
+        f"left out of {source}, as not known to be harmless: {', '.join(listed)}. If you trust it, give {way}"
+        for way, listed in names.items()
+    )
+
+
+def with_implied_options(options: Options, module: Path, notice: Callable[[str], None] = lambda text: None) -> Options:
     """Adds the options that the module states itself: a dump's target, or a crash reproducer's pipeline."""
     if options.runner or options.test or not module.is_file():
         return options
@@ -83,7 +93,13 @@ def with_implied_options(options: Options, module: Path) -> Options:
         target.options_implied_by(re.sub(r"(?m)^\s*//.*", "", text.decoded(ends)), name)
         for target in asked or registry.implementations()
     )
-    return _completed(options, next(filter(None, found), {}))
+    implied = dict(next(filter(None, found), {}))
+    left_out = implied.pop("left_out", ())
+    completed = _completed(options, implied)
+    if completed.flags != options.flags or not options.flags:
+        for sentence in _notices(left_out, "the crash reproducer's pipeline"):
+            notice(sentence)
+    return completed
 
 
 def _completed(options: Options, others: Mapping[str, Any]) -> Options:
@@ -95,6 +111,10 @@ def _completed(options: Options, others: Mapping[str, Any]) -> Options:
             continue
         if isinstance(own, Mapping):
             changes[name] = {**value, **own}
+        elif isinstance(own, tuple):
+            # The user's own flag takes the place of the same one, so that a whole pipeline can be given.
+            overridden = {flag.lstrip("-").partition("=")[0] for flag in own}
+            changes[name] = (*(flag for flag in value if flag.lstrip("-").partition("=")[0] not in overridden), *own)
         else:
-            changes[name] = (*value, *own) if isinstance(own, tuple) else own or value
+            changes[name] = own or value
     return replace(options, **changes)

@@ -1,6 +1,6 @@
 """The flags of IREE's tools that we must understand: those that change element types, and those that give values."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from reducer.errors import BadInput
@@ -44,21 +44,28 @@ def split_run_flags(run_flags: Sequence[str]) -> RunFlags:
     return RunFlags(tuple(flag for flag in flags if flag_name(flag) not in _VALUE_FLAGS), inputs, expected)
 
 
-def expanded(flag: str, depth: int = 0) -> Iterator[str]:
+def expanded(flag: str, locate: Callable[[str], Path] = Path, depth: int = 0) -> Iterator[str]:
     """Yields a flag, or those of the flagfile that it names: one on each line, less comments."""
     if flag_name(flag) != "flagfile":
         yield flag
         return
-    path = Path(flag.partition("=")[2])
+    path = locate(flag.partition("=")[2])
+    for number, line in enumerate(map(str.strip, text_of_flags(path, depth).splitlines()), 1):
+        if line.startswith("-"):
+            yield from expanded(line, locate, depth + 1)
+        elif line and not line.startswith(("#", "//")):
+            # The line is not quoted: this may be any file.
+            raise BadInput(f"line {number} of the flagfile {path} is not a flag")
+
+
+def text_of_flags(path: Path, depth: int) -> str:
+    """Reads a file of flags that `depth` others have led to. Raises `BadInput`."""
     if depth > _DEEPEST_FLAGFILE:
         raise BadInput(f"the flagfile {path} includes itself")
     try:
-        lines = path.read_text("utf-8-sig", errors="replace").splitlines()
+        return path.read_text("utf-8-sig", errors="replace")
     except OSError as error:
         raise BadInput(f"cannot read the flagfile {path}: {error.strerror}") from None
-    for line in map(str.strip, lines):
-        if line and not line.startswith(("#", "//")):
-            yield from expanded(line, depth + 1)
 
 
 def stage_flags(module: Module) -> list[str]:

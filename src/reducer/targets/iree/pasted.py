@@ -1,26 +1,30 @@
 """Reads a job from the commands of IREE's tools, and from what a dump says of itself."""
 
 import re
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from reducer.errors import BadInput
 from reducer.ir.attributes import unquoted
-from reducer.targets.iree.flags import expanded, flag_name
+from reducer.targets.harmless import pipelines
+from reducer.targets.harmless.flags import IREE_COMPILER, IREE_RUNTIME, AllowList, admits_variable
+from reducer.targets.iree.flags import expanded, flag_name, text_of_flags
 from reducer.targets.iree.platforms import PLATFORMS
-from reducer.targets.transcript import Command, Pasted, Transcript
+from reducer.targets.transcript import Command, LeftOut, Pasted, Transcript
 
 OPTIMISER = "iree-opt"
 _COMPILERS = ("iree-compile", OPTIMISER)
 _RUNNERS = ("iree-run-module", "iree-benchmark-module")
 _IMPORTER = "iree-import-onnx"
-#: The names of flags that write files, print much, or load or start other code.
-_UNSAFE = re.compile(
-    r"^o$|^output$|dump|print-ir|reproducer|(export|splat)-parameter|-output-|-out$|_out$|actions-to|-file$|_file$|"
-    r"plugin|dylib|lib_path|linker|-executables?-with$|substitute|-(path|dir)$|_(path|dir)$|^(benchmark|debug|trace)"
-)
-_VARIABLE = re.compile(r"(IREE|HIP|HSA|ROCR|AMD|GPU|CUDA)_\w+")
-_PLAIN_VALUE = re.compile(r"[\w,.:-]*")
+#: Their values are `[SCOPE=]FILE`, and the file is only read.
+_READ_PARAMETERS = ("parameters", "iree-parameter-import", "iree-opt-import-parameters")
+#: We set these ourselves, or they mean nothing to iree-run-module.
+_OURS = re.compile(r"o|output|module|run-reproducer|batch_size|time_unit|benchmark_\w+")
+#: What these take is their value, even if it looks like the module.
+_TAKE_FILES = ("o", "flagfile", "input", "expected_output", "module", *_READ_PARAMETERS)
+#: The loader strips quotes and spaces from the ends of a name, which would make it another file's.
+_VALUE_IN_FILE = re.compile(r"""([\w<>]+=)?[@+*]([^"'\n]*[^\s"'/.])""")
 _SWITCHED_TO = {"local": "llvm-cpu", "hip": "rocm", "amdgpu": "rocm", "vulkan": "vulkan-spirv", "metal": "metal-spirv"}
 _BY_BACKEND = {platform.backend: name for name, platform in PLATFORMS.items()}
 _FILE = re.compile(r"-|.*\.(mlir|mlirbc|onnx|vmfb|txt)", re.IGNORECASE)
@@ -34,47 +38,94 @@ def read(transcript: Transcript) -> Pasted | None:
         if command := next((command for command in commands if command.tool in tools), None):
             reader(command, transcript, pasted)
             for name, value in command.env.items():
-                if _VARIABLE.fullmatch(name) and _PLAIN_VALUE.fullmatch(value):
+                if admits_variable(name, value):
                     pasted.options["env"][name] = value
                 else:
-                    pasted.dropped.append(name)
+                    pasted.left_out.append(LeftOut.variable(name))
     return pasted if commands else None
 
 
-def _arguments(command: Command, transcript: Transcript, pasted: Pasted) -> Iterator[tuple[str, str, str]]:
-    """Yields the name, the value and the spelling of each safe flag. A file has no name."""
-    words = list(command.words)
+def _words(words: Sequence[str], transcript: Transcript, depth: int = 0) -> Iterator[str]:
+    """Yields a compiler's words, with those of each response file in its place."""
+    for previous, word in zip(("", *words), words):
+        if not word.startswith("@") or flag_name(previous).endswith("-dispatch"):
+            yield word
+            continue
+        path = transcript.file(word[1:])
+        try:
+            inner = shlex.split(text_of_flags(path, depth))
+        except ValueError as error:
+            raise BadInput(f"cannot read the flagfile {path}: {str(error).lower()}") from None
+        yield from _words(inner, transcript, depth + 1)
+
+
+def _arguments(given: Sequence[str], transcript: Transcript, known: AllowList) -> Iterator[tuple[str, str, str]]:
+    """Yields the name, the value and the one-word spelling of each flag. A file has no name."""
+    words = list(given)
     while words:
         word = words.pop(0)
-        if word.startswith("-") and word != "-" and "=" not in word and words and not words[0].startswith("-"):
-            is_value = flag_name(word) == "o" or not (_FILE.fullmatch(words[0]) or transcript.file(words[0]).is_file())
-            word += f"={words.pop(0)}" if is_value else ""
         if word == "-" or not word.startswith("-"):
             yield "", word, word
             continue
-        if flag_name(word) == "flagfile":
-            word = f"--flagfile={transcript.file(word.partition('=')[2])}"
-        for flag in expanded(word):
-            if not _UNSAFE.search(name := flag_name(flag)) and not _writes_from_a_pipeline(flag):
-                yield name, flag.partition("=")[2], flag
-            elif name not in ("o", "output"):
-                pasted.dropped.append(f"--{name}")
+        if "=" not in word and words and _takes(flag_name(word), words[0], transcript, known):
+            word += f"={words.pop(0)}"
+        for flag in expanded(word, transcript.file):
+            name, equals, value = flag.partition("=")
+            # IREE's own flagfiles quote their strings.
+            value = re.sub(r'^"(.*)"$', r"\1", value)
+            if flag_name(name) and not _OURS.fullmatch(flag_name(name)):
+                yield flag_name(name), value, f"--{flag_name(name)}{equals}{value}"
 
 
-def _writes_from_a_pipeline(flag: str) -> bool:
-    """A pass takes a path or a command as an option of its own."""
-    options = re.findall(r"([\w-]+)=", flag)[1:]
-    return any(re.search(r"path|file|command|dir", option) for option in options)
+def _takes(name: str, word: str, transcript: Transcript, known: AllowList) -> bool:
+    """Says whether the word after a flag is its value."""
+    if word.startswith("-") or name in known.switches or name in pipelines.PASSES:
+        return False
+    return name in known.settings or name in _TAKE_FILES or not (_FILE.fullmatch(word) or transcript.find(word))
+
+
+def _harmless_for_compiler(name: str, value: str, flag: str, tool: str, left_out: list[LeftOut]) -> str | None:
+    """Gives the harmless part of a compiler's flag, if it has one."""
+    passes: list[str] = []
+    if name in pipelines.FLAGS:
+        name = "pass-pipeline" if name == "p" else name
+        pipeline = pipelines.filtered(value, passes) if pipelines.objections(value) else value
+        kept = f"--{name}={pipeline}" if pipeline else ""
+    elif tool == OPTIMISER and name in pipelines.PASSES:
+        options = pipelines.filtered_options(name, value, passes)
+        kept = f"--{name}={options}" if options else f"--{name}"
+    elif IREE_COMPILER.admits(flag):
+        kept = flag
+    else:
+        left_out.append(LeftOut.flag(flag))
+        return None
+    left_out += (LeftOut(one, f"--flag=--{name}=... in full") for one in passes)
+    return kept or None
+
+
+def _with_own_parameters(name: str, value: str, transcript: Transcript) -> str | None:
+    """Spells a flag that reads parameters, unless their file lies elsewhere. A comma or `=` could name a second one."""
+    if not (match := re.fullmatch(r"([\w.-]*=)?([^=,]*[^=,\s\"'/.])", value)):
+        return None
+    try:
+        return f"--{name}={match[1] or ''}{transcript.file(match[2])}"
+    except BadInput:
+        return None
 
 
 def _read_compile(command: Command, transcript: Transcript, pasted: Pasted) -> None:
     chip_flags = {name for platform in PLATFORMS.values() for name in platform.chip_flags}
     flags, backend, device = [], None, None
-    for name, value, spelling in _arguments(command, transcript, pasted):
+    for name, value, flag in _arguments(list(_words(command.words, transcript)), transcript, IREE_COMPILER):
         if not name:
-            pasted.module = pasted.module or transcript.file(value)
+            pasted.module = pasted.module or transcript.find(value)
+            pasted.module_name = pasted.module_name or value
+        elif name in _READ_PARAMETERS and (reading := _with_own_parameters(name, value, transcript)):
+            flags.append(reading)
+        elif not (kept := _harmless_for_compiler(name, value, flag, command.tool, pasted.left_out)):
+            continue
         elif command.tool == OPTIMISER:
-            flags += [] if name == "run-reproducer" else [spelling]
+            flags.append(kept)
         elif name in ("iree-hal-target-backends", "iree-hal-local-target-device-backends") and value in _BY_BACKEND:
             backend = value
         elif name == "iree-hal-target-device" and value in (*_SWITCHED_TO, "cuda") and device is None:
@@ -82,7 +133,7 @@ def _read_compile(command: Command, transcript: Transcript, pasted: Pasted) -> N
         elif name in chip_flags:
             pasted.options["chip"] = value
         else:
-            flags.append(spelling)
+            flags.append(kept)
     backend = backend if device in (None, "local") and backend else _SWITCHED_TO.get(device or "", device)
     pasted.options["flags"] = tuple(flags)
     if target := OPTIMISER if command.tool == OPTIMISER else _BY_BACKEND.get(backend or ""):
@@ -95,42 +146,56 @@ def _read_compile(command: Command, transcript: Transcript, pasted: Pasted) -> N
 def _read_run(command: Command, transcript: Transcript, pasted: Pasted) -> None:
     values: dict[str, list[str]] = {"input": [], "expected_output": []}
     flags = []
-    for name, value, spelling in _arguments(command, transcript, pasted):
+    for name, value, flag in _arguments(command.words, transcript, IREE_RUNTIME):
         if name in values:
-            values[name].append(re.sub(r"(^|=)([@+*])(.+)", lambda m: f"{m[1]}@{transcript.file(m[3])}", value))
+            try:
+                values[name].append(_value(value, transcript))
+            except BadInput as error:
+                pasted.refusals.setdefault("inputs" if name == "input" else "expected", error)
         elif name == "function":
             pasted.options["function"] = value
-        elif name == "parameters":
-            scope, equals, file = value.rpartition("=")
-            flags.append(f"--parameters={scope}{equals}{transcript.file(file)}")
-        elif name == "device" and value != "local-sync":
+        elif not name or (name == "device" and value != "local-sync"):
             # The reporter's own number or id of a device means nothing here.
             continue
-        elif name not in ("", "module", "batch_size", "time_unit"):
-            flags.append(spelling)
+        elif name in _READ_PARAMETERS and (reading := _with_own_parameters(name, value, transcript)):
+            flags.append(reading)
+        elif IREE_RUNTIME.admits(flag):
+            flags.append(flag)
+        else:
+            pasted.left_out.append(LeftOut.flag(flag, "--run-flag"))
     pasted.options["run_flags"] = tuple(flags)
     pasted.inputs, pasted.expected = values["input"] or None, values["expected_output"] or None
 
 
+def _value(value: str, transcript: Transcript) -> str:
+    """Spells an input or a result, with the place of its file if it has one. Raises `BadInput`."""
+    if match := _VALUE_IN_FILE.fullmatch(value.strip().strip("\"'")):
+        return f"{match[1] or ''}@{transcript.file(match[2])}"
+    if "@" in value:
+        raise BadInput(f"cannot tell which file {value[:80]} in the text of --commands names")
+    return value
+
+
 def _read_import(command: Command, transcript: Transcript, pasted: Pasted) -> None:
-    for name, value, _ in _arguments(command, transcript, pasted):
+    for name, value, _ in _arguments(command.words, transcript, AllowList((), ())):
         if name == "opset-version" and value.isdecimal():
             pasted.options["opset_version"] = int(value)
-        elif not name and transcript.file(value).is_file():
-            pasted.module = transcript.file(value)
+        elif not name:
+            pasted.module = transcript.find(value) or pasted.module
 
 
 def implied_by(text: str, target: str | None) -> dict[str, Any]:
-    """Gives the options that a crash reproducer's pipeline, or a dump's own target, stands for."""
+    """Gives the options that a crash reproducer's pipeline, or a dump's own target, stands for.
+
+    What is not taken from the pipeline is listed under `left_out`.
+    """
     if (pipeline := re.search(r'mlir_reproducer: \{[^"]*?pipeline: "((?:[^"\\]|\\.)*)"', text)) and target in (
         None,
         OPTIMISER,
     ):
-        flag = f"--pass-pipeline={unquoted(pipeline[1])}"
-        if _writes_from_a_pipeline(flag):
-            # In IREE's own pipelines these are empty unless the user has set them.
-            flag = re.sub(r"""[\w-]*(?:path|file|command|dir)[\w-]*=(?:"[^"]*"|'[^']*'|[^\s}]*)""", "", flag)
-        return {"target": OPTIMISER, "flags": (flag,)}
+        left_out: list[LeftOut] = []
+        flag = _harmless_for_compiler("pass-pipeline", unquoted(pipeline[1]), "", OPTIMISER, left_out)
+        return {"target": OPTIMISER, "flags": (flag,) if flag else (), "left_out": left_out}
     match = re.search(r'(?:#hal\.executable\.target<|\btarget\(<)"([\w-]+)"(.*)', text)
     if not match or target == OPTIMISER or (own := _BY_BACKEND.get(match[1])) is None:
         return {}

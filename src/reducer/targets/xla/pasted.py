@@ -9,9 +9,9 @@ import numpy as np
 
 from reducer.errors import BadInput
 from reducer.ir import limits
-from reducer.targets.transcript import Pasted, Transcript
-
-_LOADING_OR_WRITING = re.compile(r"dump|_path|_dir|_file|plugin|cache")
+from reducer.targets.harmless.flags import XLA, admits_variable
+from reducer.targets.transcript import LeftOut, Pasted, Transcript
+from reducer.targets.xla.flags import VARIABLES
 
 
 def read(transcript: Transcript) -> Pasted | None:
@@ -19,12 +19,24 @@ def read(transcript: Transcript) -> Pasted | None:
     text = transcript.text
     if not (platform := re.search(r"^(?:device = jax\.devices|engine = Engine)\('(\w+)'", text, re.MULTILINE)):
         return None
-    flags = re.findall(r"--xla_[^\s'\"]+", "".join(re.findall(r"^os\.environ\.update\(.*", text, re.MULTILINE)))
-    dropped = [flag for flag in flags if _LOADING_OR_WRITING.search(flag.partition("=")[0])]
-    options = {"target": f"xla-{platform[1].lower()}", "flags": tuple(flag for flag in flags if flag not in dropped)}
-    pasted = Pasted(transcript.file("repro.mlir"), options, dropped=dropped)
+    pasted, flags, env = Pasted(transcript.find("repro.mlir"), "repro.mlir"), [], {}
+    settings = "".join(re.findall(r"^os\.environ\.update\(.*", text, re.MULTILINE))
+    for _, name, _, value in re.findall(r"""(['"])(\w+)\1: *(['"])(.*?)\3""", settings):
+        if name in VARIABLES:
+            # XLA takes a value that is no flag for the name of a file of flags.
+            flags += value.split()
+        elif admits_variable(name, value):
+            env[name] = value
+        else:
+            pasted.left_out.append(LeftOut.variable(name))
+    pasted.left_out += (LeftOut.flag(flag) for flag in flags if not XLA.admits(flag))
+    taken = tuple(f"--{flag.lstrip('-')}" for flag in flags if XLA.admits(flag))
+    pasted.options = {"target": f"xla-{platform[1].lower()}", "flags": taken, "env": env}
     if line := re.search(r"^inputs = (\[.*\])$", text, re.MULTILINE):
-        pasted.inputs = transcript.file("inputs.npz") if "np.load" in line[1] else _arrays(line[1])
+        try:
+            pasted.inputs = transcript.file("inputs.npz") if "np.load" in line[1] else _arrays(line[1])
+        except BadInput as error:
+            pasted.refusals["inputs"] = error
     return pasted
 
 

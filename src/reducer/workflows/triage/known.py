@@ -1,4 +1,4 @@
-"""The bugs of earlier runs, which are not reduced again."""
+"""The bugs of earlier runs, which are not reduced again. Their folders may be a stranger's, and are only read."""
 
 import hashlib
 import json
@@ -8,18 +8,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from reducer.analysis.identity import canonical_form
-from reducer.bundle import script
+from reducer.bundle.record import Record
 from reducer.bundle.storage import our_files, read_record
+from reducer.confinement import confined, is_inside
 from reducer.errors import BadInput
 from reducer.ir.case import Case
 from reducer.loading.source import load
 from reducer.options import Options
 from reducer.runtime.workspace import Workspace
 from reducer.targets import registry
-from reducer.workflows.confirm import run_script
+from reducer.workflows.triage.recheck import still_fails
 from reducer.workflows.triage.summary import FORMAT, Bug
-
-_SCRIPT_SECONDS = 3600
 
 
 class Known:
@@ -28,27 +27,30 @@ class Known:
     def __init__(self, options: Options, workspace: Workspace) -> None:
         self.options, self.workspace = options, workspace
         name = registry.canonical(options.target) if options.target else None
-        found = (bug for folder in options.known for bug in self._bugs_in(Path(folder), name))
-        self.bugs = list({bug.identity: bug for bug in found}.values())
-        self._statuses: dict[Path, int | None] = {}
-
-    def _bugs_in(self, folder: Path, target: str | None) -> Iterator[Bug]:
-        if read_record(folder):
-            listed = [{"bundle": ".", "modules": []}]
-        else:
+        found: list[Bug] = []
+        for folder in options.known:
             try:
-                triage = json.loads((folder / "triage.json").read_text("utf-8"))
-                listed = triage["bugs"]
+                found += self._bugs_in(Path(folder), name)
             except (OSError, ValueError, KeyError, TypeError):
                 raise BadInput(f"--known {folder} is neither a bundle nor a triage of ours") from None
+        self.bugs = list({bug.identity: bug for bug in found}.values())
+        self._verdicts: dict[Path, bool | None] = {}
+
+    def _bugs_in(self, folder: Path, target: str | None) -> Iterator[Bug]:
+        if _record(folder):
+            listed = [{"bundle": ".", "modules": []}]
+        else:
+            triage = json.loads(confined("triage.json", folder, f"--known {folder}").read_text("utf-8"))
+            listed = triage["bugs"]
             if triage.get("format") != FORMAT:
                 raise BadInput(f"--known {folder} is from a newer reduce-repro")
         for entry in listed:
-            bundle = folder / str(entry["bundle"])
-            if (record := read_record(bundle)) and target in (None, record["target"]):
+            bundle = confined(str(entry["bundle"]), folder, f"--known {folder}")
+            if (record := _record(bundle)) and target in (None, record["target"]):
                 bug = replace(Bug.of_record(record, bundle, list(map(Path, entry["modules"]))), is_known=True)
                 if "identity" not in record and not record["held"]["message"]:
-                    module = load(bundle / "repro.mlir", "repro.mlir", Options(), self.workspace).module
+                    file = confined("repro.mlir", bundle, f"--known {bundle}")
+                    module = load(file, "repro.mlir", Options(), self.workspace).module
                     bug = replace(
                         bug, identity=f"{bug.kind}: {canonical_form(Case(module, (), tuple(record['flags'])))}"
                     )
@@ -61,18 +63,23 @@ class Known:
     def that_hit(self, module: Path, kind: str) -> Bug | None:
         """Finds the bug of a kind that a module had before, if that bug is still there."""
         hitting = (bug for bug in self.bugs if bug.kind == kind and module.resolve() in map(Path.resolve, bug.modules))
-        return next((bug for bug in hitting if self._status(bug) == script.PRESENT), None)
+        return next((bug for bug in hitting if self._still_fails(bug)), None)
 
     def fixed(self, seen: Sequence[Bug]) -> list[Bug]:
-        """Lists the bugs that have not been seen, and whose own scripts pass."""
+        """Lists the bugs that have not been seen, and whose reproducers pass."""
         identities = {bug.identity for bug in seen}
-        return [bug for bug in self.bugs if bug.identity not in identities and self._status(bug) == script.ABSENT]
+        return [bug for bug in self.bugs if bug.identity not in identities and self._still_fails(bug) is False]
 
-    def _status(self, bug: Bug) -> int | None:
-        if bug.bundle not in self._statuses:
-            target = registry.from_options(self.options, self.workspace)
-            self._statuses[bug.bundle] = run_script(bug.bundle.absolute(), target, _SCRIPT_SECONDS)
-        return self._statuses[bug.bundle]
+    def _still_fails(self, bug: Bug) -> bool | None:
+        if bug.bundle not in self._verdicts:
+            record, name = _record(bug.bundle), next((module.name for module in bug.modules), None)
+            verdict = still_fails(bug.bundle, record, self.options, self.workspace, name) if record else None
+            self._verdicts[bug.bundle] = verdict
+        return self._verdicts[bug.bundle]
+
+
+def _record(bundle: Path) -> Record | None:
+    return read_record(bundle) if confined("result.json", bundle, f"--known {bundle}").is_file() else None
 
 
 def copied(bug: Bug, parent: Path) -> Bug:
@@ -81,6 +88,7 @@ def copied(bug: Bug, parent: Path) -> Bug:
         return bug
     folder = parent / f"known-{hashlib.sha256(bug.identity.encode()).hexdigest()[:8]}"
     for name in our_files(bug.bundle):
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy2(bug.bundle / name, folder / name)
+        if is_inside(bug.bundle / name, bug.bundle):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(bug.bundle / name, folder / name)
     return replace(bug, bundle=folder)
