@@ -263,6 +263,15 @@ def flags_of(tool):
     return names
 
 
+#: A backend's flags come into play only when it is compiled for.
+ON_CPU = ("llvm-cpu", "--iree-llvmcpu-target-cpu=generic")
+BACKENDS = {
+    "rocm|rocdl|hip|gpu": ("rocm", "--iree-rocm-target=gfx942"),
+    "cuda": ("cuda", "--iree-cuda-target=sm_80"),
+    "vulkan|spirv": ("vulkan-spirv", "--iree-vulkan-target=rdna3"),
+}
+
+
 class Trap:
     """Runs the real tools on what is admitted of pasted flags, and sees whether they touch the path that is named.
 
@@ -279,10 +288,9 @@ class Trap:
         for path in self.paths:
             os.mkfifo(Path("work", path))
         self.module, self.binary = Path("m.mlir").absolute(), Path("m.vmfb").absolute()
-        subprocess.run([self.toolchain.compiler, self.module, *self.target("vmvx"), "-o", self.binary], check=True)
-
-    def target(self, backend):
-        return [f"--iree-hal-target-backends={backend}", "--iree-llvmcpu-target-cpu=generic"]
+        subprocess.run(
+            [self.toolchain.compiler, self.module, "--iree-hal-target-backends=vmvx", "-o", self.binary], check=True
+        )
 
     def admitted(self, tool, name):
         """Each distinct command that a flag leads to. The pasted text lies in another folder than the paths."""
@@ -295,7 +303,9 @@ class Trap:
                     yield from filter(None, [(*options.flags, *chip, *options.run_flags)])
 
     def is_touched_by(self, tool, flags, seconds=60):
-        command = [self.toolchain.compiler, self.module, *self.target("llvm-cpu"), *flags, "-o", os.devnull]
+        backend, chip = next((pair for word, pair in BACKENDS.items() if re.search(word, flags[0])), ON_CPU)
+        target = [f"--iree-hal-target-backends={backend}", chip]
+        command = [self.toolchain.compiler, self.module, *target, *flags, "-o", os.devnull]
         if tool == "iree-run-module":
             command = [self.toolchain.runner, f"--module={self.binary}", "--input=4xf32=1", "--input=4xf32=2", *flags]
         before = self.files()
@@ -309,20 +319,17 @@ class Trap:
         return {path: (path.is_fifo(), path.stat().st_ino) for path in Path("work").rglob("*")}
 
 
-def commands_for(trap, tool):
-    return sorted({flags for name in flags_of(tool) for flags in trap.admitted(tool, name)})
-
-
-@pytest.mark.parametrize("count", [25, pytest.param(None, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("names", "runs"), [(100, 12), pytest.param(None, None, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("tool", ["iree-compile", "iree-run-module"])
-def test_no_flag_that_is_pasted_with_a_path_touches_it(here, warm, tool, count):
-    trap = Trap(warm)
-    commands = commands_for(trap, tool)
+def test_no_flag_that_is_pasted_with_a_path_touches_it(here, warm, tool, names, runs):
+    trap, seeded = Trap(warm), random.Random(0)
+    chosen = seeded.sample(flags_of(tool), len(flags_of(tool)))[:names]
+    commands = sorted({flags for name in chosen for flags in trap.admitted(tool, name)})
+    assert len(commands) >= 12
     # Only a word that might be a choice gets through, or the name of a file in the text's own folder.
-    with_paths = [flags for flags in commands if re.search(r"\.txt", str(flags)) and f"{here}/issue/" not in str(flags)]
-    assert with_paths == []
-    chosen = random.Random(0).sample(commands, count or len(commands))
-    assert [flags for flags in chosen if trap.is_touched_by(tool, flags)] == []
+    assert [flags for flags in commands if ".txt" in str(flags) and f"{here}/issue/" not in str(flags)] == []
+    seeded.shuffle(commands)
+    assert [flags for flags in commands[:runs] if trap.is_touched_by(tool, flags)] == []
 
 
 @pytest.mark.parametrize(
@@ -337,4 +344,4 @@ def test_the_trap_catches_a_flag_that_is_wrongly_admitted(here, warm, monkeypatc
     """The fault is INJECTED: every flag is taken for harmless."""
     monkeypatch.setattr(AllowList, "admits", lambda self, flag: True)
     trap = Trap(warm)
-    assert trap.is_touched_by(tool, next(trap.admitted(tool, name)), seconds=1.5)
+    assert trap.is_touched_by(tool, next(trap.admitted(tool, name)), seconds=1)

@@ -185,10 +185,11 @@ PASSES = """
     iree-llvmgpu-promote-matmul-to-fit-mma iree-llvmgpu-select-lowering-strategy iree-llvmgpu-tensor-pad
     iree-llvmgpu-tensorcore-vectorization iree-llvmgpu-tile-and-distribute iree-llvmgpu-vector-distribute
     iree-llvmgpu-vector-flattening iree-llvmgpu-vector-lowering iree-llvmgpu-vector-multi-reduction-lowering
-    iree-llvmgpu-vector-to-gpu iree-loop-invariant-code-motion iree-lower-affine iree-pcf-convert-forall-to-loops
-    iree-pcf-convert-sref-to-memref iree-pcf-fuse-consumers iree-pcf-fuse-pcf-writes iree-pcf-fuse-producers
-    iree-pcf-lower-structural-pcf iree-pcf-resolve-tokens iree-pcf-test-convert-forall-to-generic-nest
-    iree-pcf-test-convert-forall-to-loops iree-pcf-test-fold-forall-into-pcf-loop iree-preprocessing-attr-based-pipeline
+    iree-llvmgpu-vector-to-gpu iree-loop-invariant-code-motion iree-lower-affine iree-op-pipeline-adaptor
+    iree-pcf-convert-forall-to-loops iree-pcf-convert-sref-to-memref iree-pcf-fuse-consumers iree-pcf-fuse-pcf-writes
+    iree-pcf-fuse-producers iree-pcf-lower-structural-pcf iree-pcf-resolve-tokens
+    iree-pcf-test-convert-forall-to-generic-nest iree-pcf-test-convert-forall-to-loops
+    iree-pcf-test-fold-forall-into-pcf-loop iree-preprocessing-attr-based-pipeline
     iree-preprocessing-backward-data-conv-pipeline iree-preprocessing-convert-1x1-filter-conv2d-to-matmul
     iree-preprocessing-convert-conv-filter-to-channels-last iree-preprocessing-convert-conv-to-channels-last
     iree-preprocessing-convert-conv2d-to-img2col iree-preprocessing-convert-strided-insert-slice-to-generic
