@@ -232,6 +232,17 @@ def test_attributes_that_touch_files_are_refused(issue, text):
         attributes.check(text, "m.mlir", issue)
 
 
+def test_a_module_cannot_make_the_compiler_write_a_file(here):
+    pipeline = '#util.preprocessing_pipeline<"snapshot-op-locations{filename=notes.txt}">'
+    # IREE keeps the attribute only on a function that it need neither convert nor wrap.
+    text = SUBTRACT.replace("func.func", "util.func public").replace("return", "util.return")
+    attributed = f") attributes {{iree.abi.stub, preprocessing_pipeline = {pipeline}}} {{"
+    Path("m.mlir").write_text(text.replace(") {", attributed, 1))
+    Path("notes.txt").write_text("mine")
+    assert "snapshot-op-locations" in run("check", "m.mlir", "--target", "vmvx", status=2).stderr
+    assert Path("notes.txt").read_text() == "mine"
+
+
 def test_ordinary_attributes_are_taken(issue):
     text = """func.func @pass_pipeline() attributes {
         preprocessing_pipeline = #util.preprocessing_pipeline<"iree-preprocessing-make-single-dispatch">}

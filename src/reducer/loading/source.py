@@ -24,6 +24,7 @@ from reducer.languages import registry as languages
 from reducer.loading import blobs, bytecode, text
 from reducer.options import Options
 from reducer.runtime.workspace import Workspace
+from reducer.targets.harmless import attributes
 
 _BINARY = re.compile(rb"[\0-\x08\x0e-\x19]")
 
@@ -66,7 +67,7 @@ def load(
             digest = hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
         raise BadInput(f"cannot read {name}: {error.strerror}") from None
-    loader = _Loader(name, options, workspace, translate)
+    loader = _Loader(name, path.parent, options, workspace, translate)
     module = loader.from_file(path.absolute())
     _check_calls(module)
     module = module.language.prepared(module, loader)
@@ -117,7 +118,8 @@ def _check_calls(module: Module) -> None:
 class _Loader:
     """Reads one file. The languages' importers call back into it as their `Loader`."""
 
-    def __init__(self, name: str, options: Options, workspace: Workspace, translate: Translate) -> None:
+    def __init__(self, name: str, folder: Path, options: Options, workspace: Workspace, translate: Translate) -> None:
+        self.folder = folder
         self.name, self.options, self.workspace, self.translate = name, options, workspace, translate
         self.own_bytes: Path | None = None
         self.example_inputs: Path | None = None
@@ -203,6 +205,7 @@ class _Loader:
             except ValueError:
                 raise BadInput(f"a constant of type {type} has {raw.size:,} bytes of data") from None
 
+        attributes.check(cleaned, self.name, self.folder)
         return languages.read(cleaned, self.options.function, resource)
 
     def generated(self, name: str, type: Type) -> Data:

@@ -105,7 +105,7 @@ def open_session(request: Request, workspace: Workspace, events: Events) -> Sess
     started, notices = time.monotonic(), Notices(events)
     options = replace(request.options, device=request.options.device or request.leased_device)
     file, packed_inputs = _unpacked(request, workspace)
-    given = options = with_implied_options(options, file)
+    given = options = with_implied_options(options, file, events.notice)
     options.validate()
     if options.target:
         kind = registry.implementation(options.target)
@@ -127,7 +127,10 @@ def open_session(request: Request, workspace: Workspace, events: Events) -> Sess
     if not (target.is_command or target.only_compiles):
         source = _callable(source)
     references = _references(options, target, source.module.language.name)
-    for text in (*request.notices, *source.notices):
+    for text in request.notices:
+        # Only shown: the names of what was left out do not belong in the bundle.
+        events.notice(text)
+    for text in source.notices:
         notices.add(text)
     if source.parameters:
         kept = tuple(flag for flag in options.run_flags if not flag.startswith(parameters.FLAG))
