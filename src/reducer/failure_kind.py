@@ -12,5 +12,12 @@ class FailureKind(StrEnum):
     RUN_ERROR = "run-error"
     RUN_CRASH = "run-crash"
     HANG = "hang"
+    #: It holds more than `--max-memory`.
+    OUT_OF_MEMORY = "out-of-memory"
     #: The user's `--test` says so.
     TEST = "test"
+
+    @property
+    def is_runaway(self) -> bool:
+        """Whether the tool had to be stopped, so that each sight of the failure is costly."""
+        return self in (FailureKind.HANG, FailureKind.OUT_OF_MEMORY)

@@ -40,6 +40,15 @@ def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def _parse_size(text: str) -> int:
+    """Reads a size such as 8G, 1.5GiB or 512M. A plain number counts bytes."""
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([KMGT])I?)?B?", text.strip().upper())
+    size = int(float(match[1]) * 1024 ** " KMGT".index(match[2] or " ")) if match else 0
+    if size < 1 << 20:
+        raise BadInput(f"--max-memory takes a size of at least 1M, such as 8G or 512M, and not {text}")
+    return size
+
+
 _POSITIVE: dict[str, Any] = {"form": "number", "is_exclusive": True}
 _PER_RUN: dict[str, Any] = {"is_for_search": True, "may_change_on_resume": True}
 
@@ -78,6 +87,13 @@ class Options:
     match: str | None = _option(None, "--match", "REGEX", "The diagnostics that identify the failure.")
     timeout: float | None = _option(
         None, "--timeout", "S", "For one compile or run; longer is a hang. Default: 300 and up.", **_POSITIVE
+    )
+    max_memory: str | int | None = _option(
+        None,
+        "--max-memory",
+        "SIZE",
+        "For one compile or run: 8G, 512M. Default: three quarters of the machine's.",
+        may_change_on_resume=True,
     )
     function: str | None = _option(
         None, "--function", "NAME", "The entry function. Default: the only public one, else main."
@@ -144,6 +160,11 @@ class Options:
         False, "--resume", None, "Go on from what the output folder holds.", form="switch", **_PER_RUN
     )
 
+    @property
+    def max_memory_bytes(self) -> int | None:
+        """`max_memory` as a number, if it is set. Raises `BadInput`."""
+        return None if self.max_memory is None else _parse_size(str(self.max_memory))
+
     def validate(self, needs_target: bool = True) -> None:
         """Raises `BadInput` for options that do not go together."""
         ways = [name for name in ("target", "runner", "test") if getattr(self, name)]
@@ -151,6 +172,8 @@ class Options:
             raise BadInput("say where the module fails: --target, --runner or --test")
         if len(ways) > 1:
             raise BadInput(f"--{ways[0]} and --{ways[1]} cannot be used together")
+        if self.max_memory is not None:
+            _parse_size(str(self.max_memory))
         if self.invert_test and not self.test:
             raise BadInput("--invert-test needs --test")
         if (

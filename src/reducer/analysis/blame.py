@@ -22,6 +22,7 @@ _DOES = {
     FailureKind.COMPILE_ERROR: "fails",
     FailureKind.COMPILE_CRASH: "crashes",
     FailureKind.HANG: "does not end",
+    FailureKind.OUT_OF_MEMORY: "runs out of memory",
 }
 
 
@@ -176,7 +177,7 @@ class Blamer:
         return replace(blame, evidence=f"{blame.evidence}; {until}")
 
     def _cures(self, found: Finding[Failure], blame: Blame) -> tuple[tuple[str, ...], ...]:
-        if self.inspector.without_passes(found.case, ()) is None or found.failure.kind is FailureKind.HANG:
+        if self.inspector.without_passes(found.case, ()) is None or found.failure.kind.is_runaway:
             return ()
         changing = (stage.pass_name for stage in self._stages(found.case) if not stage.is_pipeline)
         names = list(dict.fromkeys([*filter(None, [blame.pass_name]), *changing]))

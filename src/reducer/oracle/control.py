@@ -126,6 +126,8 @@ class Control:
         match outcome := self._outcome(target, case, timeout):
             case ToolFailure(how="hang"):
                 return f"its {outcome.phase} takes over {timeout:g} s"
+            case ToolFailure(how="out-of-memory"):
+                return f"its {outcome.phase} needs more memory than --max-memory allows"
             case ToolFailure():
                 return headline(outcome.diagnostics)[:400] or str(signature_of(outcome))
             case Inconclusive():

@@ -1,8 +1,10 @@
 """The one interestingness test: whether a case still shows one particular bug."""
 
 import copy
+import threading
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,7 +21,7 @@ from reducer.oracle.comparison import Comparison, any_wrong
 from reducer.oracle.control import Control, SetupBroke
 from reducer.oracle.flakiness import Rate, Steadiness
 from reducer.oracle.haste import Haste
-from reducer.oracle.judge import Oracle
+from reducer.oracle.judge import NEEDS_MORE_MEMORY, Oracle, is_cut_short
 from reducer.oracle.pass_context import PassContexts
 from reducer.oracle.references import QUICK_SECONDS
 from reducer.oracle.signature import Signature, signature_of
@@ -76,8 +78,12 @@ class InterestingnessTest:
         self.stop_after: str | None = None
         #: Whether a gain whose wrong values change from run to run is provisional, in the place of many repeats.
         self.defers_repeats = False
-        is_compile_hang = (signature.kind, signature.phase) == (FailureKind.HANG, "compile")
-        self.haste = Haste(self.timeout) if is_compile_hang and not oracle.target.is_command else None
+        self.haste: Haste | None = None
+        is_memory = signature.kind is FailureKind.OUT_OF_MEMORY
+        if signature.kind.is_runaway and signature.phase == "compile" and not oracle.target.is_command:
+            self.haste = Haste(oracle.target.workspace.max_memory if is_memory else self.timeout, is_memory)
+        #: Two candidates that each reach the memory limit may not fit the machine together.
+        self._turn: AbstractContextManager[object] = threading.Lock() if is_memory else nullcontext()
 
     def detached(self) -> "InterestingnessTest":
         """Gives the same test for a side search, whose rejections and other failures are its own."""
@@ -87,7 +93,7 @@ class InterestingnessTest:
 
     def place(self, case: Case) -> Failure | None:
         """Finds an early stop at which a case shows a compile failure, for candidates to end there."""
-        if self.signature.phase != "compile" or self.signature.kind is FailureKind.HANG or self.rate.is_flaky:
+        if self.signature.phase != "compile" or self.signature.kind.is_runaway or self.rate.is_flaky:
             return None
         for stop in self.oracle.target.early_stops(case):
             verdict = self.oracle.judge(case, Attempt(self.original_timeout, stop_after=stop), self.signature)
@@ -102,7 +108,7 @@ class InterestingnessTest:
 
     def follow(self, seconds: float) -> None:
         """Tightens the time limit, given how long it took to judge the best case."""
-        if self.signature.kind is not FailureKind.HANG:
+        if not self.signature.kind.is_runaway:
             self.timeout = min(self.timeout, max(_MINIMUM_SECONDS, _SLOWER * seconds))
 
     def context(self, best: Finding[Failure]) -> PassContext:
@@ -118,17 +124,24 @@ class InterestingnessTest:
         self, case: Case, best: Finding[Failure], keeps_values: bool, cancellation: Cancellation
     ) -> Finding[Failure] | Uninteresting | Inconclusive:
         """Judges a candidate. Raises `SetupBroke` if the target has stopped working."""
-        timeout = self.haste.limit(case, best.case) if self.haste else self.timeout
         # A compiler's crash or hang may come from its threads.
         needs_threads = self.signature.phase == "compile" and self.signature.kind is not FailureKind.COMPILE_ERROR
         single_threaded = not needs_threads and size(case).ops <= _SINGLE_THREADED_OPS
-        attempt = Attempt(timeout, cancellation, stop_after=self.stop_after, single_threaded=single_threaded)
+        attempt = Attempt(self.timeout, cancellation, stop_after=self.stop_after, single_threaded=single_threaded)
+        is_hasty = False
+        if self.haste:
+            limit = self.haste.limit(case, best.case)
+            is_hasty = limit < self.haste.full_limit
+            attempt = (
+                replace(attempt, max_memory=limit) if self.haste.limits_memory else replace(attempt, timeout=limit)
+            )
         recorder = self.oracle.recorder
         if keeps_values and self.contexts.records(best.case) and not case.module.helpers:
             recorder.inherit(case, recorder.values(best.case, self.contexts.attempt))
         start = time.monotonic()
         try:
-            answer = (self._flaky if self.rate.is_flaky else self._steady)(case, best, keeps_values, attempt)
+            with self._turn:
+                answer = (self._flaky if self.rate.is_flaky else self._steady)(case, best, keeps_values, attempt)
         except NoAnswer as error:
             self.unanswered.add(case.digest)
             self._require_an_answer_for(best, attempt)
@@ -142,7 +155,7 @@ class InterestingnessTest:
         )
         if has_other_code and self.has_another_cause(Finding(case, answer)):
             return Uninteresting("another pass is to blame for it")
-        is_provisional = answer.is_provisional or (self.haste is not None and timeout < self.timeout)
+        is_provisional = answer.is_provisional or is_hasty
         failure = replace(answer, seconds=time.monotonic() - start, is_provisional=is_provisional)
         return Finding(self.contexts.sized(case, attempt), failure)
 
@@ -157,7 +170,7 @@ class InterestingnessTest:
     ) -> Failure | Uninteresting:
         answer = self._once(case, best, keeps_values, attempt)
         is_run = self.signature.phase == "run" and not self.stop_after
-        is_repeated = is_run and self.signature.kind not in (FailureKind.HANG, FailureKind.TEST)
+        is_repeated = is_run and not self.signature.kind.is_runaway and self.signature.kind is not FailureKind.TEST
         if isinstance(answer, Uninteresting) or not is_repeated:
             return answer
         steadiness = self._steadiness(Finding(case, answer), attempt, self.defers_repeats)
@@ -223,7 +236,7 @@ class InterestingnessTest:
 
     def _note_other_failure(self, found: Finding[Failure]) -> None:
         failure = found.failure
-        if failure.kind is not FailureKind.HANG and failure.opinion is not Opinion.SIDES_WITH_TARGET:
+        if not failure.kind.is_runaway and failure.opinion is not Opinion.SIDES_WITH_TARGET:
             known = self.other_failures.setdefault(name := f"{failure.kind}: {failure.signature}", found)
             if known is not found and order(found.case) < order(known.case):
                 self.other_failures[name] = found
@@ -251,6 +264,8 @@ class InterestingnessTest:
 
     def _shows(self, known: Finding[Failure], outcome: Outcome, attempt: Attempt, may_fade: bool = False) -> bool:
         failure, target = known.failure, self.oracle.target
+        if is_cut_short(outcome, self.signature):
+            raise NoAnswer(NEEDS_MORE_MEMORY)
         if isinstance(outcome, ToolFailure):
             return self.signature.covers(signature_of(outcome, self.oracle.match))
         if isinstance(outcome, Inconclusive) and outcome.is_transient:
@@ -275,9 +290,9 @@ class InterestingnessTest:
 
     @property
     def _needs_no_repeats(self) -> bool:
-        """A hang takes too long to repeat, and a compiler's own error message is not flaky."""
+        """A runaway takes too long to repeat, and a compiler's own error message is not flaky."""
         is_compilers_own = self.signature.kind is FailureKind.COMPILE_ERROR and not self.oracle.target.is_command
-        return is_compilers_own or self.signature.kind is FailureKind.HANG
+        return is_compilers_own or self.signature.kind.is_runaway
 
     def measure_rate(self, found: Finding[Failure], source: Path | None) -> None:
         """Repeats the first failure, to learn how often it shows. Raises `CannotJudge` if it never does again."""

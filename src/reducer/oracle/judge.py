@@ -18,6 +18,7 @@ from reducer.oracle.references import QUICK_SECONDS, Answer, References
 from reducer.oracle.signature import Signature, signature_of
 from reducer.oracle.verdict import Closeness, Failure, NoAnswer, Opinion, Passed
 from reducer.reduction.order import size
+from reducer.runtime import memory
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.outcome import Compiled, Inconclusive, Outcome, Ran, ToolFailure
 from reducer.strictness import survivable
@@ -29,6 +30,9 @@ Verdict = Failure | Passed | Inconclusive
 _WITHOUT_BOUNDS = Tolerance(rtol=1e-3, atol=1e-4)
 #: Up to this many ops, the bounds of a whole case are quick to evaluate and tight in any type.
 FEW_OPS = 64
+NEEDS_MORE_MEMORY = "it needs more memory than --max-memory allows"
+#: What a healthy compiler may hold: this much by itself, and this many copies of the module's tensors.
+_LEAST_MEMORY, _COPIES = 512 << 20, 4
 _FLIPPED = "a step taken on a rounded number"
 
 
@@ -61,6 +65,8 @@ class Oracle:
         outcome = self.target.execute(case, replace(attempt, compile_only=compile_only))
         if wanted and wanted.kind is not FailureKind.MISMATCH and isinstance(outcome, Ran | Compiled):
             return Passed()
+        if wanted and is_cut_short(outcome, wanted):
+            return Inconclusive(NEEDS_MORE_MEMORY, is_transient=True)
         return self.verdict_on(case, outcome, attempt, patience, answer, wanted)
 
     def verdict_on(
@@ -108,6 +114,8 @@ class Oracle:
 
     def _broken(self, case: Case, outcome: ToolFailure, attempt: Attempt) -> Verdict:
         failure = Failure(signature_of(outcome, self.match), outcome.diagnostics)
+        if outcome.how == "out-of-memory" and (why := _why_it_needs_the_memory(case, self.target)):
+            return Inconclusive(why, is_transient=True)
         if outcome.phase == "compile" or outcome.how == "test":
             return failure
         inlined = spelled_out(case)
@@ -242,6 +250,23 @@ def spelled_out(case: Case) -> Case:
     inlined = case.inlined
     module = inlined.module.language.spelled_out(inlined.module)
     return inlined if module is inlined.module else replace(inlined, module=module)
+
+
+def is_cut_short(outcome: Outcome, wanted: Signature) -> bool:
+    """Says whether the memory limit has stopped a tool before it could show another bug, or its absence."""
+    is_stopped = isinstance(outcome, ToolFailure) and outcome.how == "out-of-memory"
+    return is_stopped and wanted.kind is not FailureKind.OUT_OF_MEMORY
+
+
+def _why_it_needs_the_memory(case: Case, target: Target) -> str | None:
+    """A compiler is only blamed for its memory if the module's own tensors come nowhere near the limit."""
+    held, limit = sum(value.type.nbytes for value in case.module.values()), target.workspace.max_memory
+    if _COPIES * held + _LEAST_MEMORY <= limit:
+        return None
+    return (
+        f"{target.name} needs more than {memory.spelled(limit)} of memory, as it well may for a module whose tensors "
+        f"take {memory.spelled(held)}; raise --max-memory"
+    )
 
 
 def _shows_more_than_drift(comparisons: list[Comparison], wanted: Signature) -> bool:

@@ -49,7 +49,7 @@ class PassContexts:
             runs=self.phase == "run" and (compares or self._is_recorded(case)),
             compares=compares,
             non_finite="non-finite" in failure.signature.broad_symptoms,
-            gains_are_slow=failure.kind is FailureKind.HANG,
+            gains_are_slow=failure.kind.is_runaway,
             data_is_cheap=self.oracle.target.caches_compiles,
             wrong=failure.wrong,
             recorded=partial(recorder.values, case, self.attempt) if records else dict,

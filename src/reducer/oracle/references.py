@@ -120,6 +120,8 @@ class References:
                 return Answer(reference, outcome.results)
             case ToolFailure(how="hang"):
                 return Inconclusive(f"{reference.name}: took too long", timed_out=True)
+            case ToolFailure(how="out-of-memory"):
+                return Inconclusive(f"{reference.name}: it needs more memory than --max-memory allows")
             case ToolFailure():
                 return Inconclusive(f"{reference.name}: {headline(outcome.diagnostics)[:300] or 'crashed'}")
             case Inconclusive():

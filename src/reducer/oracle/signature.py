@@ -81,6 +81,8 @@ class Signature:
             return f"wrong {' and '.join(self.broad_symptoms)}".replace("wrong non-finite", "non-finite")
         if self.kind is FailureKind.HANG:
             return f"the {self.phase} does not end"
+        if self.kind is FailureKind.OUT_OF_MEMORY:
+            return f"the {self.phase} runs out of memory"
         parts = [self.signal_name, self.message] if self.signal else [self.message]
         return ": ".join(filter(None, parts)) or self.kind.value
 
@@ -95,7 +97,7 @@ class Signature:
 
 def signature_of(failure: ToolFailure, match: str | None = None) -> Signature:
     """With `match`, diagnostics that the pattern finds are known by the pattern alone."""
-    if failure.how in ("hang", "test"):
+    if failure.how in ("hang", "out-of-memory", "test"):
         return Signature(FailureKind(failure.how), failure.phase)
     if match is not None and re.search(match, failure.diagnostics):
         message = f"/{match}/"

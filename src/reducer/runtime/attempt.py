@@ -51,6 +51,8 @@ class Attempt:
     #: For the compile, and again for the run.
     timeout: float
     cancellation: Cancellation = field(default_factory=Cancellation)
+    #: In the place of the workspace's limit on resident memory.
+    max_memory: float | None = None
     compile_only: bool = False
     #: One of the target's `early_stops`, after which the compile ends. What it has made is evaluated instead of run.
     stop_after: str | None = None

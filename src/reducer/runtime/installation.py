@@ -32,6 +32,7 @@ _REQUIREMENTS = [
     "numpy>=2.4.6",
     "onnx>=1.24.0",
     "onnxruntime>=1.32.0",
+    "psutil>=7.2.2",
     "rich>=15.0.0",
     "scipy>=1.17.1",
 ]

@@ -22,10 +22,10 @@ class Compiled:
 
 @dataclass(frozen=True)
 class ToolFailure:
-    """The tool reported an error, died or did not end; or the user's test says that the case fails."""
+    """The tool reported an error, died, or outgrew its time or memory; or the user's test says that the case fails."""
 
     phase: Phase
-    how: Literal["error", "crash", "hang", "test"]
+    how: Literal["error", "crash", "hang", "out-of-memory", "test"]
     diagnostics: str = ""
     signal: int = 0
 

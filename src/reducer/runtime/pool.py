@@ -18,6 +18,7 @@ import numpy as np
 
 from reducer.ir.data import Data
 from reducer.ir.types import DTYPES
+from reducer.runtime import memory
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.outcome import Compiled, Outcome, Phase, Ran, ToolFailure
 from reducer.runtime.process import Finished, read_log
@@ -214,27 +215,32 @@ class Pool:
         with self.workspace.subfolder() as folder:
             write(folder / "module")
             job = {"key": key, "path": str(folder / "module"), "inputs": self._describe(inputs, folder / "inputs")}
-            with self._worker(setup, key, attempt.fresh) as worker, attempt.cancellation.stopping(worker.kill):
+            limit = attempt.max_memory or self.workspace.max_memory
+            with (
+                self._worker(setup, key, attempt.fresh) as worker,
+                attempt.cancellation.stopping(worker.kill),
+                memory.watching(worker.pid, limit, worker.kill) as watch,
+            ):
                 is_new = key not in worker.programs
                 if is_new:
                     worker.programs.append(key)
                 _log.debug("$ %s %s", self._engine.parent.name, json.dumps(setup))
                 worker.send({**job, "output": "" if attempt.compile_only else str(folder / "results")})
                 if "compiled" not in (reply := worker.receive(attempt.timeout)):
-                    return self._failure(worker, reply, "compile"), True
+                    return self._failure(worker, reply, "compile", limit if watch.has_exceeded else None), True
                 if attempt.compile_only:
                     return Compiled(), is_new
                 if "results" not in (reply := worker.receive(attempt.timeout)):
-                    return self._failure(worker, reply, "run"), is_new
+                    return self._failure(worker, reply, "run", limit if watch.has_exceeded else None), is_new
             return Ran(_load(folder / "results", reply["results"])), is_new
 
-    def _failure(self, worker: Worker, reply: Message, phase: Phase) -> Outcome:
+    def _failure(self, worker: Worker, reply: Message, phase: Phase, exceeded_memory: float | None) -> Outcome:
         # An error can leave a device's context unusable, also in a compile: XLA's autotuner runs kernels.
         if self.exclusive:
             worker.alive = False
         if "error" in reply:
             return Finished(1, f"{reply['error']}\n{worker.output()}").failure(phase)
-        failure = Finished(reply["died"], worker.output()).failure(phase)
+        failure = Finished(reply["died"], worker.output(), exceeded_memory).failure(phase)
         return ToolFailure(phase, "error", worker.output()) if reply["died"] == 0 else failure
 
     def _describe(self, inputs: Sequence[Data], shared: Path) -> list[Message]:

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from reducer.runtime import memory
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.outcome import Inconclusive, Phase, ToolFailure
 from reducer.runtime.shortage import shortage_in
@@ -32,9 +33,14 @@ class Finished:
     #: Negative for a signal, None after a time-out.
     status: int | None
     output: str
+    #: The memory limit at which it was killed, if it was.
+    exceeded_memory: float | None = None
 
     def failure(self, phase: Phase) -> ToolFailure | Inconclusive:
         """Classifies an end that was no success."""
+        if self.exceeded_memory:
+            stopped = f"It was stopped when it held over {memory.spelled(self.exceeded_memory)} of memory."
+            return ToolFailure(phase, "out-of-memory", f"{stopped}\n{self.output}".strip())
         if self.status is None:
             return ToolFailure(phase, "hang", self.output)
         if self.status == -signal.SIGKILL:
@@ -77,10 +83,13 @@ def run(
     # Popen.wait with a time-out polls, which would add milliseconds to every run.
     threading.Thread(target=time_out, daemon=True).start()
     try:
-        with attempt.cancellation.stopping(stop):
+        limit = attempt.max_memory or workspace.max_memory
+        with attempt.cancellation.stopping(stop), memory.watching(process.pid, limit, stop) as watch:
             status = process.wait()
         output = without_secrets(read_log(log, 0, kept_bytes), {**os.environ, **(env or {})})
-        return Finished(None if timed_out.is_set() else status, output)
+        return Finished(
+            None if timed_out.is_set() else status, output, limit if watch.has_exceeded and status else None
+        )
     finally:
         ended.set()
         workspace.reap(process)

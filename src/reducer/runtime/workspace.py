@@ -17,6 +17,7 @@ from shutil import rmtree
 from typing import Any, Self, TypeVar
 
 from reducer.ir.data import Data
+from reducer.runtime import memory
 
 WORKERS = Path(__file__).parent / "workers"
 _T = TypeVar("_T")
@@ -31,6 +32,8 @@ class Workspace:
 
     def __init__(self, warm: "Workspace | None" = None) -> None:
         self.warm = warm or self
+        #: The limit on the resident memory of one compile or run.
+        self.max_memory = memory.default_limit()
         self._shared: dict[Hashable, Any] = {}
         self.folder = Path(tempfile.mkdtemp(prefix="reduce-repro-"))
         self._names = itertools.count()

@@ -17,6 +17,7 @@ from reducer.options import Options
 from reducer.oracle.comparison import Tolerance
 from reducer.oracle.judge import Oracle
 from reducer.oracle.references import References
+from reducer.runtime import memory
 from reducer.runtime.workspace import Workspace
 from reducer.safe_text import holds_secret
 from reducer.targets import registry
@@ -104,6 +105,7 @@ def open_session(request: Request, workspace: Workspace, events: Events) -> Sess
     """Checks the options, starts the target, and reads the module and its inputs. Raises `BadInput`."""
     started, notices = time.monotonic(), Notices(events)
     options = replace(request.options, device=request.options.device or request.leased_device)
+    workspace.max_memory = workspace.warm.max_memory = options.max_memory_bytes or memory.default_limit()
     file, packed_inputs = _unpacked(request, workspace)
     given = options = with_implied_options(options, file, events.notice)
     options.validate()

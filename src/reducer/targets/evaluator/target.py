@@ -33,6 +33,9 @@ class Evaluator(Target):
     def execute_once(self, case: Case, attempt: Attempt) -> Outcome:
         if not all(value.type.is_tensor for value in case.module.body.arguments + case.module.body.returns):
             return Inconclusive("only a function of tensors can be run")
+        # It keeps every value, and in this process nothing could stop it.
+        if sum(value.type.nbytes for value in case.module.values()) > self.workspace.max_memory:
+            return ToolFailure("run", "out-of-memory")
         try:
             with self.working():
                 lowered = self._without_tosa(case, attempt) if has_tosa(case.module) else case

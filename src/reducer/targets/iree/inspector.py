@@ -72,7 +72,7 @@ class IreeInspector(Inspector):
             return done.output, crash.read_text("utf-8", "replace").replace(f"{folder}/", "") if crash.exists() else ""
 
     def failing_pass(self, case: Case, kind: FailureKind, attempt: Attempt) -> FailingPass | None:
-        if kind is FailureKind.HANG:
+        if kind.is_runaway:
             output, _ = self._compile(case, attempt, "--mlir-print-ir-before-all", _WHOLE_MODULE)
             last = list(dumps.dumps(output))[-1:]
             found = dumps.CrashReproducer(last[0].text, dumps.nested(last[0])) if last else None

@@ -62,18 +62,18 @@ class _Binary:
     def __init__(self, path: Path) -> None:
         self.path, self.lock = path, threading.Lock()
         self.outcome: Outcome | None = None
-        #: The time limit of the compile that gave the outcome.
-        self.timeout = 0.0
+        #: The limits of the compile that gave the outcome.
+        self.timeout = self.max_memory = 0.0
         #: What a compile that stopped early has made, once that has been read.
         self.lowered: Module | None = None
         weakref.finalize(self, path.unlink, missing_ok=True)
 
-    def outcome_for(self, attempt: Attempt) -> Outcome | None:
+    def outcome_for(self, attempt: Attempt, max_memory: float) -> Outcome | None:
         """The outcome of the last compile, unless this attempt needs its own."""
         if attempt.fresh and (attempt.compile_only or not isinstance(self.outcome, Compiled)):
             return None
-        timed_out = isinstance(self.outcome, ToolFailure) and self.outcome.how == "hang"
-        return None if timed_out and attempt.timeout > self.timeout else self.outcome
+        has_more = {"hang": attempt.timeout > self.timeout, "out-of-memory": max_memory > self.max_memory}
+        return None if isinstance(self.outcome, ToolFailure) and has_more.get(self.outcome.how) else self.outcome
 
     def cache_cost(self) -> int:
         size = self.path.stat().st_size if isinstance(self.outcome, Compiled) else 0
@@ -256,8 +256,9 @@ class Iree(Target):
         with self._lock:
             binary = self._binaries.setdefault(key, _Binary(self.workspace.path(".vmfb")))
         with binary.lock:
-            if (outcome := binary.outcome_for(attempt)) is None:
-                binary.outcome, binary.timeout = None, attempt.timeout
+            max_memory = attempt.max_memory or self.workspace.max_memory
+            if (outcome := binary.outcome_for(attempt, max_memory)) is None:
+                binary.outcome, binary.timeout, binary.max_memory = None, attempt.timeout, max_memory
                 outcome = self._compile(case, attempt, binary.path)
                 binary.outcome = None if isinstance(outcome, Inconclusive) else outcome
                 with self._lock:
