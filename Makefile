@@ -20,6 +20,8 @@ bench: setup
 	$(BIN)/pytest -q --numprocesses=2 --dist=worksteal -m slow
 	$(BIN)/python -m benchmarks.reduce_corpus
 	$(BIN)/python -m benchmarks.scale
+	$(BIN)/python -m benchmarks.large
+	$(BIN)/python -m benchmarks.deep
 	$(BIN)/python -m benchmarks.minilm
 	$(BIN)/python -m benchmarks.evaluator
 	$(BIN)/python -m benchmarks.all_bugs
@@ -27,7 +29,7 @@ bench: setup
 	$(BIN)/reduce-repro triage benchmarks/results/opinfo --target cpu --no-explain --timeout 30 --max-time 10 \
 		-o benchmarks/results/opinfo-triage
 	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[bench]'
-	$(BIN)/python -m benchmarks.distilgpt2
+	$(BIN)/python -m benchmarks.gpt2
 	$(BIN)/python -m benchmarks.old_releases
 	PYTHONPATH=tests $(BIN)/python -m support.onnx_nodes
 

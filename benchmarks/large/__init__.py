@@ -1,0 +1,1 @@
+"""Decoders with gigabytes of weights, and a training step."""
