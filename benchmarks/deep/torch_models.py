@@ -1,4 +1,7 @@
-"""The PyTorch models, as .pt2 files and as ONNX."""
+"""The PyTorch models, as .pt2 files and as ONNX.
+
+They have no biases or norm weights, because IREE 3.14 fails to compile a small bf16 resource.
+"""
 
 import warnings
 from pathlib import Path
@@ -32,7 +35,7 @@ class Transformer(nn.Module):
         width, self.is_decoder = plan.width, plan.family == "decoder"
         self.query, self.key, self.value, self.out = (nn.Linear(width, width, bias=False) for _ in range(4))
         self.up, self.down = nn.Linear(width, hidden, bias=False), nn.Linear(hidden, width, bias=False)
-        self.first_norm, self.second_norm = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.first_norm, self.second_norm = (nn.LayerNorm(width, elementwise_affine=False) for _ in range(2))
         self.register_buffer("mask", torch.full((plan.length, plan.length), -1e4).triu(1))
 
     def attend(self, x: torch.Tensor) -> torch.Tensor:
@@ -52,8 +55,9 @@ class Transformer(nn.Module):
 class Residual(nn.Module):
     def __init__(self, plan: Plan, hidden: int) -> None:
         super().__init__()
-        self.norm = nn.GroupNorm(4, plan.width)
-        self.up, self.down = nn.Conv2d(plan.width, hidden, 3, padding=1), nn.Conv2d(hidden, plan.width, 1)
+        self.norm = nn.GroupNorm(4, plan.width, affine=False)
+        self.up = nn.Conv2d(plan.width, hidden, 3, padding=1, bias=False)
+        self.down = nn.Conv2d(hidden, plan.width, 1, bias=False)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         return x + self.down(self.up(self.norm(x).relu()).tanh())

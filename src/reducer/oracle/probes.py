@@ -1,6 +1,7 @@
 """Probes: a case with its intermediate values as results, so that the target shows them."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from reducer.ir import edits
@@ -15,6 +16,8 @@ _WORTH_A_PROBE = 8
 #: not show, and the second is the most that a probe returns.
 _FEW_VALUES, _MOST_VALUES = 400, 1200
 _MOST_BYTES = 1 << 30
+#: Without an end after this many ops, a residual connection would join all layers into one fusion.
+_LONG_CHAIN = 8
 
 
 def is_worth_a_probe(ops: Iterable[Op]) -> bool:
@@ -36,10 +39,23 @@ def of_computing_ops(case: Case) -> Case:
 
 
 def of_fusion_roots(case: Case) -> Case:
-    """Returns only what loops and reductions give. A dispatch or a fusion ends there anyway, so it stays as it was."""
-    module = case.module
-    roots = (op for op in module.body.ops if module.model(op).is_control_flow or module.model(op).terms(op) > 1)
-    return _returning(case, sample([value for op in roots for value in op.results]))
+    """Returns only the values at which a dispatch or a fusion ends anyway, so that those stay as they were.
+
+    They are the results of loops and reductions, and a value with several users at the end of a long chain of ops.
+    """
+    module, derived = case.module, derived_from_weights(case)
+    users = Counter(value.id for op in module.body.ops for value in set(op.operands_and_captures))
+    roots: list[Value] = []
+    chain: dict[int, int] = {}
+    for op in module.body.ops:
+        length = 1 + max((chain.get(value.id, 0) for value in op.operands_and_captures), default=0)
+        is_root = module.model(op).is_control_flow or module.model(op).terms(op) > 1
+        for value in op.results:
+            if is_root or (length >= _LONG_CHAIN and users[value.id] > 1 and value.id not in derived):
+                roots.append(value)
+            else:
+                chain[value.id] = length
+    return _returning(case, sample(roots))
 
 
 def sample(values: Sequence[Value]) -> list[Value]:

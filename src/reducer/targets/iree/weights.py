@@ -9,6 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from reducer.ir.attributes import quoted
 from reducer.ir.case import Case
 from reducer.ir.data import Data
 from reducer.ir.types import is_packed
@@ -54,7 +55,8 @@ def _keys(file: Path) -> Mapping[tuple[int, int], str]:
 @lru_cache(maxsize=64)
 def _keys_of_version(archive: Path, modified: int) -> Mapping[tuple[int, int], str]:
     """Gives the key of each entry of an archive, by its offset and its length."""
-    entries = parameters.entries_of(archive)
+    # IREE prints a key without escaping it.
+    entries = ((key, entry) for key, entry in parameters.entries_of(archive) if quoted(key) == f'"{key}"')
     return {(entry.file_storage[1], entry.length): key for key, entry in entries if not entry.is_splat}
 
 
