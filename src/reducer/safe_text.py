@@ -6,6 +6,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+#: Shorter text is replaced only as a whole word, since it also lies inside words that have nothing to do with it.
+_SHORTEST_INSIDE_WORDS = 8
+
 
 def printable(text: str) -> str:
     """Without the control characters that a terminal would obey."""
@@ -33,50 +36,23 @@ def anonymous(text: str) -> str:
 
 def without_folders(text: str) -> str:
     """Leaves only the file's name of each path. A URL stays whole."""
-    return re.sub(r"(https?://\S+)|[\w.+~-]*/(?:[^\s/'\"]+/)+(?=[\w.+-])", r"\1", text)
+    folders = r"\$[A-Z_]+/(?:[^\s/'\"]+/)*|[\w.+~-]*/(?:[^\s/'\"]+/)+"
+    return re.sub(rf"(https?://\S+)|(?:{folders})(?=[\w.+$-])", r"\1", text)
 
 
-_SECRET_NAME = re.compile(
-    r"TOKEN(?!IZER|S\b)|SECRET|PASSW|PASSPHRASE|CREDENTIAL|COOKIE|"
-    r"(^|_)(API_?KEY|KEY|PASS|PWD(?<=_PWD)|PAT|AUTH|AUTHORIZATION)(_|$)",
-    re.I,
-)
-#: The tokens of well-known services, a password in a URL, a private key, a JSON web token, and a long random word.
-_SECRET_VALUE = re.compile(
-    r"\b(hf_|gh[pousr]_|github_pat_|glpat-|sk-|xox[abp]-|AKIA|ASIA|AIza)[\w-]{12,}|"
-    r"://[^/\s:]+:[^/\s]+@|PRIVATE KEY-----|"
-    r"\beyJ[\w-]{8,}\.|\bBearer \S|^(?=.*\d)(?=.*[A-Za-z])[A-Za-z\d+=]{32,}$"
-)
-#: A word that announces a credential in a command, unless the name of a variable follows.
-_SECRET_OPTION = re.compile(r"(token|secret|password|api[-_]?key)[= ]['\"]?[^$'\"\s]", re.I)
-#: A shorter value would be found in text that has nothing to do with it.
-_SHORTEST_SECRET = 6
-
-
-def is_secret(name: str, value: str) -> bool:
-    """Says whether a variable looks like a credential, by its name or by its value."""
-    return bool(_SECRET_NAME.search(name) or _SECRET_VALUE.search(value))
-
-
-def holds_secret(command: str) -> bool:
-    """Says whether a command or a flag seems to have a credential written into it."""
-    return bool(_SECRET_OPTION.search(command) or _SECRET_VALUE.search(command))
-
-
-def secrets(env: Mapping[str, str]) -> dict[str, str]:
-    """Picks the variables that look like credentials."""
-    return {name: value for name, value in env.items() if is_secret(name, value)}
+def substituted(text: str, placeholders: Mapping[str, str]) -> str:
+    """Puts its placeholder in the place of each of some strings. Of two that start alike, the longer goes."""
+    patterns = [
+        re.escape(old) if len(old) >= _SHORTEST_INSIDE_WORDS else rf"(?<![^\W_]){re.escape(old)}(?![^\W_])"
+        for old in sorted(placeholders, key=len, reverse=True)
+        if old in text
+    ]
+    return re.sub("|".join(patterns), lambda match: placeholders[match[0]], text) if patterns else text
 
 
 def without_secrets(text: str, env: Mapping[str, str]) -> str:
-    """Puts the name of each credential in the place of its value."""
-    for name, value in secrets(env).items():
-        text = (
-            text.replace(value, f"${name}")
-            if len(value) >= _SHORTEST_SECRET
-            else text.replace(f"{name}={value}", f"{name}=${name}")
-        )
-    return text
+    """Takes the values out of the assignments of these variables, as a dump of the environment has them."""
+    return substituted(text, {f"{name}={value}": f"{name}=${name}" for name, value in env.items() if value})
 
 
 def without_colour(text: str) -> str:

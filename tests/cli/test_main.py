@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+import zipfile
 from pathlib import Path
 
 import psutil
@@ -18,7 +19,7 @@ from support.modules import THREE_OPS
 
 import reducer
 from reducer import strictness
-from reducer.bundle import issue, storage
+from reducer.bundle import attachment, issue
 from reducer.cli import main
 from reducer.languages.registry import all_passes
 
@@ -45,7 +46,7 @@ def is_gone(process):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_a_stopped_run_leaves_a_whole_bundle_and_nothing_else_and_resumes(stop, job, here):
+def test_a_stopped_run_leaves_a_whole_bundle_and_nothing_else_and_resumes(stop, job, here, monkeypatch):
     Path("stall").touch()
     (scratch := here / "scratch").mkdir()
     process = subprocess.Popen([*COMMAND, *job], env={**os.environ, "TMPDIR": str(scratch)}, stderr=subprocess.DEVNULL)
@@ -58,6 +59,7 @@ def test_a_stopped_run_leaves_a_whole_bundle_and_nothing_else_and_resumes(stop, 
     Path("stall").unlink()
     judged = Path("asked").read_text().splitlines()[:-1]
     assert (result_in("out")["status"], result_in("out")["after"]) == ("interrupted", {"ops": 1, "elements": 24})
+    monkeypatch.setenv("REPRO_COMMAND", job[2])
     assert unzipped_script(here / "out").returncode == 1
     assert Path("model.mlir").read_text() == THREE_OPS
 
@@ -78,14 +80,14 @@ def test_resume_refuses_another_module_or_other_options(job, capsys):
 
 
 def test_a_full_disk_leaves_the_last_whole_bundle(job, here, monkeypatch, capsys):
-    real, room = storage.write_zip, iter(range(2))
+    real, room = attachment.write_zip, iter(range(2))
 
     def write_zip(*arguments):
         if next(room, None) is None:
             raise OSError(errno.ENOSPC, "No space left on device")
         real(*arguments)
 
-    monkeypatch.setattr(storage, "write_zip", write_zip)
+    monkeypatch.setattr(attachment, "write_zip", write_zip)
     assert main.run(job) == 125
     assert "the disk is full" in capsys.readouterr().err
     assert result_in("out")["after"]["ops"] < 3
@@ -121,7 +123,9 @@ def test_for_a_user_an_exception_in_an_op_model_pins_that_op(job, monkeypatch):
 
 def test_the_issue_is_rendered_again_from_result_json(job):
     assert main.run(job) == 0
-    assert issue.render(result_in("out"), Path("out")) == Path("out/issue.md").read_text()
+    zipfile.ZipFile("out/repro.zip").extractall("zip")
+    members = {name: Path("zip", name) for name in result_in("zip")["files"]}
+    assert issue.render(result_in("zip"), members) == Path("out/issue.md").read_text()
 
 
 def test_max_time_ends_the_search_with_a_reproducer(job, capsys):

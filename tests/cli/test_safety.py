@@ -5,11 +5,11 @@ import subprocess
 import zipfile
 
 import pytest
-from support.command_line import COMMAND, WITH_TOOLS, result_in, run, script, shell
+from support.command_line import COMMAND, WITH_TOOLS, result_in, run, script, shell, unzipped_script
 from support.modules import THREE_OPS, stablehlo
 
 from reducer.bundle.markdown import escaped
-from reducer.safe_text import holds_secret, is_secret, without_folders
+from reducer.safe_text import without_folders
 
 TANH = ("--test", "grep -q tanh", "--no-explain")
 
@@ -31,58 +31,20 @@ def test_credentials_and_home_folders_stay_out_of_the_bundle(model, here):
     token, home = "hf_" + "a1" * 12, here / "someone"
     home.mkdir()
     runner = script(
-        home / "run", 'grep -q tanh "$1" || exit 125\nprintf "\\033[31merror: $HUB in $DATA\\033[0m\\n"; exit 1'
+        home / "run", 'grep -q tanh "$1" || exit 125\nprintf "\\033[31merror: cannot use $HUB in $DATA/x\\033[0m\\n"; exit 1'
     )
     variables = ("--env", f"HUB={token}", "--env", "TOKEN=abc123", "--env", f"DATA={home}/my data")
     environment = {**os.environ, "HOME": str(home)}
-    done = run(
+    run(
         model, "--runner", runner, *variables, "--passes", "clamp-dims", "--no-explain", "-o", "out", env=environment
     )
     archive = zipfile.ZipFile(here / "out/repro.zip")
     published = b"".join(archive.read(name) for name in archive.namelist() if not name.endswith(".npz")).decode()
     assert [private for private in (token, "abc123", str(home), "\x1b", "u001b") if private in published] == []
-    assert "published: DATA." in done.stdout
-    assert "HUB is not set" in shell("sh repro.sh", here / "out").stdout
-    again = subprocess.run(
-        ["sh", here / "out/repro.sh"], env={**WITH_TOOLS, "HOME": str(home), "HUB": token, "TOKEN": "x"}
-    )
-    assert again.returncode == 1
-
-
-@pytest.mark.parametrize(
-    ("name", "value", "expected"),
-    [
-        ("AWS_SECRET_ACCESS_KEY", "x", True),
-        ("PROXY", "https://me:word@example.org", True),
-        ("TOKENIZERS_PARALLELISM", "false", False),
-        ("MAX_TOKENS", "5", False),
-        ("XLA_FLAGS", "--xla_disable_hlo_passes=algsimp,fusion1234567890", False),
-        ("PWD", "/work", False),
-    ],
-)
-def test_what_looks_like_a_credential(name, value, expected):
-    assert is_secret(name, value) == expected
-
-
-@pytest.mark.parametrize(
-    ("command", "expected"),
-    [
-        ("python3 run.py --token abc123", True),
-        ("API_KEY='abc 123' ./run", True),
-        ("./run https://me:word@example.org", True),
-        ("sh -c './run --token \"$TOKEN\"'", False),
-        ("./run --max-tokens 5 --tokenizer bpe --password-file secrets.txt", False),
-        ("--pass-pipeline=builtin.module(cse)", False),
-    ],
-)
-def test_what_looks_like_a_credential_in_a_command(command, expected):
-    assert holds_secret(command) == expected
-
-
-def test_a_credential_in_a_command_is_warned_of(model):
-    quick = ("--passes", "ops", "--no-explain")
-    assert "--test seems to hold a credential" in run(model, "--test", "TOKEN=abc123 grep -q tanh", *quick).stderr
-    assert "credential" not in run(model, "--test", "grep -q tanh", "--env", "TOKEN=abc123", *quick).stderr
+    assert shell("sh repro.sh", here / "out").returncode == 1
+    assert "HUB is not set" in unzipped_script(here / "out").stdout
+    given = {"HUB": token, "TOKEN": "x", "DATA": "/else/where", "REPRO_COMMAND": runner}
+    assert subprocess.run(["sh", here / "out unzipped/repro.sh"], env={**WITH_TOOLS, **given}).returncode == 1
 
 
 def test_prose_keeps_its_brackets_and_urls():

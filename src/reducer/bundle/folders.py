@@ -10,6 +10,8 @@ from reducer.errors import BadInput
 
 #: The start of the names of our temporary files.
 HIDDEN = ".reduce-repro-"
+#: The start of the names of the folders that hold what an earlier job wrote.
+EARLIER = "earlier-"
 
 
 @contextmanager
@@ -44,7 +46,18 @@ def claimed(folder: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
+def new_earlier_folder(parent: Path) -> Path:
+    """Creates the next of the numbered folders to which an earlier job's files are moved."""
+    number = 1
+    while os.path.lexists(folder := parent / f"{EARLIER}{number}"):
+        number += 1
+    folder.mkdir()
+    return folder
+
+
 def replace_text(path: Path, text: str) -> None:
     """Writes a file so that at every moment it is the old one or the new one."""
-    (new := path.with_name(f"{HIDDEN}{path.name}")).write_text(text, "utf-8")
+    # It may be left over, or be someone's link.
+    (new := path.with_name(f"{HIDDEN}{path.name}")).unlink(missing_ok=True)
+    new.write_text(text, "utf-8")
     new.replace(path)

@@ -1,5 +1,6 @@
 """Renders issue.md: text to paste into a bug form, enough by itself to reproduce a small case."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from reducer.bundle.markdown import escaped, fenced, table
@@ -13,39 +14,43 @@ _MODULE_CHARACTERS = 30_000
 _BODY_CHARACTERS = 64_000
 ATTACHMENT_BYTES = 25_000_000
 _RELEASES = "## Releases"
+_LISTED = 12
 
 
-def render(record: Record, folder: Path) -> str:
-    """Renders the issue for a record, whose files lie in `folder`."""
+def render(record: Record, members: Mapping[str, Path]) -> str:
+    """Renders the issue for a published record. `members` are the files of the zip, by their names there."""
     if "report" not in record:
-        return _earlier_text_with_releases(record, folder)
+        return _earlier_text_with_releases(record, members["issue.md"])
     report = record["report"]
     sections = [
         f"# {escaped(report['title'])}",
         _finding(record, report),
         *_evidence(record, report),
         "## To reproduce",
-        *_steps(report, folder),
+        *_steps(report, members["repro.mlir"]),
         *_snippet(report),
         *_cause(record),
-        *(_explained(record["explanation"], folder) if record["explanation"] else ()),
+        *(_explained(record["explanation"], "passing.mlir" in members) if record["explanation"] else ()),
         *(["## Workaround", escaped(_sentence(way_around(found)))] if (found := record.get("workaround")) else ()),
-        *_origins(report),
         *_releases(record),
         "## Versions",
         _facts(record),
         *([fenced(report["environment"])] if report.get("environment") else []),
         *(f"Note: {escaped(note)}." for note in report["notes"]),
-        "## Attachment",
-        _attachment(record, folder),
     ]
-    whole = anonymous(printable("\n\n".join(sections))) + "\n"
-    return whole if len(whole) <= _BODY_CHARACTERS else whole[:_BODY_CHARACTERS].rpartition("\n\n## ")[0] + "\n"
+    whole, ending = (
+        anonymous(printable("\n\n".join(parts)))
+        for parts in (sections, ["## Attachment", *_attachment(record, members)])
+    )
+    # What the zip holds is said however long the rest is.
+    if len(whole) > (room := _BODY_CHARACTERS - len(ending)):
+        whole = whole[:room].rpartition("\n\n## ")[0]
+    return f"{whole}\n\n{ending}\n"
 
 
-def _earlier_text_with_releases(record: Record, folder: Path) -> str:
+def _earlier_text_with_releases(record: Record, text: Path) -> str:
     """The first release recorded no report, so its text stands in for one."""
-    first, *sections = (folder / "issue.md").read_text("utf-8").rstrip().split("\n\n## ")
+    first, *sections = text.read_text("utf-8").rstrip().split("\n\n## ")
     kept = [f"## {section}" for section in sections if not f"## {section}".startswith(_RELEASES)]
     return "\n\n".join([first, *kept, *_releases(record)]) + "\n"
 
@@ -99,8 +104,7 @@ def _evidence(record: Record, report: Report) -> list[str]:
     return parts
 
 
-def _steps(report: Report, folder: Path) -> list[str]:
-    path = folder / "repro.mlir"
+def _steps(report: Report, path: Path) -> list[str]:
     if path.stat().st_size > _MODULE_CHARACTERS:
         parts = ["`repro.mlir` is too long to show, and is in repro.zip."]
     else:
@@ -116,7 +120,7 @@ def _snippet(report: Report) -> list[str]:
     return [f"The same in {snippet['framework']}, which {outcome}:", fenced(snippet["source"], "python")]
 
 
-def _explained(explanation: ExplanationRecord, folder: Path) -> list[str]:
+def _explained(explanation: ExplanationRecord, has_passing: bool) -> list[str]:
     parts = ["## What the failure needs"]
     if trials := needs(explanation):
         rows: list[tuple[str, ...]] = [(escaped(t["need"]), escaped(f"{t['change']}: {t['outcome']}")) for t in trials]
@@ -124,14 +128,9 @@ def _explained(explanation: ExplanationRecord, folder: Path) -> list[str]:
     if explanation["does_not_need"]:
         parts.append(f"It does not need: {escaped('; '.join(explanation['does_not_need']))}.")
     parts += (f"{heading.capitalize()}: {escaped(text)}." for heading, text in comparisons(explanation).items())
-    if (folder / "passing.mlir").exists():
+    if has_passing:
         parts.append("`passing.mlir` in repro.zip is the nearest module that passes.")
     return parts
-
-
-def _origins(report: Report) -> list[str]:
-    lines = [f"- {escaped(origin)}" for origin in report["origins"]]
-    return ["## Where it came from", "\n".join(lines)] if lines else []
 
 
 def _releases(record: Record) -> list[str]:
@@ -154,26 +153,41 @@ def _facts(record: Record) -> str:
     return "\n".join(f"- {escaped(name)}: {escaped(value)}" for name, value in facts.items() if value)
 
 
-def _attachment(record: Record, folder: Path) -> str:
-    report, files = record["report"], record.get("files", [])
+def _attachment(record: Record, members: Mapping[str, Path]) -> list[str]:
+    report = record["report"]
     sentences = ["repro.zip holds the module, its data and `repro.sh`, which exits 1 while the bug is present."]
-    if "as-found.mlir" in files:
-        sentences.append("`as-found.mlir` has these ops with the attributes, types and ranks of the original.")
-    if tests := [name for name in files if name.startswith("regression/") and name.count("/") == 1]:
-        sentences.append(f"Regression tests, seen to fail: {', '.join(f'`{name}`' for name in tests)}.")
-    if (
-        sum(
-            path.stat().st_size
-            for path in folder.glob("*")
-            if path.is_file() and path.name not in ("repro.zip", "workaround.mlir")
-        )
-        > ATTACHMENT_BYTES
-    ):
-        sentences.append("It may be over GitHub's limit of 25 MB.")
-    if count := report["private_values"]:
+    if count := report.get("weights_left_out"):
+        sentences = [
+            f"repro.zip holds the module and `repro.sh`, but not the weights that {count:,} of its arguments take. "
+            "Those are too large, and stay in the reporter's own files."
+        ]
+    if record["target"] in ("runner", "test"):
         sentences.append(
-            f"**Up to {count:,} of its values are the original's own weights or inputs, or were computed from them.**"
+            f"The `--{record['target']}` command is not published; `repro.sh` takes it from `$REPRO_COMMAND`."
         )
-    else:
-        sentences.append("Beyond small whole numbers, it holds none of the original's weights or inputs.")
-    return " ".join(sentences)
+    if "as-found.mlir" in members:
+        sentences.append("`as-found.mlir` has these ops with the attributes, types and ranks of the original.")
+    if tests := sorted(name for name in members if name.startswith("regression/") and name.count("/") == 1):
+        sentences.append(f"Regression tests, seen to fail: {', '.join(f'`{name}`' for name in tests)}.")
+    if sum(path.stat().st_size for path in members.values()) > ATTACHMENT_BYTES:
+        sentences.append("It may be over GitHub's limit of 25 MB.")
+    return [" ".join(sentences), *_private(report, members)]
+
+
+def _private(report: Report, members: Mapping[str, Path]) -> list[str]:
+    if "private" not in report:
+        return ["**An earlier reduce-repro made it, so it may hold the original's own values and names.**"]
+    parts = ["It holds none of the original's inputs, constants or weights."]
+    if held := [item for item in report["private"] if item["file"] in members]:
+        lines = [f"- in `{item['file']}`: {escaped(item['what'])}" for item in held[:_LISTED]]
+        lines += [f"- and {len(held) - _LISTED:,} more, which `result.json` lists"] if len(held) > _LISTED else []
+        parts = [
+            f"**It holds {sum(item['values'] for item in held):,} values that may be the original's own inputs, "
+            "constants or weights, or computed from them.** This text and the zip's other files may repeat them:",
+            "\n".join(lines),
+        ]
+    if kept := report.get("private_names"):
+        more = f", and {len(kept) - _LISTED:,} more" if len(kept) > _LISTED else ""
+        listed = ", ".join(escaped(name[:100]) for name in kept[:_LISTED])
+        parts.append(f"These names and strings are the original's: {listed}{more}.")
+    return [*parts, "Ops, with their sizes, attributes and scalar options, and the flags come from the original."]

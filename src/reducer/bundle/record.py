@@ -112,6 +112,31 @@ class SnippetRecord(TypedDict):
     fails: NotRequired[bool]
 
 
+class PrivateRecord(TypedDict):
+    """Values in the zip that may be the user's own, or computed from those."""
+
+    #: The module that they belong to.
+    file: str
+    what: str
+    values: int
+
+
+class LeftOutRecord(TypedDict):
+    """An argument of repro.mlir whose data is in a file of the user's, and not in the bundle."""
+
+    argument: int
+    digest: str
+    was_constant: bool
+    file: str
+    #: Where its bytes start, if repro.sh can read them from there; and the file's time, in nanoseconds.
+    offset: int | None
+    modified: int | None
+    dtype: str
+    shape: list[int]
+    #: The files in `inputs/` that would hold it.
+    copies: list[str]
+
+
 class Report(TypedDict):
     """The prose and the tables of a report."""
 
@@ -122,10 +147,15 @@ class Report(TypedDict):
     results: list[WrongResult]
     commands: str
     commands_need_attachment: bool
-    #: For each op that says so, where in the user's source it came from.
+    #: For each op that says so, where in the user's source it came from. Empty in the published record.
     origins: list[str]
     notes: list[str]
     private_values: int
+    private: NotRequired[list[PrivateRecord]]
+    #: The user's names and strings that the zip holds.
+    private_names: NotRequired[list[str]]
+    #: How many of the module's arguments are weights that the zip lacks.
+    weights_left_out: NotRequired[int]
     snippet: NotRequired[SnippetRecord | None]
     #: What the project's bug form asks to be pasted.
     environment: NotRequired[str]
@@ -181,11 +211,15 @@ class Record(TypedDict):
     identity: NotRequired[str]
     #: How many other failures showed in parts of the user's module.
     signs_of_more: NotRequired[int]
-    #: The variables whose values were left out, because they look like credentials.
+    #: The variables whose values are not published.
     secret_env: NotRequired[list[str]]
     #: The files that we have written, by their relative paths. Any other is the user's.
     files: NotRequired[list[str]]
     bisect: NotRequired[BisectRecord]
+    #: Only in the local record: the weights that the bundle points at, our files' digests, and a signature of it all.
+    left_out: NotRequired[list[LeftOutRecord]]
+    digests: NotRequired[dict[str, str]]
+    seal: NotRequired[str]
 
 
 def needs(explanation: ExplanationRecord) -> list[TrialRecord]:

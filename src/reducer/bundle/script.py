@@ -1,10 +1,8 @@
 """Renders repro.sh, which shows the failure without reduce-repro."""
 
-import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from reducer.failure_kind import FailureKind
@@ -23,6 +21,7 @@ cd "$(dirname "$0")" || exit 125
 work=$(mktemp -d) || exit 125
 trap 'rm -rf "$work"' EXIT
 ulimit -c 0
+export ORT_DISABLE_TELEMETRY=1
 
 present() {{ echo "The bug is present."; exit 1; }}
 absent() {{ echo "The bug is absent."; exit 0; }}
@@ -94,17 +93,7 @@ def render(reproducer: "Reproducer", expected: Expectation, has_form_as_found: b
     else:
         condition = " && ".join(filter(None, [reproducer.is_in_phase, *_conditions(expected)])) or "true"
         lines += ['[ "$status" -eq 0 ] && absent', f"{condition} && present", 'unknown "it fails in another way"']
-    return "\n".join([lines[0], *map(_without_homes, lines[1:])]) + "\n"
-
-
-def _without_homes(line: str) -> str:
-    """Puts `$HOME` in the place of the user's home folder, inside quotes too."""
-    home = re.compile(rf"{re.escape(str(Path.home()))}(?![\w-])")
-    if len(str(Path.home())) == 1 or not home.search(line):
-        return line
-    pieces = re.split(r"""('[^']*'|"[^"]*")""", line)
-    spellings = {"'": """'"$HOME"'""", '"': "$HOME"}
-    return "".join(home.sub(spellings.get(piece[:1], '"$HOME"'), piece) for piece in pieces)
+    return "\n".join(lines) + "\n"
 
 
 def _conditions(expected: Expectation) -> list[str]:

@@ -5,67 +5,39 @@ killed during those moves, the janitor or the next job finishes them.
 """
 
 import json
-import re
+import os
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Any, Self
 
-from reducer.bundle import issue
-from reducer.bundle.folders import HIDDEN, claimed
-from reducer.bundle.record import FORMAT, TOOL, Record
+from reducer.bundle import attachment, seal
+from reducer.bundle.attachment import ISSUE, RECORD, ZIP
+from reducer.bundle.folders import EARLIER, HIDDEN, claimed, new_earlier_folder
+from reducer.bundle.inventory import JOURNAL, edited_files, files_in, our_files, read_record, record_digest
+from reducer.bundle.record import Record
+from reducer.confinement import confined, is_inside
 from reducer.errors import BadInput
 from reducer.runtime.workers.janitor import move_up
 from reducer.runtime.workspace import Workspace
-from reducer.safe_text import anonymous
 
-JOURNAL = "resume.jsonl"
+__all__ = ["JOURNAL", "OTHER_FAILURES", "WORKAROUND_MODULE", "Bundle", "our_files", "read_record", "remove_bundle"]
+
 OTHER_FAILURES = "other-failures"
-#: It is the user's whole module, so it stays out of the zip.
 WORKAROUND_MODULE = "workaround.mlir"
+#: Where our text goes once the user has edited issue.md.
+NEW_ISSUE = "issue.new.md"
 _COMMITTED = f"{HIDDEN}committed"
-_RENDERED = ("issue.md", "result.json", "repro.zip")
-#: What the first release wrote, which kept no list of its files.
-_FIRST_RELEASES_FILES = re.compile(
-    r"repro\.(mlir|onnx|onnx\.data|sh|py|zip)|compare\.py|(inputs|expected|actual|allowed|passing-inputs)\.npz"
-    r"|passing\.mlir|issue\.md|result\.json|resume\.jsonl|inputs/arg\d+\.(npy|bin)"
-    r"|other-failures/[\w-]+-[0-9a-f]{8}/(repro\.mlir|repro\.onnx|repro\.onnx\.data|inputs\.npz|failure\.txt)"
-)
-#: Random floats do not compress, and trying is slow.
-_COMPRESSED_BYTES = 32 << 20
-
-
-def read_record(folder: Path) -> Record | None:
-    """Reads the result.json of one of our bundles, and gives None for any other folder."""
-    try:
-        record = json.loads((folder / "result.json").read_text("utf-8"))
-    except (OSError, ValueError):
-        return None
-    if not isinstance(record, dict) or record.get("tool") != TOOL:
-        return None
-    if record.get("format") != FORMAT:
-        raise BadInput(f"{folder} is a bundle of format {record.get('format')}, from a newer reduce-repro")
-    return cast(Record, record)
-
-
-def our_files(folder: Path) -> set[str]:
-    """Lists the files in a bundle that we wrote, by their relative paths."""
-    if (record := read_record(folder)) is None:
-        return set()
-    present = _files_in(folder)
-    return (
-        present & {*record["files"], JOURNAL}
-        if "files" in record
-        else set(filter(_FIRST_RELEASES_FILES.fullmatch, present))
-    )
+#: Writes the local bundle into the first folder, and gives the zip's files. It may make those in the second.
+WriteFiles = Callable[[Path, Path], Mapping[str, Path]]
 
 
 def remove_bundle(folder: Path) -> None:
     """Removes our files from a bundle, and the folder too unless the user has files in it."""
-    _remove(folder, our_files(folder))
+    _remove(folder, our_files(folder) - edited_files(folder))
     with suppress(OSError):
         folder.rmdir()
 
@@ -77,6 +49,8 @@ class Bundle:
         self.given, self.folder, self.workspace = folder, folder.resolve(), workspace
         #: Whether the folder holds this job's result, or that of the run which it resumes.
         self.is_saved = False
+        #: Tells the user what has become of a file of theirs.
+        self.tell: Callable[[str], None] = lambda text: None
         self._claim = ExitStack()
         for path in read_from:
             if path.resolve().is_relative_to(self.folder):
@@ -85,8 +59,9 @@ class Bundle:
     def __enter__(self) -> Self:
         with ExitStack() as claim:
             claim.enter_context(claimed(self.given))
-            move_up(str(self.folder / _COMMITTED))
-            if read_record(self.folder) is None and any(not p.name.startswith(HIDDEN) for p in self.folder.iterdir()):
+            self._finish_commit()
+            others = [path for path in self.folder.iterdir() if not path.name.startswith((HIDDEN, EARLIER))]
+            if read_record(self.folder) is None and others:
                 raise BadInput(f"{self.given} is not empty and is not a bundle of ours; choose another folder with -o")
             self.workspace.move_up_at_end(self.folder / _COMMITTED)
             self._claim = claim.pop_all()
@@ -94,6 +69,20 @@ class Bundle:
 
     def __exit__(self, *error: object) -> None:
         self._claim.close()
+
+    def path(self, name: str) -> Path:
+        """Gives one of its files. Raises `BadInput` if a link leads out of the folder."""
+        return confined(name, self.folder, f"a link in {self.given}")
+
+    @contextmanager
+    def clean_copy(self) -> Iterator[Path]:
+        """Copies our own files to a scratch folder. Beside the script, a `numpy.py` of someone's would be run."""
+        with self.workspace.subfolder() as copy:
+            for name in our_files(self.folder) - {ZIP, JOURNAL, WORKAROUND_MODULE}:
+                if not name.startswith(f"{OTHER_FAILURES}/"):
+                    (copy / name).parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copy(self.folder / name, copy / name)
+            yield copy
 
     def keep_earlier_run(self) -> None:
         """Goes on from what the folder holds."""
@@ -107,52 +96,122 @@ class Bundle:
             self._append(json.dumps(entry) + "\n")
 
     def _append(self, text: str) -> None:
-        with (self.folder / JOURNAL).open("a", encoding="utf-8") as file:
+        with self.path(JOURNAL).open("a", encoding="utf-8") as file:
             file.write(text)
 
-    def save(self, record: Record, write_files: Callable[[Path], None], journal_header: Mapping[str, Any]) -> Record:
-        """Replaces the bundle by the files that `write_files` writes into a folder, and gives the stored record."""
-        move_up(str(self.folder / _COMMITTED))
-        old = our_files(self.folder)
-        kept = {name for name in old if self.is_saved and (name == JOURNAL or name.startswith(f"{OTHER_FAILURES}/"))}
-        with self._staging() as name:
-            write_files(staged := Path(name))
-            record = {**record, "files": sorted({*_files_in(staged), *_RENDERED, *kept} - {JOURNAL})}
-            _render(record, staged, staged)
-            if not self.is_saved:
-                (staged / JOURNAL).write_text(json.dumps(journal_header) + "\n", "utf-8")
-            new = _files_in(staged)
-            for path in (self.folder / name for name in new - old):
-                if path.exists():
-                    shutil.move(path, tempfile.mkstemp(prefix=f"{path.name}.yours-", dir=path.parent)[1])
-            self._commit(staged)
-        _remove(self.folder, old - new - kept)
+    def save(self, record: Record, published: Record, write_files: WriteFiles, header: Mapping[str, Any]) -> Record:
+        """Replaces the bundle, and gives the stored record. `header` starts the journal, and says what was asked."""
+        self._finish_commit()
+        with self._staging() as staged, self._staging() as scratch:
+            attachment.write(published, write_files(staged, scratch), scratch, staged)
+            old, edited, kept = our_files(self.folder), edited_files(self.folder), set[str]()
+            if self.is_saved:
+                kept = {name for name in old if name == JOURNAL or name.startswith(f"{OTHER_FAILURES}/")}
+            else:
+                (staged / JOURNAL).write_text(json.dumps(header) + "\n", "utf-8")
+                if old and (why := self._why_it_must_stay(header, edited)):
+                    self._move_aside(old, why)
+                edited = set()
+            record = self._commit(record, staged, old, edited, kept, is_sealed=True)
+        _remove(self.folder, old - {*record["files"], JOURNAL} - edited)
         return record
 
-    def rewrite(self, record: Record) -> None:
-        """Stores a changed record, and renders issue.md and the zip from it again."""
-        with self._staging() as name:
-            _render(record, self.folder, Path(name))
-            self._commit(Path(name))
+    def amend(self, changes: Mapping[str, Any]) -> None:
+        """Sets fields of the stored record and of the published one, and renders issue.md and the zip again."""
+        record: Any = read_record(self.folder)
+        old, edited, is_sealed = our_files(self.folder), edited_files(self.folder), seal.holds(record)
+        with self._staging() as staged, self._staging() as scratch:
+            source, members = scratch, set[str]()
+            if ZIP in old:
+                with suppress(zipfile.BadZipFile), zipfile.ZipFile(self.folder / ZIP) as archive:
+                    archive.extractall(scratch)
+                members = files_in(scratch)
+            elif "digests" not in record:
+                # It is an attachment that has been unzipped, with nothing to tell an edit by.
+                source, members, edited = self.folder, old - {JOURNAL, WORKAROUND_MODULE}, edited & {ISSUE}
+            published: Any = read_record(source)
+            if published and "repro.mlir" in members:
+                paths = {name: source / name for name in members if not name.startswith(f"{OTHER_FAILURES}/")}
+                published |= changes
+                if changes.get("workaround"):
+                    published["workaround"] = {**changes["workaround"], "flags": published["flags"]}
+                attachment.write(published, paths, scratch, staged)
+            self._commit(record | changes, staged, old, edited, old, is_sealed)
 
-    def _staging(self) -> tempfile.TemporaryDirectory[str]:
-        staging = tempfile.TemporaryDirectory(prefix=HIDDEN, dir=self.folder)
-        self.workspace.remove_at_end(Path(staging.name))
-        return staging
+    def _why_it_must_stay(self, header: Mapping[str, Any], edited: set[str]) -> str | None:
+        """Only the untouched result of the very same job is replaced."""
+        if edited:
+            return f"with your edits to {', '.join(sorted(edited))}"
+        asked = {}
+        with suppress(OSError, ValueError, KeyError, TypeError, BadInput), self.path(JOURNAL).open("rb") as file:
+            asked = dict(json.loads(file.readline())["asked"])
+        if asked.get("module") != header["asked"]["module"]:
+            return "of another module"
+        is_alike = all(header["asked"].get(name, value) == value for name, value in asked.items())
+        return None if is_alike else "made with other inputs or options"
 
-    def _commit(self, staged: Path) -> None:
+    def _move_aside(self, names: set[str], why: str) -> None:
+        aside = new_earlier_folder(self.folder)
+        # The record stays until the new one takes its place, so that the folder is always known to be a bundle.
+        shutil.copy2(self.folder / RECORD, aside / RECORD)
+        for name in names - {RECORD}:
+            os.renames(self.folder / name, aside / name)
+        self.tell(f"{self.given} held a bundle {why}; that is now in {self.given / aside.name}")
+
+    def _commit(
+        self, record: Record, staged: Path, old: set[str], edited: set[str], kept: set[str], is_sealed: bool
+    ) -> Record:
+        """Adds the record to the staged files, and moves them into the folder, where `kept` stay as they are."""
+        if ISSUE in edited and (staged / ISSUE).exists():
+            (staged / ISSUE).rename(staged / NEW_ISSUE)
+            kept = kept | {ISSUE}
+            self.tell(f"you have edited {self.given / ISSUE}, so it is kept; ours is {NEW_ISSUE}, and is in the zip")
+        new = files_in(staged) | {RECORD}
+        record = {**record, "files": sorted((new | kept) - {JOURNAL})}
+        record.pop("seal", None)
+        # An edited file has no digest that fits, and so is known as edited the next time too.
+        digests = {name: seal.file_digest(self.folder / name) for name in kept - new - edited - {JOURNAL}}
+        digests |= {name: seal.file_digest(staged / name) for name in new - {JOURNAL, RECORD}}
+        record["digests"] = dict(sorted({**digests, RECORD: record_digest(record)}.items()))
+        if is_sealed and (signed := seal.of(record)):
+            record["seal"] = signed
+        (staged / RECORD).write_text(json.dumps(record, indent=2) + "\n", "utf-8")
+        for name in sorted(new):
+            self._make_room(name, is_ours=name in old - edited)
         staged.rename(self.folder / _COMMITTED)
         self.is_saved = True
         move_up(str(self.folder / _COMMITTED))
+        return record
+
+    def _make_room(self, name: str, is_ours: bool) -> None:
+        """Renames a file or a link of the user's that lies where one of our files or folders is to go."""
+        *folders, file = (self.folder / part for part in [*Path(name).parents[-2::-1], Path(name)])
+        in_the_way = (path for path in folders if path.is_symlink() or (path.exists() and not path.is_dir()))
+        path = next(in_the_way, None if is_ours else file)
+        if path and os.path.lexists(path):
+            number = 1
+            while os.path.lexists(theirs := path.with_name(f"{path.name}.yours-{number}")):
+                number += 1
+            path.rename(theirs)
+            self.tell(f"your {self.given / path.relative_to(self.folder)} is now {theirs.name}")
+
+    @contextmanager
+    def _staging(self) -> Iterator[Path]:
+        with tempfile.TemporaryDirectory(prefix=HIDDEN, dir=self.folder) as name:
+            self.workspace.remove_at_end(Path(name))
+            yield Path(name)
+
+    def _finish_commit(self) -> None:
+        committed = self.folder / _COMMITTED
+        targets = (self.folder / Path(place).relative_to(committed) for place, _, _ in os.walk(committed))
+        if committed.is_symlink() or not all(is_inside(target, self.folder) for target in targets):
+            raise BadInput(f"a link in {self.given} leads out of it; remove {self.given / _COMMITTED}")
+        move_up(str(committed))
 
     def discard(self) -> None:
         """Takes back what was saved, when it has turned out to be no bug of the target's."""
         if self.is_saved:
-            _remove(self.folder, our_files(self.folder))
-
-
-def _files_in(folder: Path) -> set[str]:
-    return {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()}
+            _remove(self.folder, our_files(self.folder) - edited_files(self.folder))
 
 
 def _remove(folder: Path, names: Iterable[str]) -> None:
@@ -161,26 +220,3 @@ def _remove(folder: Path, names: Iterable[str]) -> None:
         with suppress(OSError):
             for parent in Path(name).parents[:-1]:
                 (folder / parent).rmdir()
-
-
-def _render(record: Record, source: Path, staged: Path) -> None:
-    """Writes issue.md, result.json and the zip into `staged`. The other files lie in `source`."""
-    (staged / "issue.md").write_text(issue.render(record, source), "utf-8")
-    (staged / "result.json").write_text(anonymous(json.dumps(record, indent=2)) + "\n", "utf-8")
-    names = {*record.get("files", our_files(source))} - {"repro.zip", JOURNAL, WORKAROUND_MODULE}
-    paths = {
-        name: (staged if name in _RENDERED else source) / name
-        for name in sorted(names & (_files_in(source) | {*_RENDERED}))
-    }
-    write_zip(
-        staged / "repro.zip", {name: path for name, path in paths.items() if not name.startswith(f"{OTHER_FAILURES}/")}
-    )
-
-
-def write_zip(target: Path, members: Mapping[str, Path]) -> None:
-    """Writes the attachment."""
-    with zipfile.ZipFile(target, "w") as archive:
-        for name, path in members.items():
-            archive.write(
-                path, name, zipfile.ZIP_DEFLATED if path.stat().st_size < _COMPRESSED_BYTES else zipfile.ZIP_STORED
-            )

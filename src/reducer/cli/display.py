@@ -18,7 +18,7 @@ from reducer.bundle.record import (
     needs,
     way_around,
 )
-from reducer.bundle.storage import OTHER_FAILURES
+from reducer.bundle.storage import NEW_ISSUE, OTHER_FAILURES
 from reducer.results import Size
 from reducer.safe_text import printable
 from reducer.workflows.survey import Availability
@@ -26,6 +26,7 @@ from reducer.workflows.triage.summary import Findings
 
 _SHOWN_LINES = 60
 _SHOWN_COLUMNS = 1000
+_SHOWN_ITEMS = 6
 _STYLES = {
     r"%[\w#]+": "cyan",
     r"tensor<[^ ]*>|!torch\.\w+(<[^ ]*>)?": "green",
@@ -44,6 +45,8 @@ def show_record(record: Record, folder: Path) -> None:
     console.print(_module(folder / "repro.mlir"), "", _text(report["summary"], "bold red"), sep="\n", soft_wrap=True)
     for result in report["results"][:2]:
         _show_values(console, result)
+    if report["origins"]:
+        console.print("", *(_text(f"from {origin}", "dim") for origin in report["origins"]), sep="\n", soft_wrap=True)
     if record["explanation"]:
         _show_explanation(console, record["explanation"], record, folder)
     sizes = f"{Size(**record['before'])} -> {Size(**record['after'])}"
@@ -53,14 +56,11 @@ def show_record(record: Record, folder: Path) -> None:
     warnings = list(_warnings(record, folder))
     for warning in warnings:
         console.print(_text(f"Warning: {warning}.", "yellow"), soft_wrap=True)
-    if record["env"]:
-        console.print(
-            _text(f"The values of these variables are published: {', '.join(record['env'])}."), soft_wrap=True
-        )
-    advice = f"Check {folder}/issue.md and {folder}/repro.zip before you publish them."
-    console.print(
-        _text(advice if warnings else f"Paste {folder}/issue.md and attach {folder}/repro.zip."), soft_wrap=True
-    )
+    if names := report["private_names"]:
+        console.print(_text(f"These names and strings of yours are published: {_some(names)}."), soft_wrap=True)
+    issue = folder / (NEW_ISSUE if NEW_ISSUE in record["files"] else "issue.md")
+    advice = f"Check {issue} and {folder}/repro.zip before you publish them."
+    console.print(_text(advice if warnings else f"Paste {issue} and attach {folder}/repro.zip."), soft_wrap=True)
     if record.get("signs_of_more"):
         console.print(_text("Parts of the module fail in other ways too; --all finds every bug."), soft_wrap=True)
     if others := {Path(name).parent for name in record["files"] if name.startswith(f"{OTHER_FAILURES}/")}:
@@ -70,12 +70,20 @@ def show_record(record: Record, folder: Path) -> None:
 
 
 def _warnings(record: Record, folder: Path) -> Iterator[str]:
-    if count := record["report"]["private_values"]:
-        yield f"up to {count:,} values in the reproducer are your own weights or inputs, or were computed from them"
+    if private := record["report"]["private"]:
+        held = _some([f"{item['what']} of {item['file']}" for item in private])
+        yield f"the zip holds values that may be your own, or computed from them: {held}"
+    if files := dict.fromkeys(weight["file"] for weight in record.get("left_out", ())):
+        yield f"the bundle lacks the weights, which stay in {', '.join(files)}"
     if (size := (folder / "repro.zip").stat().st_size) > ATTACHMENT_BYTES:
         yield f"repro.zip has {size / 1e6:,.0f} MB, and GitHub takes {ATTACHMENT_BYTES // 10**6}"
     if record["after"] == record["before"] and record["after"]["ops"] > 1:
         yield "nothing was reduced, so the reproducer is your whole module"
+
+
+def _some(items: Sequence[str]) -> str:
+    more = f", and {len(items) - _SHOWN_ITEMS:,} more" if len(items) > _SHOWN_ITEMS else ""
+    return ", ".join(item[:100] for item in items[:_SHOWN_ITEMS]) + more
 
 
 def _module(path: Path) -> Text:

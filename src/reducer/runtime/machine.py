@@ -8,25 +8,26 @@ from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
-from reducer.safe_text import is_secret
-
 #: CUDA_VISIBLE_DEVICES, ROCR_VISIBLE_DEVICES, TPU_VISIBLE_CHIPS, NEURON_RT_VISIBLE_CORES and their like.
 _SELECTS_DEVICES = re.compile(r"\w+_VISIBLE_(DEVICES|CHIPS|CORES)|GPU_DEVICE_ORDINAL")
+#: These hold nothing but compiler flags, which are published.
+_CARRY_FLAGS = ("XLA_FLAGS", "LIBTPU_INIT_ARGS", "NEURON_CC_FLAGS")
 _KERNEL_MODULES = {"cuda": "nvidia", "rocm": "amdgpu", "neuron": "neuron"}
 
 
 def unpublished(env: Mapping[str, str]) -> dict[str, str]:
-    """Picks the variables that a script does not hold: those that choose among devices here, and credentials."""
-    return {name: value for name, value in env.items() if name not in portable(env)}
+    """Picks the variables that no script holds, because they choose among the devices here."""
+    return {name: value for name, value in env.items() if _SELECTS_DEVICES.fullmatch(name)}
 
 
 def portable(env: Mapping[str, str]) -> dict[str, str]:
-    """Picks the variables that mean the same on another machine, and may be published."""
-    return {
-        name: value
-        for name, value in env.items()
-        if not _SELECTS_DEVICES.fullmatch(name) and not is_secret(name, value)
-    }
+    """Picks the variables whose values are published."""
+    return {name: value for name, value in env.items() if name in _CARRY_FLAGS}
+
+
+def private(env: Mapping[str, str]) -> dict[str, str]:
+    """Picks the variables whose values only the local bundle holds: all the others."""
+    return {name: value for name, value in env.items() if name not in {**unpublished(env), **portable(env)}}
 
 
 @cache

@@ -5,6 +5,7 @@ import shlex
 import shutil
 import signal
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,10 +20,13 @@ from reducer.runtime.attempt import Attempt
 from reducer.runtime.outcome import Compiled, Inconclusive, Outcome, Phase, Ran, ToolFailure
 from reducer.runtime.workspace import Workspace
 from reducer.targets.base import Description, Settings, Target
-from reducer.targets.reproducer import Reproducer, exports, path_with
+from reducer.targets.reproducer import Reproducer, export, exports, path_with
 
 _COULD_NOT_JUDGE = (125, 255)
 _SHELL_SYNTAX = ("|", "||", "&&", ";", "!", ">", "<", "2>&1")
+#: What stands for the user's command in a published script.
+_PLACEHOLDER = """sh -c "$REPRO_COMMAND"' "$@"' sh"""
+_NEEDS_COMMAND = '[ -n "${REPRO_COMMAND-}" ] || unknown "set REPRO_COMMAND to the command, which is not published"'
 
 
 class _Command(Target):
@@ -59,7 +63,7 @@ class _Command(Target):
         return {"PATH": path_with(last=[Path(sys.executable)]), **machine.unpublished(self.settings.env)}
 
     def _exports(self, case: Case) -> list[str]:
-        return exports({**self.settings.env, "REDUCE_REPRO_FLAGS": shlex.join(case.flags)})
+        return [*exports(self.settings.env), export("REDUCE_REPRO_FLAGS", shlex.join(case.flags))]
 
     def _write(self, case: Case, attempt: Attempt, path: Path) -> None:
         if attempt.source:
@@ -93,10 +97,15 @@ class Runner(_Command):
         ]
         if phase == "compile":
             after.append(f"{has_compiled} && absent")
-        command = f'{shlex.join(self.words)} "$work/module.mlir" "$work/inputs.npz" "$work/outputs.npz"'
-        return Reproducer(
-            before, command, after, '"$work/outputs.npz"', is_in_phase=has_compiled if phase == "run" else None
+        files = '"$work/module.mlir" "$work/inputs.npz" "$work/outputs.npz"'
+        published = Reproducer(
+            [_NEEDS_COMMAND, *before],
+            f"{_PLACEHOLDER} {files}",
+            after,
+            '"$work/outputs.npz"',
+            is_in_phase=has_compiled if phase == "run" else None,
         )
+        return replace(published, before=before, command=f"{shlex.join(self.words)} {files}", published=published)
 
     def execute_once(self, case: Case, attempt: Attempt) -> Outcome:
         with self.workspace.subfolder() as folder:
@@ -153,7 +162,13 @@ class Test(_Command):
         return f"$ {shlex.join(self.words)} {self.file_name}\n{self.last_output[-2000:]}"
 
     def reproducer(self, case: Case, kind: FailureKind, phase: Phase) -> Reproducer:
-        candidate = f'"$work"/{shlex.quote(self.file_name)}'
+        published = self._calling(_PLACEHOLDER, '"$work/${REPRO_FILE:-module.mlir}"', case)
+        return replace(
+            self._calling(shlex.join(self.words), f'"$work"/{shlex.quote(self.file_name)}', case),
+            published=replace(published, before=[_NEEDS_COMMAND, *published.before]),
+        )
+
+    def _calling(self, command: str, candidate: str, case: Case) -> Reproducer:
         before = [
             *self._exports(case),
             f'cp repro.mlir {candidate} && cp inputs.npz "$work" || exit 125',
@@ -165,4 +180,4 @@ class Test(_Command):
             f'[ "$status" {"-ne" if self.inverted else "-eq"} 0 ] && present',
         ]
         files = {f"inputs/arg{index}.npy": data for index, data in enumerate(case.inputs)}
-        return Reproducer(before, f"{shlex.join(self.words)} {candidate}", after, files=files)
+        return Reproducer(before, f"{command} {candidate}", after, files=files)

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from reducer.ir.data import Data
+import numpy as np
+
+from reducer.ir.data import Data, storable
 from reducer.runtime import machine
 
 
@@ -37,11 +39,30 @@ class Reproducer:
     needs_attachment: bool = True
     #: More files for the bundle, by their relative paths. An array is written as .npy, or else as its raw bytes.
     files: Mapping[str, str | Data] = field(default_factory=dict)
+    #: The same with placeholders, if these lines hold a command of the user's.
+    published: "Reproducer | None" = None
+
+
+def write_file(path: Path, content: str | Data) -> None:
+    """Writes one of a reproducer's files: text, an .npy file, or an array's raw bytes."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(content, str):
+        path.write_text(content, "utf-8", errors="surrogateescape")
+    elif path.suffix == ".npy":
+        np.save(path, storable(content.array))
+    else:
+        with path.open("wb") as file:
+            file.writelines(content.chunks())
 
 
 def exports(env: Mapping[str, str]) -> list[str]:
-    """Spells the commands that set those of the variables that mean the same on another machine."""
-    return [f"export {shlex.quote(f'{name}={value}')}" for name, value in machine.portable(env).items()]
+    """Spells the commands that set those of the variables that are published. repro.sh sees to the others."""
+    return [export(name, value) for name, value in machine.portable(env).items()]
+
+
+def export(name: str, value: str) -> str:
+    """Spells the command that sets a variable."""
+    return f"export {shlex.quote(f'{name}={value}')}"
 
 
 def path_with(first: Iterable[Path] = (), last: Iterable[Path] = ()) -> str:

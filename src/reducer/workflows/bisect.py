@@ -1,12 +1,13 @@
 """Finds the release that broke a bundle's module, and the one that fixed it, by running its repro.sh on each."""
 
-import shutil
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from reducer.analysis.boundary import Boundary, Verdict, boundary
 from reducer.bundle import script
+from reducer.bundle.inventory import is_trusted
 from reducer.bundle.record import BisectRecord, Record, WorkaroundRecord
 from reducer.bundle.storage import Bundle, read_record
 from reducer.errors import BadInput, CannotJudge, ReducerError
@@ -66,17 +67,26 @@ def _gap(found: Boundary[Release]) -> str:
     return f" Those between could not be judged: {versions}." if versions else ""
 
 
-def bisect(folder: Path, events: Events, only: list[str] | None = None, whole: Request | None = None) -> Bisection:
+def bisect(
+    folder: Path, events: Events, only: list[str] | None = None, whole: Request | None = None, trust: bool = False
+) -> Bisection:
     """Searches outward from the release that a bundle was reduced on, and writes the result into the bundle.
 
-    A good release becomes the workaround if the `whole` module passes on it.
+    A good release becomes the workaround if the `whole` module passes on it. Without `trust`, only a bundle that
+    this user's own run has written is taken, since its repro.sh is run.
     """
     if (record := read_record(folder)) is None:
         raise BadInput(f"{folder} is not a bundle: it has no result.json of ours")
     if record["target"] in ("runner", "test"):
         raise BadInput(f"this bundle fails on a --{record['target']} command, which has no releases to try")
+    if not trust and not is_trusted(folder):
+        raise BadInput(
+            f"bisect runs the scripts in {folder}, and cannot tell that they are as a run of yours wrote them; "
+            "read them and result.json's flags, and then add --trust"
+        )
     implementation = registry.implementation(record["target"])
     with Workspace() as workspace, Bundle(folder, workspace) as bundle:
+        bundle.tell = events.notice
         events.doing("listing releases")
         if not (published := sorted(implementation.releases(record["target"], workspace))):
             raise CannotJudge("pip lists no releases; is the package index within reach?")
@@ -86,7 +96,7 @@ def bisect(folder: Path, events: Events, only: list[str] | None = None, whole: R
         version = record["versions"][implementation.project.lower()]
         rank = releases.rank_of(version)
         own = next((release for release in published if release.rank == rank), None)
-        trials = _Trials(folder, record, workspace, events)
+        trials = _Trials(bundle, record, workspace, events)
         # A nightly build bears the number of the release that follows it, and may differ from that release.
         if own is None or trials.verdict(own) != "bad":
             own = Release((*rank[:-1], rank[-1] - 1, 1), f"{version} (as reduced)")
@@ -96,17 +106,17 @@ def bisect(folder: Path, events: Events, only: list[str] | None = None, whole: R
         if set(trials.tried.values()) <= {"skipped"}:
             raise CannotJudge("no release could be judged here; run the bundle's repro.sh to see why")
         found = Bisection(implementation.project, earlier, later, trials.tried)
-        record = {**record, "bisect": found.as_json()}
+        changes: dict[str, Any] = {"bisect": found.as_json()}
         for release in filter(None, (later.good, earlier.good)) if whole else ():
             events.doing(f"trying the whole module on {release.version}")
             if whole and _passes_on(release, whole, record, workspace):
                 advice, outcome = f"use {found.project} {release.version}", "the whole module then passes"
-                record["workaround"] = WorkaroundRecord(
+                changes["workaround"] = WorkaroundRecord(
                     advice=advice, outcome=outcome, passes=True, flags=record["flags"], module=None
                 )
                 events.fact(f"workaround: {advice} ({outcome})")
                 break
-        bundle.rewrite(record)
+        bundle.amend(changes)
     return found
 
 
@@ -121,7 +131,7 @@ def _passes_on(release: Release, whole: Request, record: Record, workspace: Work
 class _Trials:
     """Runs a bundle's script on releases, once on each."""
 
-    def __init__(self, bundle: Path, record: Record, workspace: Workspace, events: Events) -> None:
+    def __init__(self, bundle: Bundle, record: Record, workspace: Workspace, events: Events) -> None:
         self.bundle, self.record, self.workspace, self.events = bundle, record, workspace, events
         self.tried: dict[Release, Verdict] = {}
 
@@ -137,9 +147,8 @@ class _Trials:
         return self.tried[release]
 
     def _on(self, toolchain: Path) -> Verdict:
-        with Workspace() as workspace:
+        with Workspace() as workspace, self.bundle.clean_copy() as folder:
             target = registry.create(Settings(self.record["target"], toolchain=toolchain), workspace)
-            folder = shutil.copytree(self.bundle, workspace.path(), ignore=shutil.ignore_patterns("repro.zip"))
             if target.text_varies_by_release:
                 module = load(folder / "repro.mlir", "repro.mlir", Options(), workspace, target.translate).module
                 target.write(module, folder / "repro.mlir")

@@ -40,7 +40,7 @@ def confirm(history: History) -> Rate:
             if test.rate.is_flaky
             else _CONFIRMATIONS.get(finding.failure.kind, 1)
         )
-        statuses = _script_statuses(history, runs)
+        statuses = _script_statuses(history, finding, runs)
         test.check_setup(after_failure=True)
         failures = statuses.count(script.PRESENT)
         if failures < (1 if test.rate.is_flaky else runs):
@@ -58,11 +58,15 @@ def confirm(history: History) -> Rate:
     raise CannotJudge("the failure does not show in the bundle's own repro.sh, not even for the original module")
 
 
-def _script_statuses(history: History, runs: int) -> list[int | None]:
-    session, folder = history.session, history.journal.bundle.folder
+def _script_statuses(history: History, finding: Finding[Failure], runs: int) -> list[int | None]:
+    session, test = history.session, history.test
+    if history.publisher.is_heavy(finding.case):
+        # The script would have to copy the weights, so the target is asked directly.
+        attempt = Attempt(test.timeout, fresh=True, is_control=True)
+        return [script.PRESENT if test.recurs(finding, attempt) else script.ABSENT for _ in range(runs)]
     # A device takes one run at a time, and the rate of a flaky failure may depend on the load.
     is_alone = session.target.accelerator or session.target.is_command or history.test.rate.is_flaky
-    with ThreadPoolExecutor(1 if is_alone else session.jobs) as executor:
+    with history.journal.bundle.clean_copy() as folder, ThreadPoolExecutor(1 if is_alone else session.jobs) as executor:
         return list(executor.map(lambda _: run_script(folder, session.target, 3 * session.timeout), range(runs)))
 
 

@@ -2,20 +2,24 @@
 
 import time
 from collections import Counter
-from functools import partial
 
+from reducer.analysis.privacy import Provenance
 from reducer.bundle.record import Record, Status
 from reducer.failure_kind import FailureKind
 from reducer.ir.case import Case
+from reducer.languages import names
 from reducer.oracle.flakiness import Rate
 from reducer.oracle.interestingness import InterestingnessTest
 from reducer.oracle.verdict import Failure
 from reducer.reduction.interestingness import Finding
 from reducer.reduction.order import size
 from reducer.reduction.passes import CUTTING_PASSES
-from reducer.workflows import packaging
+from reducer.runtime.attempt import Cancellation
+from reducer.workflows import weights
+from reducer.workflows.anonymising import Anonymiser, without_unread_inputs
 from reducer.workflows.diagnosis import Diagnosis
-from reducer.workflows.regression import expected_of
+from reducer.workflows.packaging import Contents
+from reducer.workflows.publication import Publisher
 from reducer.workflows.reporting import Reporter
 from reducer.workflows.resume import Journal
 from reducer.workflows.session import Session
@@ -39,6 +43,12 @@ class History:
         self.session, self.test, self.journal = session, test, journal
         self.findings = [Finding(test.contexts.sized(first.case, test.contexts.attempt), first.failure)]
         self.reporter = Reporter(session, test, first.case, journal.earlier, exceptions)
+        # A resumed case has other ids, and nothing says where its values came from.
+        drawn = session.arguments if session.inputs is None and not journal.earlier else ()
+        generated = {value.id: first.case.bound[value.id] for value in drawn if value.id in first.case.bound}
+        is_given_data = bool(session.inputs or session.source.parameters)
+        self.provenance = Provenance(session.source.module, is_given_data, generated)
+        self.publisher = Publisher(session, self.provenance, first.failure)
         self._saved_at = time.monotonic()
         self._cuts = 1
         self.seconds_holding = 0.0
@@ -82,6 +92,41 @@ class History:
         if is_due and self.best is self.surely_failing:
             self.save(self.best, "interrupted")
 
+    def anonymise(self, is_hurried: bool) -> None:
+        """Adds the best finding with our names and values in the place of the user's, as far as the bug stays."""
+        best, publisher, keeps_signature = self.best, self.publisher, self.session.options.keep_signature
+        if is_hurried and publisher.is_heavy(best.case):
+            return
+        anonymiser = Anonymiser(best, self.test.detached(), self.provenance, is_hurried)
+        if not keeps_signature:
+            anonymiser.replace_names()
+            publisher.needed_names = names.names_in(anonymiser.best.case.module)
+            anonymiser.replace_inputs()
+        anonymiser.replace_constants()
+        found = anonymiser.best
+        if publisher.quotes_source(found.failure) and found.failure.kind is not FailureKind.HANG:
+            # Those of our reprint quote nothing but what is published.
+            again = self.test.test(found.case, found, True, Cancellation())
+            if isinstance(again, Finding):
+                found = again
+                # The same words are then true of our reprint too.
+                publisher.source_failure = None if publisher.quotes_source(again.failure) else publisher.source_failure
+        if found.case == best.case:
+            self.findings[-1] = found
+            return
+        if self._cuts == len(self.findings):
+            self._cuts += 1
+        self.findings.append(found)
+
+    def forget_unread_inputs(self) -> None:
+        """Makes the best finding as it is saved, so that what is made of it holds no more than it does."""
+        self.findings[-1] = self._without_unread_inputs(self.best)
+
+    def _without_unread_inputs(self, found: Finding[Failure]) -> Finding[Failure]:
+        # Weights that are left out cost nothing, while ones in their place would have to be written.
+        kept = weights.of_user(self.session) if self.publisher.is_heavy(found.case) else {}
+        return without_unread_inputs(found, self.test, kept)
+
     def prove_or_step_back(self) -> bool:
         """Says whether the best finding holds in full. If not, the last one that does takes its place."""
         count = len(self.findings)
@@ -103,14 +148,17 @@ class History:
         diagnosis: Diagnosis | None = None,
     ) -> Record:
         """Writes the bundle for a finding."""
-        failure, session = finding.failure, self.session
-        reproducer = session.target.reproducer(finding.case, failure.kind, failure.signature.phase)
-        if expected := expected_of(failure):
-            reproducer = session.target.checking(reproducer, finding.case, expected)
-        record = self.reporter.record(finding, reproducer, status, rate or self.test.rate, diagnosis)
-        others = list(self.test.other_failures.values())
-        write = partial(packaging.write_files, session, finding, reproducer, diagnosis, others)
-        record = self.journal.bundle.save(record, write, self.journal.header)
+        publisher, bundle = self.publisher, self.journal.bundle
+        result = publisher.versions(self._without_unread_inputs(finding))
+        as_found = publisher.versions(diagnosis.as_found) if diagnosis and diagnosis.as_found else None
+        if files := dict.fromkeys(weight["file"] for weight in result.left_out):
+            self.session.notices.add(
+                f"until the case is smaller, the bundle holds none of its weights, and points at {', '.join(files)}",
+                is_local=True,
+            )
+        contents = Contents(publisher, result, as_found, diagnosis, list(self.test.other_failures.values()))
+        records = self.reporter.records(contents, status, rate or self.test.rate)
+        record = bundle.save(*records, contents.write, self.journal.header)
         self._saved_at = time.monotonic()
         return record
 

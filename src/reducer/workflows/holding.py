@@ -4,15 +4,19 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 
 from reducer.analysis.blame import UNKNOWN, Blamer
 from reducer.failure_kind import FailureKind
+from reducer.ir.case import Case
+from reducer.languages import names
 from reducer.oracle.verdict import Failure
 from reducer.reduction.driver import Search
 from reducer.reduction.interestingness import Finding
 from reducer.reduction.passes import AS_FOUND_PASSES
 from reducer.reduction.race import OutOfTime
 from reducer.strictness import survivable
+from reducer.workflows.anonymising import Anonymiser, without_unread_inputs
 from reducer.workflows.history import History
 
 #: For shrinking the form as found: this share of the time so far, and at least these seconds.
@@ -52,12 +56,36 @@ def hold_the_bug(history: History, blamer: Blamer, search_again: Callable[[], No
 
 
 def as_found(history: History) -> Finding[Failure]:
-    """Gives the first small cut with smaller sizes and plainer values, and with nothing else changed."""
-    session, first = history.session, history.first_cut
-    if history.test.signature.kind is FailureKind.HANG or session.options.keep_signature or first is history.best:
+    """Gives the first small cut with smaller sizes and with our names and values, and with nothing else changed."""
+    session, first, test = history.session, history.first_cut, history.test.detached()
+    if first is history.best:
         return first
+    if test.signature.kind is FailureKind.HANG or session.options.keep_signature:
+        return without_unread_inputs(first, test)
     deadline = time.monotonic() + max(_LEAST_SECONDS, _SHARE * (time.monotonic() - session.started))
-    search = Search(first, history.test.detached(), AS_FOUND_PASSES, session.jobs, deadline)
+    # The first gain then shows that the names can go too, with no compile of its own.
+    module = names.anonymised(first.case.module, history.publisher.needed_names)
+    start = Finding(replace(first.case, module=module), first.failure)
+    search = Search(start, test, AS_FOUND_PASSES, session.jobs, deadline)
     with suppress(OutOfTime):
         search.run()
-    return search.best
+    anonymiser = Anonymiser(first if search.best is start else search.best, test, history.provenance)
+    if search.best is start:
+        anonymiser.accepts(start.case)
+    if not history.publisher.is_heavy(anonymiser.best.case):
+        anonymiser.replace_inputs()
+        anonymiser.replace_constants()
+    return anonymiser.best
+
+
+def tells_no_more(history: History, found: Finding[Failure]) -> bool:
+    """Says whether a finding holds no name and no value of the user's that the result does not hold too."""
+
+    def values(case: Case) -> set[object]:
+        private = history.provenance.private(case)
+        return {(data.element, data.first) if data.is_splat else data for _, _, data in private}
+
+    # What is left of a hang's names is replaced without a try, which would take the whole time limit.
+    is_renamed = set(names.names_in(found.case.module)) <= set(history.publisher.needed_names)
+    is_untried = found.failure.kind is FailureKind.HANG or history.session.options.keep_signature
+    return (is_renamed or is_untried) and values(found.case) <= values(history.best.case)

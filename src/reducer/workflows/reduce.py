@@ -13,7 +13,7 @@ from reducer.analysis import explanation
 from reducer.analysis.blame import UNKNOWN, Blamer
 from reducer.analysis.wording import account
 from reducer.bundle.record import Record, Status
-from reducer.bundle.storage import Bundle
+from reducer.bundle.storage import WORKAROUND_MODULE, Bundle
 from reducer.errors import BadInput, NothingToReduce
 from reducer.events import Events
 from reducer.ir.case import Case
@@ -32,7 +32,7 @@ from reducer.reduction.passes.base import Pass
 from reducer.reduction.race import OutOfTime
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.workspace import Workspace
-from reducer.workflows import holding, regression, workaround
+from reducer.workflows import holding, regression, weights, workaround
 from reducer.workflows.confirm import confirm
 from reducer.workflows.diagnosis import Diagnosis
 from reducer.workflows.history import History
@@ -80,6 +80,12 @@ class Reduction:
             )
         if found is None:
             return self
+        if found.changed and weights.are_constants_heavy(history.session, found.changed):
+            history.session.notices.add(
+                f"your weights are too large to copy, so {WORKAROUND_MODULE} takes them as its last arguments",
+                is_local=True,
+            )
+            found = replace(found, changed=weights.as_arguments(history.session, found.changed))
         diagnosis = replace(self.diagnosis, workaround=found)
         return replace(
             self,
@@ -122,7 +128,6 @@ def reduce_failure(session: Session, found: Reproduction, journal: Journal, exce
     test.rejected, test.on_rejected = journal.rejected, journal.note_rejected
     session.events.fact(account(finding.failure, session.target.name, found.rate))
     session.events.reached(str(size(finding.case)))
-    session.warn_of_secrets()
     history = History(session, test, journal, finding, exceptions)
     test.measure_rate(finding, found.source)
     if test.rate.is_flaky:
@@ -197,14 +202,22 @@ def _finish(history: History, status: Status, blamer: Blamer, exceptions: Counte
     session, test = history.session, history.test
     if count := len(test.unanswered):
         session.notices.add(f"{count} candidates could not be judged, and --resume tries them again", is_local=True)
-    session.events.doing("confirming")
     test.end_shortcuts()
+    if status == "reduced":
+        history.publisher.weight_limit = weights.FINISHED_BYTES
+    session.events.doing("replacing your names and values")
+    with strictness.survivable("the replacement of names and values"):
+        history.anonymise(is_hurried=status != "reduced")
+    session.events.doing("confirming")
     rate = confirm(history)
+    history.forget_unread_inputs()
     history.reporter.stop_counting()
     if not session.target.gives_verdict:
         with strictness.survivable("the snippet"):
             history.reporter.snippet = session.oracle.references.snippet(history.best.case, test.contexts.attempt)
-    diagnosis = _diagnose(history, blamer) if session.options.explain and status == "reduced" else None
+    # Its files would repeat the weights that the bundle leaves out.
+    explains = session.options.explain and status == "reduced" and not history.publisher.is_heavy(history.best.case)
+    diagnosis = _diagnose(history, blamer) if explains else None
     if exceptions:
         session.notices.add(strictness.summary(exceptions), is_local=True)
     return Reduction(
@@ -225,11 +238,10 @@ def _diagnose(history: History, blamer: Blamer) -> Diagnosis:
     explained = explanation.explain(best, test, original, session.jobs)
     with strictness.survivable("the regression tests"):
         tests = regression.failing_tests(best, blame, blamer, test)
-        backtrace = regression.backtrace(best, session.target, history.journal.bundle.folder, blamer.attempt)
+        backtrace = regression.backtrace(best, session.target, history.journal.bundle, blamer.attempt)
         environment = blamer.inspector.environment()
-    is_public = reporter.private_values(as_found.case) <= reporter.private_values(best.case) and size(
-        as_found.case
-    ).elements <= max(_AS_FOUND_ELEMENTS, size(best.case).elements)
+    is_small = size(as_found.case).elements <= max(_AS_FOUND_ELEMENTS, size(best.case).elements)
+    is_public = is_small and not history.publisher.is_heavy(as_found.case) and holding.tells_no_more(history, as_found)
     return Diagnosis(
         explained,
         blame,

@@ -5,12 +5,13 @@ import shutil
 import sys
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path, PurePath
+from pathlib import PurePath
 
 import numpy as np
 
 from reducer.analysis.blame import Blame, Blamer
 from reducer.bundle import script
+from reducer.bundle.storage import Bundle
 from reducer.failure_kind import FailureKind
 from reducer.ir.data import Data
 from reducer.oracle.comparison import allowance, distance
@@ -23,8 +24,7 @@ from reducer.runtime.attempt import Attempt
 from reducer.runtime.process import Finished
 from reducer.targets.base import Target
 from reducer.targets.inspector import RegressionTest, Symptom
-from reducer.targets.reproducer import Expected
-from reducer.workflows import packaging
+from reducer.targets.reproducer import Expected, write_file
 
 _DEBUGGER = "gdb -nx -q -batch -ex 'set print frame-arguments none' -ex run -ex 'bt 16' --args"
 _FRAMES = 16
@@ -93,11 +93,11 @@ def _run(target: Target, command: str, files: Mapping[str, str | Data], attempt:
     target.reset()
     with target.workspace.subfolder() as folder, target.working():
         for name, content in files.items():
-            packaging.write_file(folder / name, content)
+            write_file(folder / name, content)
         return process.run(target.workspace, ["sh", "-c", command], attempt, env, folder)
 
 
-def backtrace(found: Finding[Failure], target: Target, bundle: Path, attempt: Attempt) -> str:
+def backtrace(found: Finding[Failure], target: Target, bundle: Bundle, attempt: Attempt) -> str:
     """Gives the stack of a crash whose diagnostics have none, if gdb is installed. `bundle` holds the case."""
     failure = found.failure
     if (
@@ -111,7 +111,7 @@ def backtrace(found: Finding[Failure], target: Target, bundle: Path, attempt: At
     expectation = script.Expectation("", FailureKind.TEST, 0, (), None, attempt.timeout)
     text = script.render(replace(reproducer, command=f"{_DEBUGGER} {reproducer.command}", after=()), expectation)
     env = {**target.settings.env, **target.script_environment()}
-    with target.working():
-        done = process.run(target.workspace, ["sh", "-c", text, bundle / "repro.sh"], attempt, env)
+    with bundle.clean_copy() as folder, target.working():
+        done = process.run(target.workspace, ["sh", "-c", text, folder / "repro.sh"], attempt, env)
     frames = re.findall(r"^(#\d+) +(?:0x\w+ in )?([^(<\n]+)(?:.* (?:from|at) (\S+))?", done.output, re.MULTILINE)
     return "\n".join(f"{number} {name.strip()[:120]} {PurePath(file).name}" for number, name, file in frames[:_FRAMES])

@@ -5,9 +5,10 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Iterable
-from importlib.metadata import version
+from dataclasses import replace
+from importlib import metadata
 
-from reducer.analysis import privacy, values_table, wording
+from reducer.analysis import values_table, wording
 from reducer.analysis.identity import identity
 from reducer.analysis.places import origin
 from reducer.bundle.record import (
@@ -27,14 +28,13 @@ from reducer.oracle.flakiness import Rate
 from reducer.oracle.interestingness import InterestingnessTest
 from reducer.oracle.signature import Signature
 from reducer.oracle.verdict import Failure
-from reducer.reduction.interestingness import Finding
 from reducer.reduction.order import size
 from reducer.results import Size
 from reducer.runtime import machine
-from reducer.safe_text import anonymous, is_secret, printable, secrets, without_folders
+from reducer.safe_text import printable, without_folders
 from reducer.targets.base import Snippet
-from reducer.targets.reproducer import Reproducer
-from reducer.workflows.diagnosis import Diagnosis
+from reducer.workflows.packaging import Contents
+from reducer.workflows.publication import Version
 from reducer.workflows.session import Session
 
 _COMMAND_CHARACTERS = 12_000
@@ -54,7 +54,7 @@ class Reporter:
         earlier: Record | None,
         exceptions: Counter[str],
     ) -> None:
-        self.session, self.test, self.original, self.exceptions = session, test, original, exceptions
+        self.session, self.test, self.exceptions = session, test, exceptions
         self.before = Size(**earlier["before"]) if earlier else size(original)
         self._earlier = (earlier["target_compiles"], earlier["seconds"]) if earlier else (0, 0.0)
         self._machine = {"os": platform.platform(), "cpu": machine.cpu_model(), **session.target.probe_hardware()}
@@ -66,16 +66,18 @@ class Reporter:
         """Keeps later compiles and seconds, such as the explanation's, out of the record."""
         self._stopped = self.session.target.compiles, time.monotonic()
 
-    def record(
-        self,
-        finding: Finding[Failure],
-        reproducer: Reproducer,
-        status: Status,
-        rate: Rate,
-        diagnosis: Diagnosis | None,
-    ) -> Record:
-        """Makes the record for a finding."""
-        session, target, case, failure = self.session, self.session.target, finding.case, finding.failure
+    def records(self, contents: Contents, status: Status, rate: Rate) -> tuple[Record, Record]:
+        """Makes a bundle's local record, and the one that is published."""
+        local = self._record(contents, contents.result.local, status, rate)
+        published = _published(self._record(contents, contents.result.published, status, rate), contents)
+        local["held"] = _signature_record(self.test.signature)
+        if contents.result.left_out:
+            local["left_out"] = contents.result.left_out
+        return local, published
+
+    def _record(self, contents: Contents, version: Version, status: Status, rate: Rate) -> Record:
+        session, target, diagnosis = self.session, self.session.target, contents.diagnosis
+        case, failure = version.case, version.failure
         compiles, now = self._stopped or (target.compiles, time.monotonic())
         seconds = self._earlier[1] + now - session.started
         busy = (span for tool in (target, *session.oracle.references.used) for span in tool.busy if span[0] < now)
@@ -98,13 +100,13 @@ class Reporter:
             function=case.module.entry.name,
             flags=list(case.flags),
             run_flags=list(target.settings.run_flags),
-            env={name: value for name, value in target.settings.env.items() if not is_secret(name, value)},
+            env=dict(target.settings.env),
             machine=self._machine,
             versions=self._versions(failure),
             reference=failure.reference or None,
             second_reference=second if failure.second_reference else None,
             rate={"failures": rate.failures, "runs": rate.runs},
-            held=_signature_record(self.test.signature),
+            held=_signature_record(replace(self.test.signature, message=failure.signature.message)),
             notices=session.notices.texts,
             exceptions=dict(self.exceptions),
             explanation=diagnosis.explanation.record if diagnosis else None,
@@ -112,18 +114,14 @@ class Reporter:
             workaround=diagnosis.workaround.record() if diagnosis and diagnosis.workaround else None,
             identity=identity(case, failure.signature, diagnosis.blame if diagnosis else None),
             signs_of_more=len(self.test.failures_of_cuts),
-            secret_env=sorted(secrets(target.settings.env)),
-            report=self._report(finding, reproducer, rate, diagnosis),
+            secret_env=sorted(machine.private(target.settings.env)),
+            report=self._report(contents, version, rate),
         )
-
-    def private_values(self, case: Case) -> int:
-        """Counts the values of a case that may be the user's own."""
-        return privacy.private_values(case, self.original, self.session.request.inputs is not None)
 
     def _versions(self, failure: Failure) -> dict[str, str]:
         found = {
             **self.session.target.probe().versions,
-            TOOL: version(TOOL),
+            TOOL: metadata.version(TOOL),
             "python": platform.python_version(),
             "platform": f"{sys.platform} {platform.machine()}",
         }
@@ -134,36 +132,48 @@ class Reporter:
                 }
         return found
 
-    def _report(
-        self, finding: Finding[Failure], reproducer: Reproducer, rate: Rate, diagnosis: Diagnosis | None
-    ) -> Report:
-        session, case, failure = self.session, finding.case, finding.failure
+    def _report(self, contents: Contents, version: Version, rate: Rate) -> Report:
+        session, diagnosis, (case, failure, reproducer) = self.session, contents.diagnosis, version
+        private, kept_names = contents.private
         name, chip = session.target.name, session.target.probe().chip
-        is_short = len(reproducer.pasteable) <= _COMMAND_CHARACTERS
+        is_short = len(reproducer.pasteable) <= _COMMAND_CHARACTERS and not contents.result.left_out
         ops = (op for op in case.module.body.ops if op.location and not op.is_constant)
         where = name if chip in (None, "host", "generic") else f"{name} {chip}"
         snippet = SnippetRecord(framework=self.snippet.framework, source=self.snippet.source) if self.snippet else None
         for test in (test for test in diagnosis.tests if test.snippet) if diagnosis else ():
             if len(test.snippet) <= _COMMAND_CHARACTERS:
-                snippet = SnippetRecord(framework="JAX", source=_public(test.snippet), fails=True)
+                snippet = SnippetRecord(framework="JAX", source=printable(test.snippet), fails=True)
         return Report(
-            title=_public(wording.title(case.module, failure, where, diagnosis.blame if diagnosis else None)),
-            summary=_public(wording.account(failure, name, rate)),
-            diagnostics=_public(_shortened(failure.diagnostics)),
+            title=printable(wording.title(case.module, failure, where, diagnosis.blame if diagnosis else None)),
+            summary=printable(wording.account(failure, name, rate)),
+            diagnostics=printable(_shortened(failure.diagnostics)),
             timeout=session.timeout,
             results=[_wrong_result(failure, position) for position in list(failure.wrong)[:_SHOWN_RESULTS]],
-            commands=_public(reproducer.pasteable) if is_short else "sh repro.sh",
+            commands=printable(reproducer.pasteable) if is_short else "sh repro.sh",
             commands_need_attachment=reproducer.needs_attachment or not is_short,
             origins=list(dict.fromkeys(f"{op.name}: {origin(op)}" for op in ops))[:_SHOWN_ORIGINS],
             snippet=snippet,
-            environment=_public(diagnosis.environment) if diagnosis else "",
-            notes=list(map(_public, session.notices.public_texts)),
-            private_values=self.private_values(case),
+            environment=printable(diagnosis.environment) if diagnosis else "",
+            notes=list(map(printable, session.notices.public_texts)),
+            private_values=sum(item["values"] for item in private),
+            private=private,
+            private_names=kept_names,
+            weights_left_out=len(contents.result.left_out),
         )
 
 
-def _public(text: str) -> str:
-    return anonymous(printable(text))
+def _published(record: Record, contents: Contents) -> Record:
+    """Takes out of a published finding's record what is only for the user."""
+    publisher, report = contents.publisher, record["report"]
+    record |= {"env": machine.portable(record["env"]), "notices": report["notes"]}
+    report["origins"] = []
+    if (workaround := record["workaround"]) and workaround["passes"] is False:
+        # The account of the other failure is about the user's whole module.
+        workaround["outcome"] = workaround["outcome"].partition(": ")[0]
+    if blame := record["blame"]:
+        blame["diff"] = publisher.redactor.code(blame["diff"], contents.result.local_names)
+    published: Record = publisher.redactor.fields(record)
+    return published
 
 
 def _shortened(diagnostics: str) -> str:

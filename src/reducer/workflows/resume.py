@@ -4,6 +4,7 @@ import hashlib
 import json
 import time
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ from reducer.runtime.attempt import Attempt
 from reducer.runtime.outcome import Inconclusive
 from reducer.safe_text import anonymous
 from reducer.targets.expected import ExpectedResults
+from reducer.workflows import weights
 from reducer.workflows.initial_cases import initial_cases
 from reducer.workflows.reproduce import Reproduction
 from reducer.workflows.session import Session
@@ -36,6 +38,7 @@ class Journal:
 
     def __init__(self, session: Session, bundle: Bundle) -> None:
         self.session, self.bundle = session, bundle
+        bundle.tell = partial(session.notices.add, is_local=True)
         self.header = {"format": FORMAT, "asked": asked_of(session)}
         self.rejected: set[str] = set()
         #: The record of the run that is resumed.
@@ -53,7 +56,7 @@ class Journal:
 
     def recall_rejections(self) -> None:
         """Reads which candidates an earlier run has found not to fail, if there was one."""
-        if not (path := self.bundle.folder / JOURNAL).exists():
+        if not (path := self.bundle.path(JOURNAL)).exists():
             return
         header, *entries = whole_lines(path) or [{}]
         refuse_if_changed(header, asked_of(self.session), path)
@@ -64,7 +67,7 @@ class Journal:
 
     def resume(self) -> Reproduction | None:
         """Reads the earlier run, and judges its best case again. Gives None where there was no such run."""
-        path, self.earlier = self.bundle.folder / JOURNAL, read_record(self.bundle.folder)
+        path, self.earlier = self.bundle.path(JOURNAL), read_record(self.bundle.folder)
         if self.earlier is None or not path.exists():
             self.earlier = None
             self.session.notices.add(
@@ -79,18 +82,23 @@ class Journal:
             references.chosen = ExpectedResults(
                 references.as_computed(original), self.session.expected, self.session.workspace
             )
-        found = _judged_again(self.session, _saved_case(self.session, self.bundle.folder, self.earlier), self.earlier)
+        found = _judged_again(self.session, _saved_case(self.session, self.bundle, self.earlier), self.earlier)
         self.bundle.keep_earlier_run()
         return found
 
 
-def _saved_case(session: Session, folder: Path, record: Record) -> Case:
-    options = replace(session.options, function=record["function"], run_flags=())
-    module = load(folder / "repro.mlir", "repro.mlir", options, session.workspace, session.target.translate).module
-    data = inputs.fitted(folder / "inputs.npz", module.body.arguments, session.notices.add)
-    # The record has no home folders.
-    flags = {anonymous(flag): flag for flag in session.options.flags}
-    case = Case(module, data, tuple(flags.get(flag, flag) for flag in record["flags"]))
+def _saved_case(session: Session, bundle: Bundle, record: Record) -> Case:
+    # A search only drops flags, so any other is not from this user's run. Older records have no home folders.
+    given = {spelled: flag for flag in session.options.flags for spelled in (anonymous(flag), flag)}
+    if others := [flag for flag in record["flags"] if flag not in given]:
+        raise BadInput(f"cannot resume: the bundle has the flag {others[0]}, which you have not given")
+    options, stored = replace(session.options, function=record["function"], run_flags=()), bundle.path("inputs.npz")
+    module = load(bundle.path("repro.mlir"), "repro.mlir", options, session.workspace, session.target.translate).module
+    if left_out := record.get("left_out"):
+        case = weights.restored(session, module, stored, left_out)
+    else:
+        case = Case(module, inputs.fitted(stored, module.body.arguments, session.notices.add))
+    case = replace(case, flags=tuple(given[flag] for flag in record["flags"]))
     return case.with_run_time_sizes(case.bound)
 
 

@@ -18,7 +18,6 @@ from reducer.oracle.comparison import Tolerance
 from reducer.oracle.judge import Oracle
 from reducer.oracle.references import References
 from reducer.runtime.workspace import Workspace
-from reducer.safe_text import holds_secret
 from reducer.targets import registry
 from reducer.targets.base import Settings, Target
 from reducer.workflows.requests import Request, with_implied_options
@@ -71,23 +70,6 @@ class Session:
     def is_late(self) -> bool:
         """Whether the deadline has passed."""
         return self.deadline is not None and time.monotonic() > self.deadline
-
-    def warn_of_secrets(self) -> None:
-        """Tells of a credential in an option that a bundle repeats word for word."""
-        options = self.options
-        published = {
-            "--runner": [options.runner or ""],
-            "--test": [options.test or ""],
-            "--flag": options.flags,
-            "--run-flag": options.run_flags,
-        }
-        for option, texts in published.items():
-            if any(map(holds_secret, texts)):
-                self.notices.add(
-                    f"{option} seems to hold a credential, and issue.md and repro.zip repeat it; "
-                    "one that is given with --env stays out of them",
-                    is_local=True,
-                )
 
     def announce_target(self) -> None:
         """Probes the target, and tells the user what it is."""

@@ -15,6 +15,12 @@ from reducer.reduction.passes.base import Edit, PassContext, edit
 #: Beyond this many elements nobody checks by hand, so single elements are left alone.
 _HAND_CHECKED = 32
 _DIGITS = 9
+#: The tensors that are made without a look at the one that they replace.
+_INDEPENDENT = ("zeros", "ones", "from zero", "counting")
+
+
+class MadeUp(Data):
+    """Values that owe nothing to the user's, and so may be published."""
 
 
 def values(context: PassContext) -> Iterator[Edit]:
@@ -29,7 +35,7 @@ def values(context: PassContext) -> Iterator[Edit]:
     for id, data in chosen.items():
         # A crash may be at the edge of showing, so a value either does not matter at all or stays.
         for name, array in _whole_tensors(data) if context.compares else [("zeros", np.zeros(data.shape))]:
-            plainer = Data(cast(array, data.element))
+            plainer = (MadeUp if name in _INDEPENDENT else type(data))(cast(array, data.element))
             if value_cost(plainer) < value_cost(data) and (
                 not context.non_finite or array.all() or not wide(data.array).all()
             ):
@@ -41,16 +47,16 @@ def values(context: PassContext) -> Iterator[Edit]:
                     continue
                 array = wide(data.array)
                 array[index] = number
-                yield edit((id, index, number), context.case.with_data, {id: Data(cast(array, data.element))})
+                yield edit((id, index, number), context.case.with_data, {id: type(data)(cast(array, data.element))})
 
 
 def counting_inputs(case: Case) -> Case:
     """Every float argument counts up, each from where the last left off."""
     delicate = loop_control_values(case.module) | static_values(case.module)
-    changes, start = {}, 0
+    changes, start = dict[int, Data](), 0
     for id, data in case.bound.items():
         if is_inexact(data.element) and id not in delicate and data.array.size <= 16 * READABLE_ELEMENTS:
-            changes[id] = Data(cast(_counting(data, start), data.element))
+            changes[id] = MadeUp(cast(_counting(data, start), data.element))
             start += data.array.size
     return case.with_data(changes)
 

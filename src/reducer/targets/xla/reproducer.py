@@ -7,7 +7,6 @@ from reducer.failure_kind import FailureKind
 from reducer.ir.case import Case
 from reducer.languages.stablehlo import lax
 from reducer.runtime.outcome import Phase
-from reducer.safe_text import anonymous
 from reducer.targets.reproducer import Reproducer
 
 _ENGINE = Path(__file__).with_name("engine.py")
@@ -68,10 +67,8 @@ def of(case: Case, kind: FailureKind, phase: Phase, platform: str, env: Mapping[
 
 
 def setting_of(env: Mapping[str, str]) -> str:
-    """Spells the statement that sets variables. A home folder in one becomes that of whoever runs it."""
-    plain = repr({name: anonymous(value) for name, value in env.items()})
-    at_home = f"{{k: v.replace('~', os.path.expanduser('~')) for k, v in {plain}.items()}}"
-    return f"os.environ.update({plain if plain == repr(dict(env)) else at_home})"
+    """Spells the statement that sets variables."""
+    return f"os.environ.update({dict(env)!r})"
 
 
 def _snippet(case: Case, phase: Phase, platform: str, is_small: bool) -> str:

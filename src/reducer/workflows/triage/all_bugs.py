@@ -58,7 +58,7 @@ def find_all(request: Request, output: Path, events: Events, warm: Workspace | N
         if isinstance(first := reproduce(session, will_reduce=True), Passed):
             fixed = "".join(f"\nFixed: {bug.title}" for bug in known.fixed([]))
             raise NothingToReduce(why_it_passes(session, first) + fixed)
-        journal = Journal(output, session.options, resume.asked_of(session))
+        journal = Journal(output, session.options, events, resume.asked_of(session))
         hunt = _Hunt(session, first, journal, known, bundles, exceptions)
         try:
             hunt.run()

@@ -54,10 +54,11 @@ def triage(
         Workspace() as workspace,
         closing(Cluster(scheduler, needs_accelerator(options)) if scheduler else Local(_processes(options))) as runner,
     ):
-        known, journal = Known(options, workspace), Journal(output, options)
+        known, journal = Known(options, workspace), Journal(output, options, events)
         findings = _Triage(members, options, runner, journal, known, events).run()
         findings.skipped = skipped
         summary.write(findings, output, junit)
+        journal.tell_of_moves()
         journal.keep_only({bug.bundle for bug in findings.bugs})
     return findings
 
