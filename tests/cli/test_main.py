@@ -46,7 +46,7 @@ def is_gone(process):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_a_stopped_run_leaves_a_whole_bundle_and_nothing_else_and_resumes(stop, job, here, monkeypatch):
+def test_a_stopped_run_leaves_a_whole_bundle_and_nothing_else_and_resumes(stop, job, here):
     Path("stall").touch()
     (scratch := here / "scratch").mkdir()
     process = subprocess.Popen([*COMMAND, *job], env={**os.environ, "TMPDIR": str(scratch)}, stderr=subprocess.DEVNULL)
@@ -59,8 +59,8 @@ def test_a_stopped_run_leaves_a_whole_bundle_and_nothing_else_and_resumes(stop, 
     Path("stall").unlink()
     judged = Path("asked").read_text().splitlines()[:-1]
     assert (result_in("out")["status"], result_in("out")["after"]) == ("interrupted", {"ops": 1, "elements": 24})
-    monkeypatch.setenv("REPRO_COMMAND", job[2])
-    assert unzipped_script(here / "out").returncode == 1
+    assert unzipped_script(here / "out").returncode == 125
+    assert shell(f"REPRO_COMMAND={job[2]} sh repro.sh", "out unzipped").returncode == 1
     assert Path("model.mlir").read_text() == THREE_OPS
 
     Path("asked").unlink()

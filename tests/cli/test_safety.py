@@ -31,13 +31,12 @@ def test_credentials_and_home_folders_stay_out_of_the_bundle(model, here):
     token, home = "hf_" + "a1" * 12, here / "someone"
     home.mkdir()
     runner = script(
-        home / "run", 'grep -q tanh "$1" || exit 125\nprintf "\\033[31merror: cannot use $HUB in $DATA/x\\033[0m\\n"; exit 1'
+        home / "run",
+        'grep -q tanh "$1" || exit 125\nprintf "\\033[31merror: cannot use $HUB in $DATA/x\\033[0m\\n"; exit 1',
     )
     variables = ("--env", f"HUB={token}", "--env", "TOKEN=abc123", "--env", f"DATA={home}/my data")
     environment = {**os.environ, "HOME": str(home)}
-    run(
-        model, "--runner", runner, *variables, "--passes", "clamp-dims", "--no-explain", "-o", "out", env=environment
-    )
+    run(model, "--runner", runner, *variables, "--passes", "clamp-dims", "--no-explain", "-o", "out", env=environment)
     archive = zipfile.ZipFile(here / "out/repro.zip")
     published = b"".join(archive.read(name) for name in archive.namelist() if not name.endswith(".npz")).decode()
     assert [private for private in (token, "abc123", str(home), "\x1b", "u001b") if private in published] == []

@@ -43,6 +43,21 @@ def test_bisect_finds_both_ends_and_skips_what_it_cannot_judge(here, monkeypatch
     assert issue.count("First fixed release: IREE 3.2.0; 3.0.0 is bad. Those between could not be judged: 3.1.0.") == 1
     assert ZipFile(bundle / "repro.zip").read("issue.md").decode() == issue
 
+    (bundle / "issue.md").write_text("my words")
+    bisection.bisect(bundle, Events())
+    assert ((bundle / "issue.md").read_text(), (bundle / "issue.new.md").read_text()) == ("my words", issue)
+
+    ZipFile(bundle / "repro.zip").extractall("theirs")
+    with (bundle / "repro.sh").open("a") as file:
+        file.write("# edited\n")
+    for folder in (Path("theirs"), bundle):
+        with pytest.raises(BadInput, match="--trust"):
+            bisection.bisect(folder, Events())
+    assert bisection.bisect(Path("theirs"), Events(), trust=True).as_json() == found
+    assert "First fixed release" in Path("theirs/issue.md").read_text()
+    with pytest.raises(BadInput, match="--trust"):
+        bisection.bisect(Path("theirs"), Events())
+
 
 def test_bisect_refuses_what_has_no_releases(here):
     with pytest.raises(BadInput, match="is not a bundle"):

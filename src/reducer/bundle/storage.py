@@ -14,7 +14,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
-from reducer.bundle import attachment, seal
+from reducer.bundle import attachment, issue, seal
 from reducer.bundle.attachment import ISSUE, RECORD, ZIP
 from reducer.bundle.folders import EARLIER, HIDDEN, claimed, new_earlier_folder
 from reducer.bundle.inventory import JOURNAL, edited_files, files_in, our_files, read_record, record_digest
@@ -127,8 +127,10 @@ class Bundle:
                     archive.extractall(scratch)
                 members = files_in(scratch)
             elif "digests" not in record:
-                # It is an attachment that has been unzipped, with nothing to tell an edit by.
-                source, members, edited = self.folder, old - {JOURNAL, WORKAROUND_MODULE}, edited & {ISSUE}
+                # It is an attachment that has been unzipped.
+                source, members = self.folder, old - {JOURNAL, WORKAROUND_MODULE}
+                rendered = issue.render(record, {name: source / name for name in members})
+                edited = {ISSUE} if ISSUE in old and (source / ISSUE).read_bytes() != rendered.encode() else set()
             published: Any = read_record(source)
             if published and "repro.mlir" in members:
                 paths = {name: source / name for name in members if not name.startswith(f"{OTHER_FAILURES}/")}
