@@ -119,8 +119,8 @@ def test_what_the_bug_needs_stays_and_is_named(reduced):
     test = script("t.sh", 'grep -q acme_entry "$1" && grep -q 7.6543 "$1"')
     bundle = reduced(ACME, [np.float32([5.4321, 2, 3, 4])], test=test, passes=("flags",), explain=False)
     report = result_in(bundle)["report"]
-    assert report["private"] == [{"file": "repro.mlir", "what": "a constant (4xf32)", "values": 4}]
-    assert "- in `repro.mlir`: a constant (4xf32)" in issue_of(bundle)
+    assert report["private"] == [{"file": "repro.mlir", "what": "the constant 1.23456, ... (4xf32)", "values": 4}]
+    assert "- in `repro.mlir`: the constant 1.23456, ... (4xf32)" in issue_of(bundle)
     assert "These names and strings are the original's: acme_entry." in issue_of(bundle)
     assert leaked(bundle, "acme_helper", "acme_module", "acme_label", np.float32(5.4321)) == []
 
@@ -136,7 +136,7 @@ def test_an_interrupted_bundle_has_no_names_and_lists_its_values(reduced, here, 
     assert leaked(here / "out", "acme") == []
     assert "acme_helper" in (here / "out/repro.mlir").read_text()
     held = [item["what"] for item in result_in(here / "out")["report"]["private"]]
-    assert held == ["argument 0 (4xf32)", "a constant (4xf32)"]
+    assert held == ["argument 0 (4xf32)", "the constant 1.23456, ... (4xf32)"]
 
 
 def test_the_paths_in_flags_lose_their_folders(reduced, here):
@@ -154,6 +154,21 @@ def test_meshes_and_their_axes_are_renamed():
     module = names.anonymised(case_of(spelled_out(text)).module)
     assert ("acme" in printed(module).text, module.partitions, names.names_in(module)) == (False, 2, [])
     assert "sdy.sharding" in printed(module).text
+
+
+def test_a_scalar_in_a_payload_is_replaced(reduced):
+    text = """func.func @acme(%x: <4xf32>) -> <4xf32> {
+      %c = arith.constant 4.1234 : f32
+      %0 = linalg.generic {indexing_maps = [affine_map<(d0) -> (d0)>], iterator_types = ["parallel"]}
+        outs(%x : <4xf32>) {
+      ^bb0(%a: f32):
+        %p = math.powf %a, %c : f32
+        linalg.yield %p : f32
+      } -> <4xf32>
+      return %0 : <4xf32>
+    }"""
+    bundle = reduced(spelled_out(text), test="grep -q math.powf", passes=("flags",), explain=False)
+    assert (leaked(bundle, "acme", np.float32(4.1234)), NONE in issue_of(bundle)) == ([], True)
 
 
 WORDS = st.lists(st.from_regex(r"zq[a-z]{3}[a-z0-9_]{3,8}", fullmatch=True), min_size=12, max_size=12, unique=True)
@@ -206,4 +221,4 @@ def test_nothing_planted_is_published_unless_it_is_declared(
     for array, is_needed in ((constant, needs == "constant"), (given, needs == "input")):
         assert bool(leaked(bundle, *array)) == is_needed
     assert (NONE in statement) == (needs in ("nothing", "name"))
-    assert ("a constant (" in statement, "argument 0 (" in statement) == (needs == "constant", needs == "input")
+    assert ("the constant " in statement, "argument 0 (" in statement) == (needs == "constant", needs == "input")

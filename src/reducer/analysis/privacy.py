@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from reducer.analysis.wording import number
 from reducer.ir import attributes, dense, edits
 from reducer.ir.case import Case
 from reducer.ir.data import Data, wide
@@ -14,6 +15,7 @@ from reducer.ir.types import DTYPES, Type, is_inexact
 from reducer.reduction.order import READABLE_ELEMENTS, static_values
 from reducer.reduction.passes.values import MadeUp
 
+_CONSTANT = "the constant"
 #: A scalar constant's value. One of type `index` is a size or a position.
 _SCALAR = re.compile(r"([-\w.+]+) : (\w+)")
 
@@ -27,7 +29,9 @@ class Held(NamedTuple):
     data: Data
 
     def __str__(self) -> str:
-        return f"{self.what} ({'x'.join([*map(str, self.data.shape), self.data.element])})"
+        # A constant has no number, and is told from the others by its first value.
+        start = f" {number(self.data.array.flat[0])}{'' if self.data.is_splat else ', ...'}"
+        return f"{self.what}{start if self.what == _CONSTANT else ''} ({'x'.join([*map(str, self.data.shape), self.data.element])})"
 
 
 class Provenance:
@@ -42,7 +46,7 @@ class Provenance:
         """Lists the arguments and the constants that may be the user's own, or computed from those."""
         if not self._has_private:
             return []
-        arguments = (Held(id, f"argument {number}", data) for number, (id, data) in enumerate(case.bound.items()))
+        arguments = (Held(id, f"argument {n}", data) for n, (id, data) in enumerate(case.bound.items()))
         return [held for held in (*arguments, *_constants(case.module)) if not self._is_ours(held)]
 
     def _is_ours(self, held: Held) -> bool:
@@ -61,8 +65,8 @@ def with_data(case: Case, changes: Mapping[int, Data]) -> Case:
         if not op.is_constant or op.data is not None or not op.results or op.result.id not in changes:
             return [op]
         data = changes[op.result.id]
-        number = float(data.array) if is_inexact(data.element) else int(data.array)
-        return [op.with_attrs(value=_MadeUpScalar(f"{number} : {data.element}"))]
+        value = float(data.array) if is_inexact(data.element) else int(data.array)
+        return [op.with_attrs(value=_MadeUpScalar(f"{value} : {data.element}"))]
 
     if changes.keys() - case.known.keys():
         case = Case(edits.rewrite_ops(case.module, changed), case.inputs, case.flags)
@@ -87,11 +91,11 @@ def _constants(module: Module) -> Iterator[Held]:
     for op in (*module.declarations, *module.walk()):
         if data := op.data or _scalar(op):
             if is_inexact(data.element) or not data.shape or op.result.id not in static:
-                yield Held(op.result.id, "a constant", data)
+                yield Held(op.result.id, _CONSTANT, data)
             continue
         for value in op.attrs.values():
             if isinstance(value, Data) and (is_inexact(value.element) or not op.results):
-                yield Held(None, f"a constant in {op.name}", value)
+                yield Held(None, _CONSTANT, value)
 
 
 def _scalar(op: Op) -> Data | None:

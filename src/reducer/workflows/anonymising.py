@@ -1,5 +1,6 @@
 """Replaces the user's names and values in a finding by ours, wherever the bug is seen to stay."""
 
+import logging
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
@@ -40,6 +41,7 @@ _PATTERNS: Sequence[Callable[[Array], Array]] = (
 )
 #: How many of the patterns are tried, where each costs a compile.
 _COMPILED_PATTERNS = 2
+_log = logging.getLogger(__name__)
 
 
 def without_unread_inputs(
@@ -116,6 +118,7 @@ class Anonymiser:
             return False
         self._tried.add(case.digest)
         answer = self.test.test(case, self.best, False, Cancellation())
+        _log.debug("try our names or values: %s", "interesting" if isinstance(answer, Finding) else answer.why)
         if isinstance(answer, Finding):
             self.best = answer
         return isinstance(answer, Finding)

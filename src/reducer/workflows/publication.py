@@ -81,10 +81,12 @@ class Publisher:
         """Lists the user's values that are published with the module in `file`."""
         case, failure = versions.published.case, versions.published.failure
         absent = {weight["digest"] for weight in versions.left_out}
+        private = (held for held in self.provenance.private(case) if not absent or held.data.digest not in absent)
+        # A model has the same scalar in every layer.
+        distinct = {(str(held), None if held.data.is_splat else held.data.digest): held for held in private}
         found = [
             PrivateRecord(file=file, what=str(held), values=1 if held.data.is_splat else held.data.array.size)
-            for held in self.provenance.private(case)
-            if not absent or held.data.digest not in absent
+            for held in distinct.values()
         ]
         count = sum(comparison.expected.array.size for comparison in failure.comparisons)
         if count and (found or absent or failure.reference == ExpectedResults.NAME):

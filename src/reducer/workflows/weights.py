@@ -24,6 +24,8 @@ UNFINISHED_BYTES = 25_000_000
 FINISHED_BYTES = 250_000_000
 #: A smaller tensor is not worth leaving out.
 _WEIGHT_BYTES = 1024
+#: Inputs of more bytes in all may be weights too.
+_INPUT_BYTES = 1 << 20
 
 
 def are_heavy(session: Session, case: Case, limit: int) -> bool:
@@ -104,7 +106,9 @@ def restored(session: Session, module: Module, stored: Path, weights: Sequence[L
 def of_user(session: Session) -> dict[str, Data]:
     """Gives the user's large inputs, constants and parameters, by their digests."""
     source = session.source
-    data = [*source.parameters, *(session.inputs or ()), *_constants(source.module)]
+    inputs = session.inputs or ()
+    are_weights = sum(item.array.nbytes for item in inputs) > _INPUT_BYTES
+    data = [*source.parameters, *(inputs if are_weights else ()), *_constants(source.module)]
     return {item.digest: item for item in _large(data)}
 
 
