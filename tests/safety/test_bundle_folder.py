@@ -118,3 +118,12 @@ def test_a_triage_keeps_the_bundles_of_an_earlier_one(here, capsys):
     assert "are now in triage/earlier-1" in capsys.readouterr().err
     (kept,) = Path("triage/earlier-1").glob("a-*/repro.mlir")
     assert "tanh" in kept.read_text()
+
+
+def test_all_moves_the_results_for_another_module_aside(here, capsys):
+    for op in ("tanh", "sqrt"):
+        Path("model.mlir").write_text(THREE_OPS.replace("tanh", op))
+        assert main.run(["model.mlir", "--all", "--test", "grep -q -e tanh -e sqrt", "-o", "out", *QUICK]) == 0
+    assert "another job's results; they are now in out/earlier-1" in capsys.readouterr().err
+    assert "tanh" in Path("out/earlier-1/bugs/1-test/repro.mlir").read_text()
+    assert "tanh" in Path("out/earlier-1/summary.md").read_text()

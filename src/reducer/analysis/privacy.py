@@ -29,9 +29,11 @@ class Held(NamedTuple):
     data: Data
 
     def __str__(self) -> str:
+        type = "x".join([*map(str, self.data.shape), self.data.element])
+        if self.what != _CONSTANT:
+            return f"{self.what} ({type})"
         # A constant has no number, and is told from the others by its first value.
-        start = f" {number(self.data.array.flat[0])}{'' if self.data.is_splat else ', ...'}"
-        return f"{self.what}{start if self.what == _CONSTANT else ''} ({'x'.join([*map(str, self.data.shape), self.data.element])})"
+        return f"{self.what} {number(self.data.array.flat[0])}{'' if self.data.is_splat else ', ...'} ({type})"
 
 
 class Provenance:

@@ -109,7 +109,7 @@ class History:
             again = self.test.test(found.case, found, True, Cancellation())
             if isinstance(again, Finding):
                 found = again
-                # The same words are then true of our reprint too.
+                # The first compile may have been of that reprint already.
                 publisher.source_failure = None if publisher.quotes_source(again.failure) else publisher.source_failure
         if found.case == best.case:
             self.findings[-1] = found

@@ -55,8 +55,9 @@ class Publisher:
 
     def quotes_source(self, failure: Failure) -> bool:
         """Says whether a failure's diagnostics are about the module as the user gave it."""
+        # A case that is made from that module without a run is handed the very same string.
         source = self.source_failure
-        return source is not None and bool(failure.diagnostics) and failure.diagnostics == source.diagnostics
+        return source is not None and bool(failure.diagnostics) and failure.diagnostics is source.diagnostics
 
     def versions(self, found: Finding[Failure]) -> Versions:
         """Gives a finding as the bundle has it, and as the zip has it."""
