@@ -41,6 +41,7 @@ _PATTERNS: Sequence[Callable[[Array], Array]] = (
 )
 #: How many of the patterns are tried, where each costs a compile.
 _COMPILED_PATTERNS = 2
+_TRIPS = (2, 3, 4)
 _log = logging.getLogger(__name__)
 
 
@@ -90,11 +91,25 @@ class Anonymiser:
         are_splats = all(held.data.is_splat for held in constants)
         self._replace(constants, _PATTERNS[: 1 if are_splats else _COMPILED_PATTERNS])
 
+    def replace_loop_bounds(self) -> None:
+        """Tries the fewest trips in the place of each whole number that ends a loop."""
+        delicate = self._loop_control()
+        private = [held for held in self.provenance.private(self.best.case) if held.id in delicate]
+        for id, _, data in private if len(private) <= _TRIED_SINGLY and not self.is_hurried else ():
+            if id is None or data.shape or is_inexact(data.element):
+                continue
+            for trips in (trips for trips in _TRIPS if trips <= int(data.array)):
+                if self.accepts(privacy.with_data(self.best.case, {id: MadeUp(cast(trips, data.element))})):
+                    break
+
+    def _loop_control(self) -> set[int]:
+        """Any other value for these may make a loop endless."""
+        return loop_control_values(self.best.case.module) if self.test.signature.phase == "run" else set()
+
     def _replaceable(self) -> list[Held]:
-        case = self.best.case
-        # Another value may make a loop endless.
-        delicate = loop_control_values(case.module) if self.test.signature.phase == "run" else set()
-        return [held for held in self.provenance.private(case) if held.id is not None and held.id not in delicate]
+        delicate = self._loop_control()
+        private = self.provenance.private(self.best.case)
+        return [held for held in private if held.id is not None and held.id not in delicate]
 
     def _replace(self, private: list[Held], patterns: Sequence[Callable[[Array], Array]]) -> None:
         if not private or self._replaces_all(private, patterns[:1] if self.is_hurried else patterns):

@@ -102,6 +102,7 @@ class History:
             anonymiser.replace_names()
             publisher.needed_names = names.names_in(anonymiser.best.case.module)
             anonymiser.replace_inputs()
+            anonymiser.replace_loop_bounds()
         anonymiser.replace_constants()
         found = anonymiser.best
         if publisher.quotes_source(found.failure) and found.failure.kind is not FailureKind.HANG:

@@ -74,6 +74,7 @@ def as_found(history: History) -> Finding[Failure]:
         anonymiser.accepts(start.case)
     if not history.publisher.is_heavy(anonymiser.best.case):
         anonymiser.replace_inputs()
+        anonymiser.replace_loop_bounds()
         anonymiser.replace_constants()
     return anonymiser.best
 
