@@ -67,4 +67,4 @@ def test_reduce_jax_finds_a_real_bug_from_a_script_with_no_main_guard(here):
     assert (
         subprocess.check_output([sys.executable, "model.py"], text=True) == "mismatch 1 op, 6 elements write.reduced\n"
     )
-    assert "stablehlo.dynamic_update_slice: model.py:6" in (here / "write.reduced/issue.md").read_text()
+    assert "stablehlo.dynamic_update_slice: model.py:6" in (here / "write.reduced/result.json").read_text()

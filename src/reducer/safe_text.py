@@ -50,11 +50,6 @@ def substituted(text: str, placeholders: Mapping[str, str]) -> str:
     return re.sub("|".join(patterns), lambda match: placeholders[match[0]], text) if patterns else text
 
 
-def without_secrets(text: str, env: Mapping[str, str]) -> str:
-    """Takes the values out of the assignments of these variables, as a dump of the environment has them."""
-    return substituted(text, {f"{name}={value}": f"{name}=${name}" for name, value in env.items() if value})
-
-
 def without_colour(text: str) -> str:
     """Takes out the codes that colour a terminal's text."""
     return re.sub(r"\x1b\[[\d;]*[mK]", "", text)

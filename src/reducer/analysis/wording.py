@@ -76,6 +76,8 @@ def title(module: Module, failure: Failure, target: str, blame: "Blame | None" =
         symptom = next(text for name, text in _MISMATCHES.items() if name in signature.symptoms)
     elif failure.kind is FailureKind.HANG:
         symptom = f"hangs the {'compiler' if signature.phase == 'compile' else 'run'}"
+    elif failure.kind is FailureKind.OUT_OF_MEMORY:
+        symptom = f"runs {'the compiler ' if signature.phase == 'compile' else ''}out of memory"
     else:
         symptom = _SYMPTOMS[failure.kind]
     cause = f": {signature}" if signature.message or signature.signal else ""

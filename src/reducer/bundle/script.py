@@ -54,6 +54,27 @@ command -v timeout >/dev/null || timeout() {
     alarm $seconds; wait; exit($? & 127 ? 128 + ($? & 127) : $? >> 8)' "$@"
 }\
 """
+_WITHIN_MEMORY = """\
+# Stops a command, with status 124, once it and its descendants hold over $1 KiB.
+need ps
+within_memory() {
+  limit=$1; shift; "$@" & root=$!
+  while kill -0 "$root" 2>/dev/null; do
+    over=$(ps -A -o pid= -o ppid= -o rss= | awk -v root="$root" -v limit="$limit" '
+      { parent[$1] = $2; held[$1] = $3 }
+      END {
+        for (pid in parent) {
+          for (p = pid; p + 0 > 1 && p != root; p = parent[p]);
+          if (p == root) { total += held[pid]; all = all " " pid }
+        }
+        if (total > limit) print all
+      }')
+    [ -n "$over" ] && { kill -9 $over; return 124; }
+    sleep 0.05
+  done
+  wait "$root"
+}\
+"""
 _PYTHON = """\
 python="${{REPRO_PYTHON:-$(dirname "$(command -v {tool})")/python3}}"
 [ -x "$python" ] || python=python3
@@ -72,6 +93,7 @@ class Expectation:
     fragments: Sequence[str]
     match: str | None
     timeout: float
+    max_memory: int = 0
 
 
 def render(reproducer: "Reproducer", expected: Expectation, has_form_as_found: bool = False) -> str:
@@ -85,6 +107,9 @@ def render(reproducer: "Reproducer", expected: Expectation, has_form_as_found: b
     if expected.kind is FailureKind.HANG:
         lines.append(_TIMEOUT)
         command = f"timeout {expected.timeout:g} {command}"
+    if expected.kind is FailureKind.OUT_OF_MEMORY:
+        lines.append(_WITHIN_MEMORY)
+        command = f"within_memory {expected.max_memory >> 10} {command}"
     if expected.kind is FailureKind.MISMATCH and reproducer.results is not None:
         lines.append(_PYTHON.format(tool=reproducer.python_beside))
     lines += ["", *reproducer.before, f"step {command}", *reproducer.after]
@@ -99,7 +124,7 @@ def render(reproducer: "Reproducer", expected: Expectation, has_form_as_found: b
 
 
 def _conditions(expected: Expectation) -> list[str]:
-    if expected.kind is FailureKind.HANG:
+    if expected.kind.is_runaway:
         return ['[ "$status" -eq 124 ]']
     conditions = [f"died_of {expected.signal}"] if expected.signal else []
     if expected.match is None:

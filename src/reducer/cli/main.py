@@ -211,9 +211,10 @@ def triage(
 @click.argument("bundle", type=click.Path(path_type=Path, exists=True, file_okay=False))
 @click.option("--releases", metavar="A,B", help="Consider only these releases. Default: all that pip can install.")
 @click.option("--module", type=click.Path(path_type=Path, exists=True), help="Try a good release on this whole module.")
+@click.option("--trust", is_flag=True, help="Run the scripts of a bundle that no run of yours wrote.")
 @options.inputs
 @options.as_json
-def bisect(bundle: Path, releases: str | None, module: Path | None, as_json: bool, **given: Any) -> int:
+def bisect(bundle: Path, releases: str | None, module: Path | None, trust: bool, as_json: bool, **given: Any) -> int:
     """Find the release that broke a bundle's module, or fixed it."""
     from reducer import progress
     from reducer.workflows import bisect as workflow
@@ -222,7 +223,7 @@ def bisect(bundle: Path, releases: str | None, module: Path | None, as_json: boo
         _request(module, {**given, "commands": None, "expected_file": None, "expected_values": ()}) if module else None
     )
     with progress.Progress() as events:
-        found = workflow.bisect(bundle, events, releases.split(",") if releases else None, whole)
+        found = workflow.bisect(bundle, events, releases.split(",") if releases else None, whole, trust)
     click.echo(json.dumps(found.as_json(), indent=2) if as_json else "\n".join(found.sentences()))
     return 0
 

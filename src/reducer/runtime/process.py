@@ -1,7 +1,6 @@
 """Runs one command to its end, its time-out or its cancellation."""
 
 import logging
-import os
 import shlex
 import signal
 import subprocess
@@ -17,7 +16,7 @@ from reducer.runtime.attempt import Attempt
 from reducer.runtime.outcome import Inconclusive, Phase, ToolFailure
 from reducer.runtime.shortage import shortage_in
 from reducer.runtime.workspace import Workspace, kill_group
-from reducer.safe_text import without_colour, without_secrets
+from reducer.safe_text import without_colour
 
 #: A compiler can dump a whole model into its diagnostics. Its start and end say what happened.
 _KEPT_BYTES = 1 << 18
@@ -86,7 +85,7 @@ def run(
         limit = attempt.max_memory or workspace.max_memory
         with attempt.cancellation.stopping(stop), memory.watching(process.pid, limit, stop) as watch:
             status = process.wait()
-        output = without_secrets(read_log(log, 0, kept_bytes), {**os.environ, **(env or {})})
+        output = read_log(log, 0, kept_bytes)
         return Finished(
             None if timed_out.is_set() else status, output, limit if watch.has_exceeded and status else None
         )

@@ -21,6 +21,7 @@ from reducer.workflows.history import History
 _CONFIRMATIONS = {FailureKind.MISMATCH: 2, FailureKind.RUN_CRASH: 2}
 #: A flaky failure gets as many runs of the script as should show it this often.
 _FLAKY_FAILURES = 6
+_SCRIPT_MEMORY_MARGIN = 2
 
 
 def confirm(history: History) -> Rate:
@@ -55,7 +56,9 @@ def confirm(history: History) -> Rate:
         return Rate(failures, runs) if test.rate.is_flaky else test.rate
     if disputed:
         raise NothingToReduce(disputed)
-    raise CannotJudge("the failure does not show in the bundle's own repro.sh, not even for the original module")
+    raise CannotJudge(
+        "the failure does not show in the bundle's own repro.sh, not even for the case that first showed it"
+    )
 
 
 def _script_statuses(history: History, finding: Finding[Failure], runs: int) -> list[int | None]:
@@ -74,8 +77,10 @@ def run_script(folder: Path, target: Target, timeout: float) -> int | None:
     """Runs a bundle's repro.sh with the target's own tools, and gives its exit status."""
     env = {"REPRO_PYTHON": sys.executable, **target.script_environment()}
     target.reset()
+    # With room for a script that shows runaway memory to reach its own limit first.
+    attempt = Attempt(timeout, max_memory=_SCRIPT_MEMORY_MARGIN * target.workspace.max_memory)
     with target.working():
-        return process.run(target.workspace, ["sh", folder / "repro.sh"], Attempt(timeout), env).status
+        return process.run(target.workspace, ["sh", folder / "repro.sh"], attempt, env).status
 
 
 def _with_second_opinion(history: History, finding: Finding[Failure]) -> Finding[Failure]:

@@ -5,7 +5,6 @@ from collections import Counter
 
 from reducer.analysis.privacy import Provenance
 from reducer.bundle.record import Record, Status
-from reducer.failure_kind import FailureKind
 from reducer.ir.case import Case
 from reducer.languages import names
 from reducer.oracle.flakiness import Rate
@@ -38,14 +37,16 @@ class History:
         test: InterestingnessTest,
         journal: Journal,
         first: Finding[Failure],
+        whole: Case,
         exceptions: Counter[str],
     ) -> None:
+        """`whole` is the user's module with its inputs, of which `first` may be a part."""
         self.session, self.test, self.journal = session, test, journal
         self.findings = [Finding(test.contexts.sized(first.case, test.contexts.attempt), first.failure)]
-        self.reporter = Reporter(session, test, first.case, journal.earlier, exceptions)
+        self.reporter = Reporter(session, test, whole, journal.earlier, exceptions)
         # A resumed case has other ids, and nothing says where its values came from.
         drawn = session.arguments if session.inputs is None and not journal.earlier else ()
-        generated = {value.id: first.case.bound[value.id] for value in drawn if value.id in first.case.bound}
+        generated = {value.id: whole.bound[value.id] for value in drawn if value.id in whole.bound}
         is_given_data = bool(session.inputs or session.source.parameters)
         self.provenance = Provenance(session.source.module, is_given_data, generated)
         self.publisher = Publisher(session, self.provenance, first.failure)
@@ -65,11 +66,11 @@ class History:
 
     @property
     def surely_failing(self) -> Finding[Failure]:
-        """The smallest finding that has really failed. A provisional hang may be merely slow."""
+        """The smallest finding that has really failed. A provisional runaway may be merely slow or large."""
         return next(
             found
             for found in reversed(self.findings)
-            if not (found.failure.is_provisional and found.failure.kind is FailureKind.HANG)
+            if not (found.failure.is_provisional and found.failure.kind.is_runaway)
         )
 
     def add(self, by_pass: str, gain: Finding[Failure]) -> None:
@@ -105,7 +106,7 @@ class History:
             anonymiser.replace_loop_bounds()
         anonymiser.replace_constants()
         found = anonymiser.best
-        if publisher.quotes_source(found.failure) and found.failure.kind is not FailureKind.HANG:
+        if publisher.quotes_source(found.failure) and not found.failure.kind.is_runaway:
             # Those of our reprint quote nothing but what is published.
             again = self.test.test(found.case, found, True, Cancellation())
             if isinstance(again, Finding):

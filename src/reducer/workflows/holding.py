@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 from reducer.analysis.blame import UNKNOWN, Blamer
-from reducer.failure_kind import FailureKind
 from reducer.ir.case import Case
 from reducer.languages import names
 from reducer.oracle.verdict import Failure
@@ -30,7 +29,7 @@ def hold_the_bug(history: History, blamer: Blamer, search_again: Callable[[], No
     only by the flags that they need.
     """
     first, test = history.first_cut, history.test
-    if test.signature.phase == "compile" or test.signature.kind is FailureKind.HANG or first is history.best:
+    if test.signature.phase == "compile" or test.signature.kind.is_runaway or first is history.best:
         return
     explains, dropped = history.session.options.explain, set(first.case.flags) - set(history.best.case.flags)
     if not explains and not (dropped and blamer.needs(first.case, *dropped)):
@@ -60,7 +59,7 @@ def as_found(history: History) -> Finding[Failure]:
     session, first, test = history.session, history.first_cut, history.test.detached()
     if first is history.best:
         return first
-    if test.signature.kind is FailureKind.HANG or session.options.keep_signature:
+    if test.signature.kind.is_runaway or session.options.keep_signature:
         return without_unread_inputs(first, test)
     deadline = time.monotonic() + max(_LEAST_SECONDS, _SHARE * (time.monotonic() - session.started))
     # The first gain then shows that the names can go too, with no compile of its own.
@@ -88,5 +87,5 @@ def tells_no_more(history: History, found: Finding[Failure]) -> bool:
 
     # What is left of a hang's names is replaced without a try, which would take the whole time limit.
     is_renamed = set(names.names_in(found.case.module)) <= set(history.publisher.needed_names)
-    is_untried = found.failure.kind is FailureKind.HANG or history.session.options.keep_signature
+    is_untried = found.failure.kind.is_runaway or history.session.options.keep_signature
     return (is_renamed or is_untried) and values(found.case) <= values(history.best.case)

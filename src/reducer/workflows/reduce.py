@@ -11,7 +11,6 @@ from pathlib import Path
 from reducer import strictness
 from reducer.analysis import explanation
 from reducer.analysis.blame import UNKNOWN, Blamer
-from reducer.analysis.wording import account
 from reducer.bundle.record import Record, Status
 from reducer.bundle.storage import WORKAROUND_MODULE, Bundle
 from reducer.errors import BadInput, NothingToReduce
@@ -68,6 +67,8 @@ class Reduction:
             return self
         history.session.events.doing("looking for a workaround")
         with strictness.survivable("the search for a workaround"):
+            if any(value.type.dynamic for value in whole.module.values()):
+                whole = history.test.contexts.sized(whole, Attempt(history.session.timeout))
             timeout = min(history.test.timeout, history.session.timeout)
             found = workaround.find(
                 history.session,
@@ -112,7 +113,7 @@ def reduce(request: Request, output: Path, events: Events, warm: Workspace | Non
             raise NothingToReduce(why_it_passes(session, found))
         reduction = reduce_failure(session, found, journal, exceptions)
         if not journal.earlier:
-            return reduction.with_workaround(reduction.history.findings[0].case)
+            return reduction.with_workaround(found.part_of or reduction.history.findings[0].case)
         # What a resumed run starts from is not the whole module.
         sizes = choose_shapes(session) if reduction.diagnosis else None
         return reduction if sizes is None else reduction.with_workaround(next(initial_cases(session, sizes))[1])
@@ -126,9 +127,11 @@ def reduce_failure(session: Session, found: Reproduction, journal: Journal, exce
     )
     test = InterestingnessTest(session.oracle, found.signature, session.timeout, found.seconds, found.rate, control)
     test.rejected, test.on_rejected = journal.rejected, journal.note_rejected
-    session.events.fact(account(finding.failure, session.target.name, found.rate))
-    session.events.reached(str(size(finding.case)))
-    history = History(session, test, journal, finding, exceptions)
+    session.events.fact(found.account(session.target.name))
+    session.events.reached(str(size(found.whole)))
+    if found.part_of:
+        session.events.reached(str(size(finding.case)), "suspects")
+    history = History(session, test, journal, finding, found.whole, exceptions)
     test.measure_rate(finding, found.source)
     if test.rate.is_flaky:
         session.notices.add(f"the failure is flaky: it showed in {test.rate}, so each candidate is run repeatedly")

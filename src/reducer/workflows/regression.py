@@ -80,6 +80,8 @@ def _fails(proposed: RegressionTest, found: Finding[Failure], test: Interestingn
     )
     if found.failure.kind is FailureKind.HANG:
         return done.status is None
+    if found.failure.kind is FailureKind.OUT_OF_MEMORY or done.exceeded_memory:
+        return found.failure.kind is FailureKind.OUT_OF_MEMORY and bool(done.exceeded_memory)
     if found.failure.kind is FailureKind.MISMATCH:
         return done.status == 1 and re.search(r"\[FAILED\]|AssertionError", done.output) is not None
     is_alike = (

@@ -64,5 +64,6 @@ def _rendered(session: Session, version: Version, before: list[str], has_form_as
         # A published failure is known by its message, if the pattern only finds what is private.
         match if signature.message in (f"/{match}/", "") else None,
         session.timeout,
+        session.workspace.max_memory,
     )
     return script.render(replace(reproducer, before=[*before, *reproducer.before]), expected, has_form_as_found)

@@ -20,6 +20,8 @@ from reducer.ir.case import Case
 from reducer.languages import registry as languages
 from reducer.oracle.flakiness import Rate
 from reducer.oracle.interestingness import InterestingnessTest
+from reducer.oracle.judge import Verdict
+from reducer.oracle.per_op_check import Culprit, per_op_check
 from reducer.oracle.references import QUICK_SECONDS
 from reducer.oracle.verdict import Failure, Opinion, Passed
 from reducer.reduction import passes
@@ -87,7 +89,7 @@ class _Hunt:
         self.session, self.first, self.journal, self.known = session, first, journal, known
         self.bundles, self.exceptions, self.attempt = bundles, exceptions, Attempt(session.timeout)
         self.name = session.request.module if isinstance(session.request.module, Path) else Path(session.request.name)
-        recorder, case = session.oracle.recorder, first.finding.case.with_weights_promoted
+        recorder, case = session.oracle.recorder, first.whole.with_weights_promoted
         self.values = recorder.values(case, self.attempt)
         self.whole = case.with_run_time_sizes(self.values)
         recorder.inherit(self.whole, self.values)
@@ -149,16 +151,18 @@ class _Hunt:
 
     def _judged(self, case: Case) -> Reproduction | str:
         start, oracle = time.monotonic(), self.session.oracle
-        verdict = oracle.judge(case, self.attempt, patience=QUICK_SECONDS)
-        if isinstance(verdict, Passed) and isinstance(closer := closer_look(self.session, case, verdict), Finding):
-            case, verdict = closer.case, closer.failure
-        if isinstance(verdict, Failure) and verdict.opinion is not Opinion.SIDES_WITH_TARGET:
-            return Reproduction(
-                Finding(case, verdict),
-                verdict.signature,
-                self.first.rate if not self.steps else Rate(),
-                time.monotonic() - start,
-            )
+        outcome = oracle.target.execute(case, self.attempt)
+        verdict: Culprit | Finding[Failure] | Verdict
+        verdict = per_op_check(oracle).verdict(case, outcome, self.attempt, QUICK_SECONDS, wants_culprit=True)
+        if isinstance(verdict, Passed):
+            verdict = closer_look(self.session, case, verdict)
+        if isinstance(verdict, Culprit):
+            verdict = verdict.finding
+        found = Finding(case, verdict) if isinstance(verdict, Failure) else verdict
+        if isinstance(found, Finding) and found.failure.opinion is not Opinion.SIDES_WITH_TARGET:
+            rate, seconds = Rate() if self.steps else self.first.rate, time.monotonic() - start
+            part_of = None if found.case is case else case
+            return Reproduction(found, found.failure.signature, rate, seconds, part_of=part_of)
         return f"the rest could not be judged: {verdict.why}" if isinstance(verdict, Inconclusive) else REST_PASSES
 
     def _step(self, found: Reproduction) -> bool:
@@ -224,11 +228,7 @@ class _Hunt:
         """Each is confirmed on the module less the places of the other bugs."""
         for number, (bug, removed, reduction) in enumerate(self.steps):
             others = [place for other, place, _ in self.steps if other.identity != bug.identity]
-            whole = (
-                self._without(others)
-                if any(others)
-                else self.first.finding.case.inlined.with_run_time_sizes(self.values)
-            )
+            whole = self._without(others) if any(others) else self.first.whole.inlined.with_run_time_sizes(self.values)
             if reduction and removed and whole and not self.session.is_late:
                 record = reduction.with_workaround(whole, is_whole=not any(others)).record
                 self.steps[number] = replace(bug, workaround=record.get("workaround")), removed, reduction
