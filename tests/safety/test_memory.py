@@ -59,8 +59,8 @@ def test_a_limit_that_a_healthy_compiler_needs_blames_nobody(here):
 
 def test_a_reference_past_the_limit_gives_no_verdict(here):
     Path("model.mlir").write_text(THREE_OPS)
-    Path("copy.py").write_text("import shutil, sys; shutil.copy(*sys.argv[2:])")
-    done = run("check", "model.mlir", "--runner", f"{sys.executable} -S copy.py", "--max-memory", "8M", status=125)
+    Path("echo.py").write_text("import shutil, sys; shutil.copy(*sys.argv[2:])")
+    done = run("check", "model.mlir", "--runner", f"{sys.executable} -S echo.py", "--max-memory", "8M", status=125)
     assert "no reference can run it" in done.stderr
     assert "--max-memory" in done.stderr
 

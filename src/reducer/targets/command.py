@@ -121,7 +121,7 @@ class Runner(_Command):
         if done.status != 0:
             status = 128 - done.status if done.status and 128 < done.status <= 128 + signal.NSIG else done.status
             phase: Phase = "run" if (folder / "compiled").exists() else "compile"
-            return process.Finished(status, done.output.replace(f"{folder}/", "")).failure(phase)
+            return replace(done, status=status, output=done.output.replace(f"{folder}/", "")).failure(phase)
         if attempt.compile_only:
             return Compiled()
         try:
