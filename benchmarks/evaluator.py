@@ -24,9 +24,9 @@ from reducer.oracle.verdict import Failure, Passed
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.outcome import Ran
 from reducer.runtime.workspace import Workspace
-from reducer.workflows.initial_cases import choose_shapes, initial_cases
-from reducer.workflows.requests import Request
-from reducer.workflows.session import open_session
+from reducer.session.initial_cases import choose_shapes, initial_cases
+from reducer.session.request import Request
+from reducer.session.session import open_session
 
 ATTEMPT = Attempt(120)
 

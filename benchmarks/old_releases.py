@@ -10,7 +10,7 @@ import click
 
 from benchmarks import harness
 from benchmarks.reduce_corpus import script_status
-from reducer.bundle.storage import read_record
+from reducer.bundle.inventory import read_record
 
 OLD_IREE = ["iree-compiler==20240828.999", "iree-runtime==20240828.999", "numpy<2"]
 OLD_JAX = ["jax==0.4.23", "jaxlib==0.4.23", "numpy<2", "scipy<1.13"]

@@ -115,7 +115,7 @@ def _shrunk(case: Case, reference: Target) -> tuple[Case, int, list[str]]:
     """Runs every candidate that the gate admits, and goes on from the first, until there is none."""
     count, invalid = 0, []
     while True:
-        context, gate = PassContext(case), Gate(case, set(), keep_signature=False)
+        context, gate = PassContext(case), Gate(case, lambda digest: False, keep_signature=False)
         edits = (edit for step in (shapes.clamp_dims, shapes.sizes, shapes.ranks) for edit in step(context))
         admitted = dict.fromkeys(filter(None, (gate.admit(c) for edit in edits for c in edit.candidates())))
         valid = []

@@ -22,7 +22,7 @@ from benchmarks import harness, peer_test
 from benchmarks.harness import CorpusCase
 from reducer.ir.case import Case
 from reducer.ir.data import Data
-from reducer.ir.mlir import bindings
+from reducer.languages.bindings import bindings
 from reducer.languages.registry import read
 from reducer.reduction.order import size
 

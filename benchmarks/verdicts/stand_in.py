@@ -8,19 +8,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.verdicts.rewrites import rewritten
-from reducer.failure_kind import FailureKind
 from reducer.ir import npz
 from reducer.ir.case import Case
 from reducer.loading.inputs import fitted
 from reducer.loading.source import load
 from reducer.options import Options
 from reducer.runtime.attempt import Attempt
-from reducer.runtime.outcome import Outcome, Phase, Ran
+from reducer.runtime.outcome import Outcome, Ran
 from reducer.runtime.workspace import Workspace
 from reducer.targets import registry
 from reducer.targets.base import Settings, Target
 from reducer.targets.command import Runner
-from reducer.targets.reproducer import Reproducer
 
 NAME = "stand-in"
 
@@ -36,6 +34,8 @@ class StandIn(Target):
         self.xla = registry.create(Settings("xla-cpu"), workspace)
         self.rewrite = settings.chip or ""
         self.matmul_epsilon = 2.0**-10 if self.rewrite.startswith("tf32") else 0.0
+        script = Settings("runner", env={"PYTHONPATH": str(Path(__file__).parents[2])})
+        self.reproducer = Runner(script, workspace, f"{sys.executable} -m {__spec__.name} {self.rewrite}")
 
     def execute_once(self, case: Case, attempt: Attempt) -> Outcome:
         outcome = self.xla.execute(
@@ -43,12 +43,6 @@ class StandIn(Target):
         )
         self.compiles = self.xla.compiles
         return outcome
-
-    def reproducer(self, case: Case, kind: FailureKind, phase: Phase) -> Reproducer:
-        settings = Settings("runner", env={"PYTHONPATH": str(Path(__file__).parents[2])})
-        return Runner(settings, self.workspace, f"{sys.executable} -m {__spec__.name} {self.rewrite}").reproducer(
-            case, kind, phase
-        )
 
 
 def read_case(module: Path, inputs: Path | list[object], workspace: Workspace) -> Case:

@@ -14,17 +14,17 @@ from reducer.events import Events
 from reducer.ir.case import Case
 from reducer.ir.data import wide
 from reducer.ir.printer import printed
+from reducer.jobs.check import check
+from reducer.jobs.reduce import reduce
 from reducer.options import Options
 from reducer.oracle.pieces import calls_external_code
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.outcome import Ran
 from reducer.runtime.workspace import Workspace
+from reducer.session.request import Request
 from reducer.shapes.retyping import with_elements_mapped_if_valid
 from reducer.targets import registry
 from reducer.targets.base import Settings
-from reducer.workflows.check import check
-from reducer.workflows.reduce import reduce
-from reducer.workflows.requests import Request
 
 #: Faults draw other programs than the healthy trials do.
 _FAULTY_SEEDS = 1_000_000

@@ -15,7 +15,7 @@ from reducer.runtime.private_calls import needs_libraries
 
 if TYPE_CHECKING:
     from reducer.events import Events
-    from reducer.workflows.requests import Request
+    from reducer.session.request import Request
 
 PathLike = str | os.PathLike[str]
 #: A file, or the text or the bytes of one.
@@ -34,10 +34,10 @@ def check(
     **options: Any,
 ) -> Check:
     """Judges a module once, and writes each op's own error to `errors`. Raises `BadInput` or `CannotJudge`."""
-    from reducer.workflows import check as workflow
+    from reducer.jobs import check as job
 
     with _events(progress, options) as events:
-        return workflow.check(_request(module, inputs, options), events, errors=Path(errors) if errors else None)
+        return job.check(_request(module, inputs, options), events, errors=Path(errors) if errors else None)
 
 
 @needs_libraries
@@ -53,12 +53,12 @@ def reduce(
 
     Raises `NothingToReduce` if the module passes, and `BadInput` or `CannotJudge`.
     """
-    from reducer.workflows import reduce as workflow
+    from reducer.jobs import reduce as job
 
     request = _request(module, inputs, options)
     folder = Path(output) if output else request.default_output
     with _events(progress, options) as events:
-        reduction = workflow.reduce(request, folder, events)
+        reduction = job.reduce(request, folder, events)
     record = reduction.record
     return Result(
         bundle=folder,
@@ -84,7 +84,7 @@ def reduce_all(
     **options: Any,
 ) -> AllBugs:
     """Reduces every distinct bug of a module into the folder `output`, as `--all` does. It raises as `reduce` does."""
-    from reducer.workflows.triage.all_bugs import find_all
+    from reducer.jobs.all_bugs import find_all
 
     request = _request(module, inputs, {**options, "all": True})
     folder = Path(output) if output else request.default_output
@@ -146,7 +146,7 @@ def _jax_platform(target: str) -> str | None:
     from reducer.targets import registry
 
     name = registry.canonical(target)
-    return registry.implementation(name).jax_platform(name)
+    return registry.implementation(name).command_line.jax_platform(name)
 
 
 def _events(progress: bool, options: Mapping[str, Any]) -> "Events":
@@ -158,7 +158,7 @@ def _events(progress: bool, options: Mapping[str, Any]) -> "Events":
 
 
 def _request(module: ModuleLike, inputs: InputsLike | None, options: Mapping[str, Any]) -> "Request":
-    from reducer.workflows.requests import Request
+    from reducer.session.request import Request
 
     if isinstance(module, str) and re.search(r"\n|\{.*\}", module) and not os.path.exists(module):
         module = module.encode()

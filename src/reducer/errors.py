@@ -31,3 +31,7 @@ class Unsupported(CannotJudge):
 
 class Cancelled(Exception):
     """Nobody wants the answer any more. It ends one try, and never a job."""
+
+
+class Interrupted(BaseException):
+    """A signal has asked the program to stop. It takes the place of KeyboardInterrupt, which click would swallow."""

@@ -13,7 +13,6 @@ from pathlib import Path
 
 import psutil
 import pytest
-from support import ROOT
 from support.command_line import COMMAND, result_in, run, script, shell, unzipped_script
 from support.modules import THREE_OPS
 
@@ -167,7 +166,7 @@ def test_stdin_and_the_default_folder(here):
     done = run("-", "--test", "grep -q tanh", "--no-explain", input=THREE_OPS)
     assert "stablehlo.tanh %arg0 : tensor<f32>" in done.stdout
     assert "1 op, 2 elements" in done.stderr
-    assert result_in("module.reduced")["format"] == 1
+    assert result_in("module.reduced")["format"] == 2
 
 
 @pytest.mark.parametrize(
@@ -200,12 +199,3 @@ def test_list_passes(capsys):
 def test_help_imports_nothing_heavy():
     code = "import sys, reducer.cli.main as m; m.run(['--help']); print({'numpy', 'rich', 'jaxlib'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).endswith("set()\n")
-
-
-def test_a_bundle_of_format_1_resumes(here):
-    """Stored by the first release, and never to be written anew."""
-    import shutil
-
-    shutil.copytree(ROOT / "tests/stored/format-1", here, dirs_exist_ok=True)
-    result = reducer.reduce("model.mlir", test="grep -q tanh", output="bundle", resume=True, explain=False)
-    assert (result.before, result.after, result.details["notices"]) == ((3, 24), (1, 2), [])

@@ -6,9 +6,9 @@ from support.fake_oracle import has, shrunk
 from support.linalg import MATMUL, function, generic
 from support.modules import case_of, names, the_op, types_of
 
+from reducer.interpreter.program import evaluate
 from reducer.ir.printer import printed
 from reducer.languages.linalg import structure
-from reducer.languages.linalg.evaluator.program import evaluate
 from reducer.runtime.attempt import Attempt
 
 WINDOW = "{dilations = dense<[2, 1]> : vector<2xi64>, strides = dense<2> : vector<2xi64>}"

@@ -5,7 +5,7 @@ from jaxlib.mlir.dialects import stablehlo as dialect
 from support.fake_oracle import has, shrunk
 from support.modules import case_of, combining, names, stablehlo, the_op, types_of
 
-from reducer.languages.op_model import OpModel
+from reducer.ir.op_model import OpModel
 from reducer.languages.stablehlo.table import MODELS
 
 GE = "{ ^bb0(%p: <f32>, %q: <f32>): %r = @@compare GE, %p, %q : (<f32>, <f32>) -> <i1> \n @@return %r : <i1> }"

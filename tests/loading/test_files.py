@@ -16,12 +16,12 @@ from support.modules import THREE_OPS, case_of, names, stablehlo
 from reducer.errors import BadInput
 from reducer.ir import limits
 from reducer.ir.case import Case
+from reducer.jobs.triage.discovery import members
 from reducer.loading.archives import unpacked
 from reducer.loading.inputs import fitted
 from reducer.loading.source import load
 from reducer.options import Options
-from reducer.workflows.requests import Request, from_commands
-from reducer.workflows.triage.discovery import members
+from reducer.session.request import Request, from_commands
 
 HLO = "HloModule m\n\nENTRY main {\n  x = f32[2] parameter(0)\n  ROOT y = f32[2] tanh(x)\n}\n"
 SEEDED = settings(derandomize=True, deadline=None, max_examples=150, database=None)

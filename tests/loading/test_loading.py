@@ -15,9 +15,9 @@ from reducer.errors import BadInput
 from reducer.ir import limits, npz
 from reducer.ir.case import Case
 from reducer.ir.data import Data, cast
-from reducer.ir.mlir import bindings
 from reducer.ir.printer import printed
 from reducer.ir.types import DTYPES
+from reducer.languages.bindings import bindings
 from reducer.loading.draws import draws
 from reducer.loading.inputs import fitted
 from reducer.loading.source import load

@@ -14,8 +14,8 @@ import reducer
 from reducer.errors import BadInput
 from reducer.ir import weights
 from reducer.ir.data import Data
-from reducer.ir.mlir import fresh_bindings
 from reducer.ir.printer import printed
+from reducer.languages.bindings import fresh_bindings
 from reducer.languages.torch import importer, pt2_import
 from reducer.loading.inputs import fitted
 from reducer.loading.source import load

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from reducer.bug.rate import Rate
 from reducer.ir.data import Data, cast
 from reducer.oracle.comparison import Comparison, Tolerance, allowance
-from reducer.oracle.flakiness import Rate
 
 NAN, INF = float("nan"), float("inf")
 

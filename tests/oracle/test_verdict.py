@@ -9,25 +9,29 @@ from support.modules import THREE_OPS, case_of, combining, stablehlo
 from support.onnx_models import imported, model
 
 from reducer import strictness
+from reducer.bug import repeats
+from reducer.bug.bug import Bug
+from reducer.bug.interestingness import InterestingnessTest
+from reducer.bug.other_failures import OtherFailures
+from reducer.bug.pass_context import PassContexts
+from reducer.bug.rejections import RejectionLog
 from reducer.errors import NothingToReduce
 from reducer.events import Events
 from reducer.failure_kind import FailureKind
 from reducer.ir.data import Data, cast
+from reducer.jobs import check as checking
+from reducer.jobs import reduce as reducing
 from reducer.options import Options
 from reducer.oracle.comparison import Tolerance
-from reducer.oracle.flakiness import Rate
-from reducer.oracle.interestingness import InterestingnessTest
 from reducer.oracle.judge import Oracle
 from reducer.oracle.references import References
 from reducer.oracle.verdict import Failure, Opinion, Passed
 from reducer.reduction.interestingness import Finding
 from reducer.runtime.attempt import Attempt, Cancellation
 from reducer.runtime.outcome import Inconclusive, Ran
+from reducer.session.request import Request
 from reducer.targets.base import Settings, Target
 from reducer.targets.interpreter.target import Interpreter
-from reducer.workflows import check as checking
-from reducer.workflows import reduce as reducing
-from reducer.workflows.requests import Request
 
 ATTEMPT = Attempt(60)
 
@@ -126,13 +130,13 @@ def test_only_what_the_spec_leaves_open_is_excused(text, inputs, error, excuse, 
     target = Injected(warm, lambda array: array + np.asarray(error))
     target.real = References(target)._named("xla-cpu")
     verdict = Oracle(target, References(target)).judge(case_of(text, *inputs), ATTEMPT)
-    assert excuse in verdict.excuse if excuse else isinstance(verdict, Failure)
+    assert excuse in verdict.tolerated_difference if excuse else isinstance(verdict, Failure)
 
 
 def test_random_bits_are_excused(warm):
     target = Injected(warm, lambda array: array ^ 1)
     target.real = References(target)._named("xla-cpu")
-    assert "random bits" in Oracle(target, References(target)).judge(case_of(RANDOM), ATTEMPT).excuse
+    assert "random bits" in Oracle(target, References(target)).judge(case_of(RANDOM), ATTEMPT).tolerated_difference
 
 
 def test_a_loss_of_precision_is_caught_on_one_element(oracle):
@@ -174,10 +178,15 @@ def test_a_wrong_reference_is_named_and_the_target_is_not_blamed(warm, monkeypat
     assert "the reference looks wrong: cpu agrees with xla-cpu, against interpreter" in verdict.summary
 
 
+def real_test(oracle, signature, timeout=60):
+    contexts = PassContexts(oracle, signature.phase, ATTEMPT)
+    return InterestingnessTest(Bug(signature), oracle, timeout, contexts, RejectionLog(), OtherFailures(), None)
+
+
 def interestingness_of(oracle, case):
     failure = oracle.judge(case, ATTEMPT)
-    test = InterestingnessTest(oracle, failure.signature, 60, 1, Rate())
-    return lambda candidate: isinstance(test.test(candidate, Finding(case, failure), False, Cancellation()), Finding)
+    test = real_test(oracle, failure.signature)
+    return lambda candidate: isinstance(test(candidate, Finding(case, failure), False, Cancellation()), Finding)
 
 
 def test_a_candidate_never_acquires_open_behaviour(oracle):
@@ -201,20 +210,16 @@ def test_a_nan_that_comes_back_as_a_wrong_number_is_the_same_bug(oracle, later_e
     errors = iter([np.nan])
     judge, case = oracle(lambda array: array + np.float32(next(errors, later_error))), case_of(THREE_OPS)
     first = Finding(case, judge.judge(case, ATTEMPT))
-    test = InterestingnessTest(judge, first.failure.signature, 60, 1, Rate())
-    assert test.shows_in(first) == recurs
-    assert test.signature.symptoms == ({"non-finite", "value"} if recurs else {"non-finite"})
+    again = repeats.rerun(Bug(first.failure.signature), first, judge, ATTEMPT)
+    assert (again and again.signature.symptoms) == ({"value"} if recurs else None)
 
 
 def test_time_outs_follow_the_measured_time_and_a_hang_needs_a_wide_margin(oracle):
     judge = oracle(lambda array: array + 1)
-    signature = judge.judge(case_of(THREE_OPS), ATTEMPT).signature
-    assert [InterestingnessTest(judge, signature, 300, seconds, Rate()).timeout for seconds in (0.1, 4, 100)] == [
-        15,
-        40,
-        300,
-    ]
-    assert InterestingnessTest(judge, replace(signature, kind=FailureKind.HANG), 300, 300, Rate()).timeout == 600
+    failure = judge.judge(case := case_of(THREE_OPS), ATTEMPT)
+    found = [Finding(case, replace(failure, seconds=seconds)) for seconds in (0.1, 4, 100)]
+    assert list(map(real_test(judge, failure.signature, 300).timeout_near, found)) == [15, 40, 300]
+    assert real_test(judge, replace(failure.signature, kind=FailureKind.HANG), 300).timeout_near(found[0]) == 600
 
 
 def test_in_onnx_an_index_out_of_range_is_never_evidence(warm):
@@ -227,7 +232,7 @@ def test_in_onnx_an_index_out_of_range_is_never_evidence(warm):
     references.chosen = reference
     assert isinstance(Oracle(target, references).judge(case_of(text, [1, 2, 3], [2]), ATTEMPT), Failure)
     verdict = Oracle(target, references).judge(case_of(text, [1, 2, 3], [3]), ATTEMPT)
-    assert "an index out of range in onnx.Gather" in verdict.excuse
+    assert "an index out of range in onnx.Gather" in verdict.tolerated_difference
 
 
 def test_for_a_user_a_check_that_raises_gives_no_verdict(oracle, monkeypatch):

@@ -7,10 +7,8 @@ from support.modules import body_of, brief, case_of, names, spelled_out, stableh
 
 from reducer.ir.data import Data
 from reducer.ir.printer import printed
-from reducer.languages.registry import all_passes
 from reducer.languages.stablehlo import sharding
 from reducer.reduction.order import size
-from reducer.reduction.passes import selected
 
 CHAIN = stablehlo(
     "%x: <4xf32>, %y: <4xf32>",
@@ -368,12 +366,6 @@ def test_inline_finds_a_callee_whose_name_needs_escapes():
       return %0 : <f32> }}
     func.func private {name}(%x: <f32>) -> <f32> {{ %0 = @@sine %x : <f32> \n return %0 : <f32> }}""")
     assert names(shrunk(case_of(text), has("sine"), "inline")) == ["sine"]
-
-
-def test_the_first_releases_names_of_passes_still_work():
-    old = ["plain", "recast", "cones", "expose", "lanes"]
-    new = ["clamp-dims", "operands-to-args", "backward-slice", "yield-inner-value", "unused-results"]
-    assert [step.name for step in selected(all_passes(), old)] == new
 
 
 @pytest.mark.parametrize(("rows", "result"), [(400, (1, 3)), (40, (20, 3))])

@@ -6,9 +6,9 @@ from support.modules import case_of
 from support.programs import programs
 
 from reducer.ir.verifier import verifier_errors
+from reducer.languages.registry import passes_for
 from reducer.reduction.gate import Gate
 from reducer.reduction.order import order
-from reducer.reduction.passes import pipeline
 from reducer.reduction.passes.base import PassContext
 
 #: These offer only what is smaller. The others may also offer what the gate then drops, such as a cut that leaves
@@ -22,8 +22,8 @@ EDITS_PER_PASS = 6
 def test_every_candidate_verifies_and_only_smaller_ones_reach_the_oracle(text, random):
     case = case_of(text)
     for step in range(4):
-        gate, admitted = Gate(case, set(), keep_signature=False), []
-        for name, edits in ((step.name, step.edits) for step in pipeline(case.module.language.passes)):
+        gate, admitted = Gate(case, lambda digest: False, keep_signature=False), []
+        for name, edits in ((step.name, step.edits) for step in passes_for(case.module)):
             offered = list(itertools.islice(edits(PassContext(case, runs=step % 2 == 0, compares=True)), 200))
             for edit in offered[:: len(offered) // EDITS_PER_PASS + 1]:
                 for candidate in itertools.islice(edit.candidates(), 2):

@@ -11,10 +11,11 @@ from support.modules import case_of, stablehlo
 
 from reducer.languages.registry import all_passes
 from reducer.lazy import cached_property
-from reducer.reduction.driver import Search
 from reducer.reduction.interestingness import Finding
 from reducer.reduction.order import order, size
 from reducer.reduction.race import OutOfTime, in_order
+from reducer.reduction.search import SearchOptions, search
+from reducer.reduction.trail import Trail
 
 
 @pytest.fixture(scope="module")
@@ -43,29 +44,25 @@ def test_reducing_the_result_again_gains_nothing(model):
 
 def test_no_candidate_is_judged_twice(model):
     judge = FakeTest(has("tanh", "exponential"))
-    Search(Finding(model, None), judge, all_passes()).run()
+    search(Trail(Finding(model, None)), judge, all_passes(), SearchOptions())
     assert len(judge.asked) == len(set(judge.asked)) > 10
 
 
 def test_the_deadline_leaves_the_best_so_far(model):
-    gains = []
-
-    def stop_after_one_gain(name, finding):
-        gains.append(finding)
-        search.deadline = time.monotonic()
-
-    search = Search(Finding(model, None), FakeTest(has("tanh")), all_passes(), on_gain=stop_after_one_gain)
+    options = SearchOptions(deadline=time.monotonic() + 0.5)
+    trail = Trail(Finding(model, None), lambda step: time.sleep(0.5))
     with pytest.raises(OutOfTime):
-        search.run()
-    assert gains == [search.best]
-    assert order(shrunk(model, has("tanh"))) < order(search.best.case) < order(model)
+        search(trail, FakeTest(has("tanh")), all_passes(), options)
+    assert len(trail.steps) == 2
+    assert order(shrunk(model, has("tanh"))) < order(trail.best.case) < order(model)
 
 
 def test_a_deep_graph_needs_no_recursion_and_few_tries():
     lines = [f"%{i + 1} = @@{'tanh' if i == 1234 else 'sine'} %{i} : <2xf32>" for i in range(3000)]
     judge = FakeTest(has("tanh"))
     case = case_of(stablehlo("%0: <2xf32>", "\n".join([*lines, "return %3000 : <2xf32>"])))
-    assert size(Search(Finding(case, None), judge, all_passes()).run().case) == (1, 2)
+    search(trail := Trail(Finding(case, None)), judge, all_passes(), SearchOptions())
+    assert size(trail.best.case) == (1, 2)
     assert len(judge.asked) < 40
 
 

@@ -6,11 +6,9 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from support import ROOT
 from support.command_line import result_in
 from support.modules import THREE_OPS, stablehlo
 
-import reducer
 from reducer.cli import main
 
 QUICK = ["--no-explain", "--passes", "ops", "-j", "1"]
@@ -58,15 +56,6 @@ def test_resuming_keeps_edits(bundle):
     assert (bundle / "repro.sh.yours-1").read_text() == "touch ran"
     assert zipfile.ZipFile(bundle / "repro.zip").read("issue.md") == (bundle / "issue.new.md").read_bytes()
     assert not list(Path().rglob("ran"))
-
-
-@pytest.mark.parametrize("is_edited", [False, True])
-def test_an_edit_is_seen_in_a_bundle_with_no_digests(is_edited, here):
-    shutil.copytree(ROOT / "tests/stored/format-1", here, dirs_exist_ok=True)
-    if is_edited:
-        Path("bundle/issue.md").write_text("my words")
-    reducer.reduce("model.mlir", test="grep -q tanh", output="bundle", resume=True, explain=False)
-    assert (Path("bundle/issue.md").read_text() == "my words", Path("bundle/issue.new.md").exists()) == (is_edited,) * 2
 
 
 def test_resuming_touches_nothing_outside_the_folder(bundle, here):

@@ -17,10 +17,10 @@ from support.linalg import function
 from reducer.errors import BadInput
 from reducer.loading.archives import unpacked
 from reducer.options import Options
+from reducer.session.request import Request, from_commands, with_implied_options
 from reducer.targets.harmless import attributes, pipelines
 from reducer.targets.harmless.flags import AllowList
 from reducer.targets.iree.toolchain import Toolchain
-from reducer.workflows.requests import Request, from_commands, with_implied_options
 
 SUBTRACT = function("%a: <4xf32>, %b: <4xf32>", "%0 = arith.subf %a, %b : <4xf32>\nreturn %0 : <4xf32>")
 COMPILE = "iree-compile m.mlir --iree-hal-target-backends=vmvx -o m.vmfb"

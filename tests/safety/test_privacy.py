@@ -16,10 +16,10 @@ from support.modules import case_of, spelled_out, stablehlo
 
 from reducer.events import Events
 from reducer.ir.printer import printed
+from reducer.jobs.reduce import reduce
 from reducer.languages import names
 from reducer.options import Options
-from reducer.workflows.reduce import reduce
-from reducer.workflows.requests import Request
+from reducer.session.request import Request
 
 NONE = "It holds none of the original's inputs, constants or weights."
 NAMED = """module @{module} {{
@@ -129,7 +129,7 @@ def test_an_interrupted_bundle_has_no_names_and_lists_its_values(reduced, here, 
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("reducer.workflows.reduce._shrink", interrupt)
+    monkeypatch.setattr("reducer.bug.search.BugSearch.run", interrupt)
     runner = script("run", 'grep -q power "$1" || exit 0; echo "error: no power"; cat "$1"; exit 1')
     with pytest.raises(KeyboardInterrupt):
         reduced(ACME, [np.float32([5.4321, 2, 3, 4])], runner=runner)

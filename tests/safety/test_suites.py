@@ -12,9 +12,9 @@ from support.modules import THREE_OPS
 
 import reducer
 from reducer.errors import BadInput
+from reducer.jobs.triage.discovery import members
+from reducer.jobs.triage.known import Known, copied
 from reducer.options import Options
-from reducer.workflows.triage.discovery import members
-from reducer.workflows.triage.known import Known, copied
 
 
 def found(*patterns):

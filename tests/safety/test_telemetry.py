@@ -33,7 +33,7 @@ def test_a_process_that_loads_a_task_as_a_dask_worker_does_has_telemetry_off():
     code = """if True:
         import os, sys, reducer
         assert "onnxruntime" not in sys.modules
-        from reducer.workflows.triage.cluster import _remotely
+        from reducer.jobs.triage.cluster import _remotely
         os.system("echo $ORT_DISABLE_TELEMETRY")"""
     variables = {**os.environ, "ORT_DISABLE_TELEMETRY": "0"}
     assert subprocess.run([sys.executable, "-c", code], env=variables, capture_output=True).stdout == b"1\n"

@@ -9,7 +9,7 @@ from support.command_line import result_in, script, shell, unzipped_script
 from support.modules import spelled_out
 
 import reducer
-from reducer.workflows import weights
+from reducer.report import weights
 
 WEIGHTS = np.random.default_rng(7).standard_normal((64, 64), np.float32)
 GLOBAL = 'util.global private @w = #flow.parameter.named<"model"::"w"> : <64x64xf32>'

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, field
 
-from reducer.languages.registry import all_passes
-from reducer.reduction.driver import Search
+from reducer.languages.registry import all_passes, passes_for
 from reducer.reduction.interestingness import Finding, Uninteresting
-from reducer.reduction.passes import check_names, pipeline, selected
+from reducer.reduction.passes import check_names, selected
 from reducer.reduction.passes.base import PassContext
+from reducer.reduction.search import SearchOptions, search
+from reducer.reduction.trail import Trail
 from support.modules import names
 
 
@@ -20,10 +21,7 @@ class FakeTest:
     def context(self, best):
         return PassContext(best.case, **self.facts)
 
-    def remember(self, digest):
-        self.rejected.add(digest)
-
-    def test(self, case, best, keeps_values, cancellation):
+    def __call__(self, case, best, keeps_values, cancellation):
         self.asked.append(case)
         return Finding(case, None) if self.fails(case) else Uninteresting("the predicate is false")
 
@@ -32,8 +30,10 @@ def shrunk(case, fails, passes="", jobs=1, keep_signature=False, **facts):
     """`facts` are those of the `PassContext`."""
     assert fails(case)
     check_names(all_passes(), passes.split())
-    chosen = selected(pipeline(case.module.language.passes), passes.split())
-    return Search(Finding(case, None), FakeTest(fails, facts), chosen, jobs, keep_signature=keep_signature).run().case
+    chosen = selected(passes_for(case.module), passes.split())
+    trail = Trail(Finding(case, None))
+    search(trail, FakeTest(fails, facts), chosen, SearchOptions(jobs, keep_signature=keep_signature))
+    return trail.best.case
 
 
 def has(*wanted):

@@ -12,12 +12,12 @@ from support.modules import THREE_OPS, names
 
 from reducer.errors import BadInput, CannotJudge, NothingToReduce
 from reducer.events import Events
+from reducer.jobs import check as checking
+from reducer.jobs import reduce as reducing
 from reducer.options import Options
 from reducer.oracle.references import QUICK_SECONDS, Answer, References
 from reducer.oracle.verdict import Opinion
-from reducer.workflows import check as checking
-from reducer.workflows import reduce as reducing
-from reducer.workflows.requests import Request
+from reducer.session.request import Request
 
 FAULTY = f"{sys.executable} {ROOT}/tests/support/faulty_runner.py"
 ON_TANH = 'grep -q tanh "$1" || exit 0'

@@ -13,14 +13,14 @@ from support.modules import THREE_OPS, case_of, stablehlo
 import reducer
 from reducer.cli import main
 from reducer.events import Events
+from reducer.jobs import check as checking
+from reducer.jobs import reduce as reducing
 from reducer.options import Options
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.outcome import Ran, ToolFailure
+from reducer.session.request import Request
 from reducer.targets import registry
 from reducer.targets.base import Settings
-from reducer.workflows import check as checking
-from reducer.workflows import reduce as reducing
-from reducer.workflows.requests import Request
 
 STAND_INS = ROOT / "tests/support/stand_in_drivers"
 ADD = stablehlo("%a: <4xf32>, %b: <4xf32>", "%0 = @@add %a, %b : <4xf32> \n return %0 : <4xf32>")
@@ -65,7 +65,7 @@ def reduce(here, warm):
 
 @pytest.mark.parametrize("chip", ["gfx942", "gfx1100"])
 def test_an_amd_chip_is_detected(chip, gpu, warm):
-    assert registry.create(Settings("rocm", env=gpu(CHIP=chip)), warm).probe().chip == chip
+    assert registry.create(Settings("rocm", env=gpu(CHIP=chip)), warm).describe().chip == chip
 
 
 def test_a_device_on_which_nothing_runs_right_cannot_judge(gpu, check):
@@ -85,8 +85,8 @@ def test_a_chip_that_is_not_the_cards(gpu, check):
 
 def test_an_nvidia_chip_that_the_compiler_lacks_falls_back(gpu, warm):
     target = registry.create(Settings("cuda", env=gpu()), warm)
-    assert (target.probe().chip, target.probe_hardware()["driver"]) == ("sm_89", "CUDA 12.8")
-    assert any("sm_90, so compiling for sm_89" in notice.text for notice in target.probe().notices)
+    assert (target.describe().chip, target.describe_hardware()["driver"]) == ("sm_89", "CUDA 12.8")
+    assert any("sm_90, so compiling for sm_89" in notice.text for notice in target.describe().notices)
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from support.onnx_models import imported, model
 from reducer.errors import BadInput, CannotJudge
 from reducer.events import Events
 from reducer.failure_kind import FailureKind
+from reducer.jobs import check as checking
 from reducer.languages.registry import read
 from reducer.options import Options
 from reducer.oracle.references import References
@@ -21,11 +22,10 @@ from reducer.runtime import process
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.outcome import Inconclusive, Ran, ToolFailure
 from reducer.runtime.pool import EngineFailed
+from reducer.session.request import Request
 from reducer.targets import registry
 from reducer.targets.base import Settings
 from reducer.targets.onnx_runtime.target import OnnxReference
-from reducer.workflows import check as checking
-from reducer.workflows.requests import Request
 
 ELEMENTS = "i1 i4 i8 ui8 ui32 i64 ui64 f8E4M3FN f8E5M2 bf16 f16 f32 complex<f32>".split()
 
@@ -71,7 +71,7 @@ def test_dynamic_sizes_for_which_no_input_can_be_made(check):
 
 @pytest.mark.parametrize("target", ["rocm", "cuda", "metal"])
 def test_with_no_device_a_module_that_compiles_cannot_be_judged(target, check, warm):
-    if not registry.create(Settings(target), warm).probe().why_it_cannot_run:
+    if not registry.create(Settings(target), warm).describe().why_it_cannot_run:
         pytest.skip(f"there is a {target} device here")
     with pytest.raises(CannotJudge, match="numerics need the device"):
         check(THREE_OPS, target=target)
@@ -148,7 +148,7 @@ def test_a_compiler_that_is_known_to_be_wrong_is_no_reference(warm):
 @pytest.mark.parametrize(("size", "is_compared"), [(1000, False), (1001, True)])
 def test_wrong_values_that_numpy_would_not_print_are_compared(size, is_compared, warm):
     case = case_of(stablehlo("", f"%r = @@iota dim = 0 : <{size}xf32>\nreturn %r : <{size}xf32>"))
-    reproducer = registry.create(Settings("xla-cpu"), warm).reproducer(case, FailureKind.MISMATCH, "run")
+    reproducer = registry.create(Settings("xla-cpu"), warm).reproducer.commands(case, FailureKind.MISMATCH, "run")
     assert ("..." in str(np.zeros(size))) == is_compared
     assert (reproducer.pasteable == "python3 repro.py") == reproducer.needs_attachment == is_compared
 

@@ -61,3 +61,9 @@ def replace_text(path: Path, text: str) -> None:
     (new := path.with_name(f"{HIDDEN}{path.name}")).unlink(missing_ok=True)
     new.write_text(text, "utf-8")
     new.replace(path)
+
+
+def files_in(folder: Path) -> set[str]:
+    """Lists a folder's files by their relative paths. We write no links, and follow none."""
+    paths = (Path(place, name) for place, _, names in os.walk(folder) for name in names)
+    return {str(path.relative_to(folder)) for path in paths if path.is_file() and not path.is_symlink()}

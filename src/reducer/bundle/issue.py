@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from reducer.bundle.markdown import escaped, fenced, table
-from reducer.bundle.record import ExplanationRecord, Record, Report, comparisons, culprit, cures, needs, way_around
+from reducer.bundle.record import ExplanationRecord, Record, Report, advice, comparisons, culprit, cures, needs
 from reducer.failure_kind import FailureKind
 from reducer.results import Size
 from reducer.safe_text import anonymous, printable
@@ -31,7 +31,7 @@ def render(record: Record, members: Mapping[str, Path]) -> str:
         *_snippet(report),
         *_cause(record),
         *(_explained(record["explanation"], "passing.mlir" in members) if record["explanation"] else ()),
-        *(["## Workaround", escaped(_sentence(way_around(found)))] if (found := record.get("workaround")) else ()),
+        *(["## Workaround", escaped(_sentence(advice(found)))] if (found := record["workaround"]) else ()),
         *_releases(record),
         "## Versions",
         _facts(record),
@@ -61,13 +61,13 @@ def _sentence(text: str) -> str:
 
 def _finding(record: Record, report: Report) -> str:
     sentences = [report["summary"]]
-    if (blame := record.get("blame")) and blame["phase"]:
+    if (blame := record["blame"]) and blame["phase"]:
         sentences.append(f"The guilty pass is {culprit(blame)}" if blame["pass"] else f"It comes from {culprit(blame)}")
     return escaped(" ".join(map(_sentence, sentences)))
 
 
 def _cause(record: Record) -> list[str]:
-    if not (blame := record.get("blame")):
+    if not (blame := record["blame"]):
         return []
     parts = [escaped(_sentence(blame["evidence"]))] if blame["phase"] else []
     if blame["cures"]:
@@ -142,12 +142,12 @@ def _facts(record: Record) -> str:
     sizes = f"from {Size(**record['before'])} to {Size(**record['after'])}"
     facts = {
         **record["versions"],
-        **record.get("machine", {}),
+        **record["machine"],
         "target": record["target"],
         "chip": record["chip"],
         "device": record["device"],
         "flags": " ".join((*record["flags"], *record["run_flags"])) or "none",
-        "variables to set yourself": ", ".join(record.get("secret_env", ())),
+        "variables to set yourself": ", ".join(record["secret_env"]),
         "reduced": sizes if record["status"] == "reduced" else f"{sizes} (not finished)",
     }
     return "\n".join(f"- {escaped(name)}: {escaped(value)}" for name, value in facts.items() if value)

@@ -2,7 +2,6 @@
 
 from typing import Literal, NotRequired, TypedDict
 
-FORMAT = 1
 TOOL = "reduce-repro"
 
 Status = Literal["reduced", "out-of-time", "interrupted"]
@@ -31,8 +30,8 @@ class SignatureRecord(TypedDict):
     signal: int
     message: str
     symptoms: list[str]
-    #: The same, with "finite" set apart from "non-finite". Release 5ddce14 does not write it.
-    exact_symptoms: NotRequired[list[str]]
+    #: Only from release 5ddce14, whose `message` is not all of what is read today.
+    message_starts_with: NotRequired[str]
 
 
 class TrialRecord(TypedDict):
@@ -74,7 +73,7 @@ BlameRecord = TypedDict(
 
 
 class WorkaroundRecord(TypedDict):
-    """A way around the bug, which has been confirmed on the user's whole module."""
+    """A workaround that has been confirmed on the user's whole module."""
 
     advice: str
     outcome: str
@@ -175,7 +174,7 @@ class BisectRecord(TypedDict):
 
 
 class Record(TypedDict):
-    """All of result.json. The first release wrote none of the fields that are not required."""
+    """All of result.json. One that `upgrade` has made of release 5ddce14's has no `report`."""
 
     format: int
     tool: str
@@ -201,18 +200,18 @@ class Record(TypedDict):
     held: SignatureRecord
     notices: list[str]
     explanation: ExplanationRecord | None
-    machine: NotRequired[dict[str, str]]
+    machine: dict[str, str]
     #: How often each pass or op model raised an exception that was survived.
     exceptions: NotRequired[dict[str, int]]
     report: NotRequired[Report]
-    blame: NotRequired[BlameRecord | None]
-    workaround: NotRequired[WorkaroundRecord | None]
+    blame: BlameRecord | None
+    workaround: WorkaroundRecord | None
     #: What is alike in two reproducers of one bug.
-    identity: NotRequired[str]
+    identity: str | None
     #: How many other failures showed in parts of the user's module.
     signs_of_more: NotRequired[int]
     #: The variables whose values are not published.
-    secret_env: NotRequired[list[str]]
+    secret_env: list[str]
     #: The files that we have written, by their relative paths. Any other is the user's.
     files: NotRequired[list[str]]
     bisect: NotRequired[BisectRecord]
@@ -247,6 +246,6 @@ def cures(blame: BlameRecord) -> str:
     return " or ".join(" and ".join(names) for names in blame["cures"])
 
 
-def way_around(workaround: WorkaroundRecord) -> str:
+def advice(workaround: WorkaroundRecord) -> str:
     """Says what to do, and what comes of it."""
     return f"{workaround['advice']} ({workaround['outcome']})"

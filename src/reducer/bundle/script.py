@@ -3,13 +3,10 @@
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from reducer.failure_kind import FailureKind
+from reducer.runtime.commands import Commands
 from reducer.safe_text import anonymous, printable
-
-if TYPE_CHECKING:
-    from reducer.targets.reproducer import Reproducer
 
 #: The script's exit statuses.
 PRESENT, ABSENT = 1, 0
@@ -96,7 +93,7 @@ class Expectation:
     max_memory: int = 0
 
 
-def render(reproducer: "Reproducer", expected: Expectation, has_form_as_found: bool = False) -> str:
+def render(reproducer: Commands, expected: Expectation, has_form_as_found: bool = False) -> str:
     """Wraps a target's commands in the checks that turn their outcome into an exit status."""
     lines = [_HEADER.format(summary=" ".join(anonymous(printable(expected.summary)).split())).rstrip("\n")]
     if has_form_as_found:

@@ -17,6 +17,12 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
+def record_digest(record: Mapping[str, object]) -> str:
+    """Digests a record, less the fields that are made from the rest."""
+    fields = {name: value for name, value in record.items() if name not in ("digests", "seal")}
+    return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()[:32]
+
+
 def of(record: Mapping[str, object]) -> str | None:
     """Signs a record, and with it the digests of its files. Gives None where no key can be kept."""
     signed = json.dumps({name: value for name, value in record.items() if name != "seal"}, sort_keys=True)

@@ -16,15 +16,14 @@ from typing import Any, Self
 
 from reducer.bundle import attachment, issue, seal
 from reducer.bundle.attachment import ISSUE, RECORD, ZIP
-from reducer.bundle.folders import EARLIER, HIDDEN, claimed, new_earlier_folder
-from reducer.bundle.inventory import JOURNAL, edited_files, files_in, our_files, read_record, record_digest
+from reducer.bundle.folders import EARLIER, HIDDEN, claimed, files_in, new_earlier_folder, replace_text
+from reducer.bundle.inventory import edited_files, our_files, read_record
 from reducer.bundle.record import Record
+from reducer.bundle.upgrade import JOURNAL, read_journal
 from reducer.confinement import confined, is_inside
 from reducer.errors import BadInput
 from reducer.runtime.workers.janitor import move_up
 from reducer.runtime.workspace import Workspace
-
-__all__ = ["JOURNAL", "OTHER_FAILURES", "WORKAROUND_MODULE", "Bundle", "our_files", "read_record", "remove_bundle"]
 
 OTHER_FAILURES = "other-failures"
 WORKAROUND_MODULE = "workaround.mlir"
@@ -85,19 +84,16 @@ class Bundle:
             yield copy
 
     def keep_earlier_run(self) -> None:
-        """Goes on from what the folder holds."""
+        """Goes on from what the folder holds. The journal is written anew, in today's format and in whole lines."""
+        lines = read_journal(self.path(JOURNAL))
+        replace_text(self.path(JOURNAL), "".join(f"{json.dumps(line)}\n" for line in lines))
         self.is_saved = True
-        # A kill may have cut the last line short.
-        self._append("\n")
 
     def append_to_journal(self, entry: Mapping[str, Any]) -> None:
         """Adds a line to the resume journal, once there is one."""
         if self.is_saved:
-            self._append(json.dumps(entry) + "\n")
-
-    def _append(self, text: str) -> None:
-        with self.path(JOURNAL).open("a", encoding="utf-8") as file:
-            file.write(text)
+            with self.path(JOURNAL).open("a", encoding="utf-8") as file:
+                file.write(json.dumps(entry) + "\n")
 
     def save(self, record: Record, published: Record, write_files: WriteFiles, header: Mapping[str, Any]) -> Record:
         """Replaces the bundle, and gives the stored record. `header` starts the journal, and says what was asked."""
@@ -174,7 +170,7 @@ class Bundle:
         # An edited file has no digest that fits, and so is known as edited the next time too.
         digests = {name: seal.file_digest(self.folder / name) for name in kept - new - edited - {JOURNAL}}
         digests |= {name: seal.file_digest(staged / name) for name in new - {JOURNAL, RECORD}}
-        record["digests"] = dict(sorted({**digests, RECORD: record_digest(record)}.items()))
+        record["digests"] = dict(sorted({**digests, RECORD: seal.record_digest(record)}.items()))
         if is_sealed and (signed := seal.of(record)):
             record["seal"] = signed
         (staged / RECORD).write_text(json.dumps(record, indent=2) + "\n", "utf-8")

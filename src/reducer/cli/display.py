@@ -12,17 +12,17 @@ from reducer.bundle.record import (
     ExplanationRecord,
     Record,
     WrongResult,
+    advice,
     comparisons,
     culprit,
     cures,
     needs,
-    way_around,
 )
 from reducer.bundle.storage import NEW_ISSUE, OTHER_FAILURES
+from reducer.jobs.targets import Availability
+from reducer.jobs.triage.summary import TriageResult
 from reducer.results import Size
 from reducer.safe_text import printable
-from reducer.workflows.survey import Availability
-from reducer.workflows.triage.summary import Findings
 
 _SHOWN_LINES = 60
 _SHOWN_COLUMNS = 1000
@@ -109,7 +109,7 @@ def _show_values(console: Console, result: WrongResult) -> None:
 
 
 def _show_explanation(console: Console, explanation: ExplanationRecord, record: Record, folder: Path) -> None:
-    blame = record.get("blame")
+    blame = record["blame"]
     table = Table(box=None, show_header=False)
     table.add_column(style="dim", no_wrap=True)
     table.add_column(overflow="fold")
@@ -125,20 +125,20 @@ def _show_explanation(console: Console, explanation: ExplanationRecord, record: 
         table.add_row("does not need", _text("; ".join(explanation["does_not_need"])))
     for heading, text in comparisons(explanation).items():
         table.add_row(heading, _text(text))
-    if workaround := record.get("workaround"):
+    if workaround := record["workaround"]:
         where = f"; see {folder / workaround['module']}" if workaround["module"] else ""
-        table.add_row("workaround", _text(way_around(workaround) + where, "green"))
+        table.add_row("workaround", _text(advice(workaround) + where, "green"))
     console.print("", table, sep="")
 
 
-def show_findings(findings: Findings, folder: Path) -> None:
+def show_findings(findings: TriageResult, folder: Path) -> None:
     """Shows what a triage, or a search for all bugs, has found."""
     console = Console(highlight=False)
     table = Table("places" if findings.rest else "modules", "bug", "reproducer", box=None, header_style="bold")
     for bug in findings.bugs:
         title = _text("(known) " * bug.is_known + bug.title)
         if bug.workaround:
-            title += _text(f"\nworkaround: {way_around(bug.workaround)}", "green")
+            title += _text(f"\nworkaround: {advice(bug.workaround)}", "green")
         table.add_row(str(len(bug.places if findings.rest else bug.modules)), title, str(bug.size))
     if findings.bugs:
         console.print(table, "", sep="")

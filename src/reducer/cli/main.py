@@ -15,13 +15,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from reducer.cli import options
-from reducer.errors import ReducerError
+from reducer.errors import Interrupted, ReducerError
 from reducer.safe_text import printable
 from reducer.targets import registry
 
 if TYPE_CHECKING:
-    from reducer.workflows.requests import Request
-    from reducer.workflows.triage.summary import Findings
+    from reducer.jobs.triage.summary import TriageResult
+    from reducer.session.request import Request
 
 _MODULE = click.argument(
     "module", required=False, type=click.Path(path_type=Path, exists=True, dir_okay=False, allow_dash=True)
@@ -70,7 +70,7 @@ def _request(module: Path | None, given: dict[str, Any]) -> "Request":
     if not (transcript := given.pop("commands")) and not module:
         raise click.UsageError("name a MODULE, or give --commands")
     chosen = options.collected(given)
-    from reducer.workflows.requests import Request, from_commands
+    from reducer.session.request import Request, from_commands
 
     request = Request(
         sys.stdin.buffer.read() if str(module) == "-" else module or b"", chosen, inputs, expected=expected
@@ -119,13 +119,13 @@ def reduce(
     request = _request(module, given)
     from reducer import progress
     from reducer.cli import display
-    from reducer.workflows import reduce as workflow
+    from reducer.jobs import reduce as job
 
     output = output or request.default_output
     if request.options.all:
         return _reduce_all(request, output, as_json)
     with progress.Progress(request.options.verbose) as events:
-        reduction = workflow.reduce(request, output, events)
+        reduction = job.reduce(request, output, events)
     if as_json:
         click.echo((output / "result.json").read_text("utf-8"), nl=False)
     else:
@@ -135,7 +135,7 @@ def reduce(
 
 def _reduce_all(request: "Request", output: Path, as_json: bool) -> int:
     from reducer import progress
-    from reducer.workflows.triage.all_bugs import find_all
+    from reducer.jobs.all_bugs import find_all
 
     with progress.Progress(request.options.verbose) as events:
         findings = find_all(request, output, events)
@@ -143,7 +143,7 @@ def _reduce_all(request: "Request", output: Path, as_json: bool) -> int:
     return 0
 
 
-def _show_findings(findings: "Findings", output: Path, as_json: bool) -> None:
+def _show_findings(findings: "TriageResult", output: Path, as_json: bool) -> None:
     from reducer.cli import display
 
     if as_json:
@@ -167,10 +167,10 @@ def check(module: Path | None, errors: Path | None, as_json: bool, **given: Any)
     """Judge a module once. Exit 0: it passes; 1: it fails."""
     request = _request(module, given)
     from reducer import progress
-    from reducer.workflows import check as workflow
+    from reducer.jobs import check as job
 
     with progress.Progress(request.options.verbose) as events:
-        verdict = workflow.check(request, events, errors=errors)
+        verdict = job.check(request, events, errors=errors)
     click.echo(json.dumps({"format": 1, **asdict(verdict)}, indent=2) if as_json else printable(verdict.summary))
     if verdict.worst_ops and not as_json:
         from reducer.cli import op_errors
@@ -198,7 +198,7 @@ def triage(
     chosen = options.collected(given)
     chosen.validate()
     from reducer import progress
-    from reducer.workflows.triage import suite
+    from reducer.jobs.triage import suite
 
     with progress.Progress() as events:
         junit_file = None if junit is None else Path(junit or output / "junit.xml")
@@ -217,13 +217,13 @@ def triage(
 def bisect(bundle: Path, releases: str | None, module: Path | None, trust: bool, as_json: bool, **given: Any) -> int:
     """Find the release that broke a bundle's module, or fixed it."""
     from reducer import progress
-    from reducer.workflows import bisect as workflow
+    from reducer.jobs import bisect as job
 
     whole = (
         _request(module, {**given, "commands": None, "expected_file": None, "expected_values": ()}) if module else None
     )
     with progress.Progress() as events:
-        found = workflow.bisect(bundle, events, releases.split(",") if releases else None, whole, trust)
+        found = job.bisect(bundle, events, releases.split(",") if releases else None, whole, trust)
     click.echo(json.dumps(found.as_json(), indent=2) if as_json else "\n".join(found.sentences()))
     return 0
 
@@ -236,9 +236,9 @@ def bisect(bundle: Path, releases: str | None, module: Path | None, trust: bool,
 def targets(toolchain: Path | None, as_json: bool) -> int:
     """Show what compiles and what runs here."""
     from reducer.cli import display
-    from reducer.workflows import survey
+    from reducer.jobs import targets as job
 
-    found = survey.survey(toolchain)
+    found = job.survey(toolchain)
     if as_json:
         click.echo(json.dumps({"format": 1, "targets": [asdict(target) for target in found]}, indent=2))
     else:
@@ -254,11 +254,7 @@ def _interrupt(number: int, frame: object) -> None:
     # A second signal must not cut short the saving of the bundle.
     for name in _STOP_SIGNALS:
         signal.signal(name, signal.SIG_IGN)
-    raise _Interrupted
-
-
-class _Interrupted(BaseException):
-    """In the place of KeyboardInterrupt, which click would swallow."""
+    raise Interrupted
 
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -271,7 +267,7 @@ def run(arguments: list[str] | None = None) -> int:
     except click.ClickException as error:
         error.show()
         return 2
-    except _Interrupted as error:
+    except Interrupted as error:
         _complain("Interrupted.", error)
         return 130
     except ReducerError as error:

@@ -78,7 +78,7 @@ def _utf8(text: str) -> bytes:
 
 
 def numbers(op: Op, name: str) -> tuple[int, ...]:
-    """An attribute, or an ONNX operand held inline, as a tuple. Empty if it is absent."""
+    """An attribute, or an operand held inline, as a tuple. Empty if it is absent."""
     value = op.get(name, ())
     if isinstance(value, Data):
         return tuple(value.array.reshape(-1).tolist())

@@ -120,13 +120,13 @@ def _types_that_data_dictates(module: Module) -> Iterator[tuple[int, Type]]:
     """An argument needs a rank, and a constant a static shape."""
     for value in module.body.arguments:
         if value.type.form is Form.UNRANKED:
-            yield value.id, value.type._replace(form=Form.TORCH)
+            yield value.id, value.type._replace(form=Form.DIALECT)
     for op in module.walk():
         if op.data is not None and op.result.type != op.result.type.static(op.data.shape):
             yield op.result.id, op.result.type.static(op.data.shape)
 
 
 def _sized(type: Type, shape: Shape) -> Type:
-    if type.form is Form.UNRANKED or (type.form is Form.TORCH and type.rank == 0):
+    if type.form is Form.UNRANKED or (type.form is Form.DIALECT and type.rank == 0):
         return Type(shape, type.element, Form.UNRANKED, frozenset(range(len(shape))))
     return type._replace(shape=shape) if type.admits(shape) else type

@@ -13,8 +13,8 @@ from reducer.ir.types import Form, Type
 from reducer.lazy import cached_property
 
 if TYPE_CHECKING:
-    from reducer.languages.base import Language
-    from reducer.languages.op_model import OpModel
+    from reducer.ir.language import Language
+    from reducer.ir.op_model import OpModel
 
 Attributes = Mapping[str, Any]
 
@@ -36,7 +36,7 @@ class Value(NamedTuple):
         return len(self.type.shape)
 
 
-NONE_TYPE = Type((), "!torch.none", Form.OPAQUE)
+NONE_TYPE = Type((), "omitted", Form.OPAQUE)
 #: An optional operand that is left out.
 OMITTED = Value(-1, NONE_TYPE)
 
@@ -62,7 +62,7 @@ class Op:
     regions: tuple["Block", ...] = ()
     #: Where the op came from in the user's source, if the module said.
     location: str = ""
-    #: For ONNX, the version of the operator set that says what the op means.
+    #: Where a language has them, the version of the operator set that says what the op means.
     opset: int = 0
     is_constant: bool = False
 

@@ -1,11 +1,8 @@
-"""The two sets of MLIR bindings: jaxlib's for StableHLO, IREE's for torch and for IREE's own dialects."""
+"""MLIR's own parser and verifier."""
 
-import threading
-from pathlib import Path
 from typing import Any, NamedTuple
 
 BYTECODE_MAGIC = b"ML\xefR"
-_per_thread = threading.local()
 
 
 class Bindings(NamedTuple):
@@ -29,55 +26,3 @@ class InvalidModule(Exception):
     def __init__(self, message: str, location: str = "") -> None:
         super().__init__(message)
         self.location = location
-
-
-def bindings(*, iree: bool) -> Bindings:
-    """A context is not thread-safe, so each thread has its own."""
-    name = "iree" if iree else "jaxlib"
-    if not hasattr(_per_thread, name):
-        setattr(_per_thread, name, fresh_bindings(iree=iree))
-    found: Bindings = getattr(_per_thread, name)
-    return found
-
-
-def fresh_bindings(*, iree: bool) -> Bindings:
-    """A used context renames the resources that it has seen before, and never frees a constant."""
-    return _of_iree() if iree else _of_jaxlib()
-
-
-def text_of_bytecode(bytecode: bytes, *, iree: bool) -> str:
-    """Prints bytecode as text, with its locations. Raises `InvalidModule`."""
-    return str(fresh_bindings(iree=iree).parse(bytecode).operation.get_asm(enable_debug_info=True))
-
-
-def write_text_of_bytecode(bytecode: bytes, path: Path, *, iree: bool) -> None:
-    """As `text_of_bytecode`, but into a file, so that the text is never in memory whole."""
-    module = fresh_bindings(iree=iree).parse(bytecode)
-    with path.open("wb") as file:
-        module.operation.print(file=file, binary=True, enable_debug_info=True)
-
-
-def _of_iree() -> Bindings:
-    from iree.compiler import ir
-
-    context = ir.Context()
-    context.enable_multithreading(False)
-    return Bindings(ir, context)
-
-
-def _of_jaxlib() -> Bindings:
-    # jax has a function for this, but importing jax takes seconds.
-    from jaxlib.mlir import ir
-    from jaxlib.mlir._mlir_libs import _jax_mlir_ext
-    from jaxlib.mlir.dialects import chlo, mhlo, sdy, stablehlo
-
-    registry = ir.DialectRegistry()
-    _jax_mlir_ext.register_dialects(registry)
-    context = ir.Context()
-    context.enable_multithreading(False)
-    context.append_dialect_registry(registry)
-    for register in (sdy.register_dialect, mhlo.register_mhlo_dialect, chlo.register_dialect):
-        register(context)
-    stablehlo.register_dialect(context)
-    context.load_all_available_dialects()
-    return Bindings(ir, context)

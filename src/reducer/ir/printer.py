@@ -15,7 +15,7 @@ from reducer.ir.types import Type
 from reducer.lazy import cached_property
 
 if TYPE_CHECKING:
-    from reducer.languages.base import Language
+    from reducer.ir.language import Language
 
 #: Up to here MLIR prints elements as numbers. Larger constants bypass MLIR and are spliced into the final text.
 _INLINE_ELEMENTS = 100

@@ -12,7 +12,7 @@ from reducer.ir.graph import NO_TERMINATOR, Attributes, Block, Function, Module,
 from reducer.ir.types import Type, type_named
 
 if TYPE_CHECKING:
-    from reducer.languages.base import Language
+    from reducer.ir.language import Language
 
 #: Gives the data of `dense_resource<key>`, which MLIR's Python bindings cannot read.
 Resources = Callable[[str, Type], Data]

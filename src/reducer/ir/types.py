@@ -4,7 +4,7 @@ import math
 import re
 from enum import Enum
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import ml_dtypes
 import numpy as np
@@ -34,7 +34,7 @@ _NUMPY_NAMES = {
 DTYPES: dict[str, np.dtype[Any]] = {
     element: np.dtype(getattr(ml_dtypes, name, name)) for element, name in _NUMPY_NAMES.items()
 }
-#: What `--input` and IREE's runtime call the complex types.
+#: What `--input` calls the complex types.
 COMPLEX_NAMES = {"complex<f32>": "cf64", "complex<f64>": "cf128"}
 ELEMENTS = {dtype: element for element, dtype in DTYPES.items()}
 
@@ -92,12 +92,13 @@ class Form(Enum):
     """How a type is spelt."""
 
     TENSOR = "tensor"
-    TORCH = "torch"
-    #: A torch tensor whose rank the ONNX importer did not know. It writes these as scalars.
+    #: A dialect's own tensor type.
+    DIALECT = "dialect"
+    #: The same with a rank that its importer did not know, and wrote as zero.
     UNRANKED = "unranked"
     #: Anything else: tokens, tuples, lists. `element` holds the whole spelling.
     OPAQUE = "opaque"
-    #: An ONNX operand whose constant value is held by the op, as the attribute that `element` names.
+    #: An operand whose constant value is held by the op, as the attribute that `element` names.
     INLINE = "inline"
     #: A buffer with the plain layout.
     MEMREF = "memref"
@@ -108,7 +109,6 @@ class Form(Enum):
 
 
 BINDING_FORMS = (Form.READ_ONLY, Form.WRITE_ONLY, Form.READ_WRITE)
-_BINDING = "!iree_tensor_ext.dispatch.tensor"
 
 
 class Type(NamedTuple):
@@ -153,40 +153,51 @@ class Type(NamedTuple):
 
     def static(self, shape: Shape | None = None) -> "Type":
         """Gives the type with no dynamic axes, and with another shape if one is given."""
-        form = Form.TORCH if self.form is Form.UNRANKED else self.form
+        form = Form.DIALECT if self.form is Form.UNRANKED else self.form
         return Type(self.shape if shape is None else shape, self.element, form)
 
     def __str__(self) -> str:
         return _spell(self)
 
 
+class DialectTypes(Protocol):
+    """Prints and parses the types that are not built into MLIR. Each method gives None for a type of others."""
+
+    def spell(self, type: Type) -> str | None:
+        """Gives a type's text."""
+
+    def parse(self, text: str) -> Type | None:
+        """Reads a type's text."""
+
+
+#: The languages add theirs.
+DIALECT_TYPES: list[DialectTypes] = []
+
+
+def spelled_sizes(type: Type) -> list[str]:
+    """Spells each size, with `?` for a dynamic one."""
+    return ["?" if axis in type.dynamic else str(size) for axis, size in enumerate(type.shape)]
+
+
+def shaped_type(sizes: list[str], element: str, form: Form) -> Type | None:
+    """Makes a type of spelt sizes, if NumPy holds its elements. A dynamic size is 1 until a run says otherwise."""
+    dynamic = frozenset(axis for axis, size in enumerate(sizes) if size == "?")
+    shape = tuple(1 if size == "?" else int(size) for size in sizes)
+    return Type(shape, element, form, dynamic) if element in DTYPES else None
+
+
 @cache
 def _spell(type: Type) -> str:
-    if not type.is_tensor:
-        return type.element
-    sizes = ["?" if axis in type.dynamic else str(size) for axis, size in enumerate(type.shape)]
     if type.form in (Form.TENSOR, Form.MEMREF):
-        return f"{type.form.value}<{'x'.join([*sizes, type.element])}>"
-    if type.form in BINDING_FORMS:
-        return f"{_BINDING}<{type.form.value}:{type._replace(form=Form.TENSOR)}>"
-    return f"!torch.vtensor<[{','.join(sizes) if type.form is Form.TORCH else ''}],{signed(type.element)}>"
-
-
-def signed(element: str) -> str:
-    """The element as the torch dialect spells it."""
-    return f"s{element}" if is_integer(element) and element.startswith("i") else element
+        return f"{type.form.value}<{'x'.join([*spelled_sizes(type), type.element])}>"
+    return next(filter(None, (dialect.spell(type) for dialect in DIALECT_TYPES)), type.element)
 
 
 @cache
 def type_named(text: str) -> Type:
-    """The type that MLIR prints as `text`. A dynamic size is 1 until a run says otherwise."""
-    if (match := re.fullmatch(rf"{_BINDING}<(\w+):(tensor<.+>)>", text)) and type_named(match[2]).is_tensor:
-        return type_named(match[2])._replace(form=Form(match[1]))
+    """Reads the type that MLIR prints as `text`."""
     if match := re.fullmatch(r"(tensor|memref)<((?:[\d?]+x)*)(.+)>", text):
-        sizes, element, form = match[2].split("x")[:-1], match[3], Form(match[1])
-    elif match := re.fullmatch(r"!torch\.vtensor<\[([\d?,]*)\],s?(.+)>", text):
-        sizes, element, form = re.findall(r"[\d?]+", match[1]), match[2], Form.TORCH
-    if not match or element not in DTYPES:
-        return Type((), text, Form.OPAQUE)
-    dynamic = frozenset(axis for axis, size in enumerate(sizes) if size == "?")
-    return Type(tuple(1 if size == "?" else int(size) for size in sizes), element, form, dynamic)
+        found = shaped_type(match[2].split("x")[:-1], match[3], Form(match[1]))
+    else:
+        found = next(filter(None, (dialect.parse(text) for dialect in DIALECT_TYPES)), None)
+    return found or Type((), text, Form.OPAQUE)

@@ -18,5 +18,5 @@ def verifier_errors(module: Module) -> dict[int, str]:
 
 
 def stays_valid(edited: Module, original: Module) -> bool:
-    """Says whether an edit has added no error. Real ONNX models have ops that shape inference frowns on."""
+    """Says whether an edit has added no error. Real models have ops that shape inference frowns on."""
     return verifier_errors(edited).keys() <= verifier_errors(original).keys()

@@ -4,10 +4,10 @@ from typing import Any
 
 from reducer.ir import edits
 from reducer.ir.graph import Attributes, Op
+from reducer.ir.op_model import OpModel
 from reducer.ir.printer import Printer
 from reducer.ir.reader import Reader
-from reducer.languages.op_model import OpModel
-from reducer.shapes.relations import OpConstraints
+from reducer.ir.shape_relations import OpConstraints
 
 CALL_OP, GLOBAL_OP = "func.call", "util.global"
 

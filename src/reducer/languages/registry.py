@@ -2,7 +2,7 @@
 
 from reducer.ir.graph import Module
 from reducer.ir.reader import Resources, no_resources
-from reducer.languages.base import Language, code_of
+from reducer.languages.base import FrontEnd, code_of
 from reducer.languages.linalg.language import Linalg
 from reducer.languages.onnx.language import Onnx
 from reducer.languages.stablehlo.language import StableHlo
@@ -13,15 +13,15 @@ from reducer.reduction.passes.base import Pass
 #: For a module that no language claims, such as one with no ops.
 DEFAULT = StableHlo()
 #: They are asked in this order.
-LANGUAGES: list[Language] = [Onnx(), Torch(), DEFAULT, Linalg()]
+LANGUAGES: list[FrontEnd] = [Onnx(), Torch(), DEFAULT, Linalg()]
 
 
-def register(language: Language) -> None:
+def register(language: FrontEnd) -> None:
     """Adds a language, ahead of those that are built in."""
     LANGUAGES.insert(0, language)
 
 
-def language_of(text: str) -> Language:
+def language_of(text: str) -> FrontEnd:
     """Chooses the language of MLIR text."""
     code = code_of(text)
     return next((language for language in LANGUAGES if language.recognises(code)), DEFAULT)
@@ -30,6 +30,17 @@ def language_of(text: str) -> Language:
 def read(text: str, function: str | None = None, resources: Resources = no_resources) -> Module:
     """Reads MLIR text in whichever language it is. Raises `InvalidModule`."""
     return language_of(text).read(text, function, resources)
+
+
+def front_end(module: Module) -> FrontEnd:
+    """Gives the module's language, which one of the front ends has read."""
+    assert isinstance(module.language, FrontEnd)
+    return module.language
+
+
+def passes_for(module: Module) -> list[Pass]:
+    """Lists the common passes with those of the module's language."""
+    return pipeline(front_end(module).passes)
 
 
 def all_passes() -> list[Pass]:

@@ -17,10 +17,11 @@ from reducer.ir import dense, edits, limits
 from reducer.ir.attributes import unquoted
 from reducer.ir.data import Data, cast, mapped
 from reducer.ir.graph import Module
-from reducer.ir.mlir import BYTECODE_MAGIC, InvalidModule, write_text_of_bytecode
+from reducer.ir.mlir import BYTECODE_MAGIC, InvalidModule
 from reducer.ir.types import Array, Type, is_inexact
 from reducer.languages import parameters
 from reducer.languages import registry as languages
+from reducer.languages.bindings import write_text_of_bytecode
 from reducer.loading import blobs, bytecode, text
 from reducer.options import Options
 from reducer.runtime.workspace import Workspace
@@ -70,7 +71,7 @@ def load(
     loader = _Loader(name, path.parent, options, workspace, translate)
     module = loader.from_file(path.absolute())
     _check_calls(module)
-    module = module.language.prepared(module, loader)
+    module = languages.front_end(module).prepared(module, loader)
     as_written = Source(module.language.normalised(module), digest, loader.own_bytes) if module.declarations else None
     if (inlined := parameters.with_globals_as_constants(module)) is not module:
         module, loader.own_bytes = inlined, None

@@ -166,7 +166,7 @@ class Comparison:
         size = _magnitude(self.expected)
         return bool(size.any()) and not (size / 2 > self.allowed).any()
 
-    def excusing(self, mask: Array) -> "Comparison":
+    def tolerating(self, mask: Array) -> "Comparison":
         """Makes some elements no evidence."""
         return self.allowing(np.where(mask, np.inf, 0))
 

@@ -107,7 +107,7 @@ class Control:
     def _has_the_same_device(self, other: Target) -> bool:
         """A flag or a variable that only locates the driver is not the cause of what the device then does."""
         try:
-            return other.probe().chip == self.target.probe().chip
+            return other.describe().chip == self.target.describe().chip
         except ReducerError:
             return False
 
@@ -133,7 +133,7 @@ class Control:
             case Inconclusive():
                 return outcome.why
             case Compiled():
-                return None if self.signature.phase == "compile" else target.probe().why_it_cannot_run
+                return None if self.signature.phase == "compile" else target.describe().why_it_cannot_run
             case Ran():
                 return self._wrong_values(outcome)
 

@@ -13,10 +13,10 @@ import numpy as np
 from reducer.ir.case import Case
 from reducer.ir.data import Data, cast, wide
 from reducer.ir.graph import Op, Value
+from reducer.ir.op_model import Rounding
 from reducer.ir.types import DTYPES, Array, bit_width, epsilon, is_complex, is_float, is_inexact
 from reducer.ir.verifier import stays_valid
 from reducer.ir.weights import is_weight
-from reducer.languages.op_model import Rounding
 from reducer.oracle import pieces
 from reducer.oracle.comparison import Comparison, any_wrong, distance
 from reducer.oracle.perturbation import Arithmetic, Factor, Perturber
@@ -76,7 +76,7 @@ def within_bounds(
 
 def _is_decided(bounded: Sequence[Comparison]) -> bool:
     """Says whether more runs could change no symptom. Beside a NaN, drift must not pass for a wrong value."""
-    finite = [c.excusing(c.wrong & ~c.wrong_by_a_finite_amount) for c in bounded]
+    finite = [c.tolerating(c.wrong & ~c.wrong_by_a_finite_amount) for c in bounded]
     return not any_wrong(finite) or any(c.exceeds(_DECISIVE) for c in finite)
 
 

@@ -9,8 +9,8 @@ from reducer.ir import edits
 from reducer.ir.case import Case
 from reducer.ir.data import Data, cast
 from reducer.ir.graph import Block, Module, Op, Value
+from reducer.ir.op_model import Rounding
 from reducer.ir.types import epsilon, is_inexact
-from reducer.languages.op_model import Rounding
 from reducer.oracle import pieces
 from reducer.reduction.order import static_values
 from reducer.reduction.passes.regions import tensor_level_ops

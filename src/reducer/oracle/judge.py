@@ -16,21 +16,18 @@ from reducer.oracle.perturbation import Arithmetic
 from reducer.oracle.recording import Recorder
 from reducer.oracle.references import QUICK_SECONDS, Answer, References
 from reducer.oracle.signature import Signature, signature_of
-from reducer.oracle.verdict import Closeness, Failure, NoAnswer, Opinion, Passed
+from reducer.oracle.verdict import Closeness, Failure, NoAnswer, Opinion, Passed, Verdict
 from reducer.reduction.order import size
 from reducer.runtime import memory
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.outcome import Compiled, Inconclusive, Outcome, Ran, ToolFailure
 from reducer.strictness import survivable
-from reducer.targets.base import Target
-
-Verdict = Failure | Passed | Inconclusive
+from reducer.targets.base import Executor, Target
 
 #: Given results cannot be perturbed, so they get the tolerance that is usual for a model.
 _WITHOUT_BOUNDS = Tolerance(rtol=1e-3, atol=1e-4)
 #: Up to this many ops, the bounds of a whole case are quick to evaluate and tight in any type.
 FEW_OPS = 64
-NEEDS_MORE_MEMORY = "it needs more memory than --max-memory allows"
 #: What a healthy compiler may hold: this much by itself, and this many copies of the module's tensors.
 _LEAST_MEMORY, _COPIES = 512 << 20, 4
 _FLIPPED = "a step taken on a rounded number"
@@ -52,9 +49,17 @@ class Oracle:
         self.recorder = Recorder(references)
 
     def judge(
-        self, case: Case, attempt: Attempt, wanted: Signature | None = None, patience: float = QUICK_SECONDS
+        self,
+        case: Case,
+        attempt: Attempt,
+        wanted: Signature | None = None,
+        patience: float = QUICK_SECONDS,
+        executor: Executor | None = None,
     ) -> Verdict:
-        """`wanted` lets the oracle skip what cannot lead to that failure. `patience` is for a second reference."""
+        """Runs a case on the target, or on `executor` in its place, and judges the outcome.
+
+        `wanted` lets it skip what cannot lead to that failure. `patience` is for a second reference.
+        """
         answer = None
         if wanted and wanted.kind is FailureKind.MISMATCH:
             # A candidate that the reference cannot run never costs a compile.
@@ -62,12 +67,26 @@ class Oracle:
                 return found
             answer = found
         compile_only = wanted is not None and wanted.phase == "compile"
-        outcome = self.target.execute(case, replace(attempt, compile_only=compile_only))
+        outcome = (executor or self.target).execute(case, replace(attempt, compile_only=compile_only))
         if wanted and wanted.kind is not FailureKind.MISMATCH and isinstance(outcome, Ran | Compiled):
             return Passed()
-        if wanted and is_cut_short(outcome, wanted):
-            return Inconclusive(NEEDS_MORE_MEMORY, is_transient=True)
         return self.verdict_on(case, outcome, attempt, patience, answer, wanted)
+
+    def judge_again(self, case: Case, known: Failure, attempt: Attempt) -> Verdict:
+        """Runs only the target, and judges it by the right results and the bounds of an earlier failure."""
+        outcome = self.target.execute(case, replace(attempt, compile_only=known.signature.phase == "compile"))
+        if isinstance(outcome, ToolFailure):
+            return replace(known, signature=signature_of(outcome, self.match), diagnostics=outcome.diagnostics)
+        if not isinstance(outcome, Ran):
+            return outcome if isinstance(outcome, Inconclusive) else Passed()
+        self.target.reset()
+        again = [Comparison(c.expected, actual, c.allowed) for c, actual in zip(known.comparisons, outcome.results)]
+        if not any_wrong(again):
+            return Passed()
+        # A gross error has needed no bounds, and a small one does.
+        if known.is_plain_to_see and not any(comparison.is_plain_to_see for comparison in again):
+            return self.verdict_on(case, outcome, attempt, QUICK_SECONDS)
+        return replace(known, signature=_signature(again), comparisons=tuple(again))
 
     def verdict_on(
         self,
@@ -80,7 +99,7 @@ class Oracle:
     ) -> Verdict:
         """Judges what the target has made of a case."""
         if isinstance(outcome, Compiled):
-            why = self.target.probe().why_it_cannot_run
+            why = self.target.describe().why_it_cannot_run
             return (
                 Inconclusive(f"it compiles for {self.target.name}, but numerics need the device: {why}")
                 if why
@@ -162,18 +181,18 @@ class Oracle:
         for position, (mask, cause) in undefined.open_elements(inlined, found).items():
             if comparisons[position].is_wrong:
                 causes.append(cause)
-            comparisons[position] = comparisons[position].excusing(mask)
+            comparisons[position] = comparisons[position].tolerating(mask)
         if not any_wrong(comparisons):
-            excuse = f"it differs only through {causes[0]}, which the spec leaves open"
+            why = f"it differs only through {causes[0]}, which the spec leaves open"
             open_ops = _ops_of([item for item in found if item.behaviour.open_results])
-            return Passed(excuse, open_ops, hides_much=True, closeness=Closeness.of(comparisons, reference))
+            return Passed(why, open_ops, may_mask_faults=True, closeness=Closeness.of(comparisons, reference))
         if is_large and wanted and _shows_more_than_drift(comparisons, wanted):
-            comparisons = [c.excusing(c.wrong_by_a_finite_amount) for c in comparisons]
+            comparisons = [c.tolerating(c.wrong_by_a_finite_amount) for c in comparisons]
         elif tolerance is None and not error_bounds.are_needless(inlined, comparisons, self._arithmetic):
             comparisons = self.within_bounds(inlined, comparisons, answer.by, attempt)
             if not any_wrong(comparisons):
-                excuse = "it differs only by rounding, as far as honest ways to compute it do"
-                return Passed(excuse, hides_much=True, closeness=Closeness.of(comparisons, reference))
+                why = "it differs only by rounding, as far as honest ways to compute it do"
+                return Passed(why, may_mask_faults=True, closeness=Closeness.of(comparisons, reference))
         delicate = {item.behaviour.what for item in found}
         if error_bounds.flips_only(inlined, [position for position, c in enumerate(comparisons) if c.is_wrong]):
             delicate.add(_FLIPPED)
@@ -252,12 +271,6 @@ def spelled_out(case: Case) -> Case:
     return inlined if module is inlined.module else replace(inlined, module=module)
 
 
-def is_cut_short(outcome: Outcome, wanted: Signature) -> bool:
-    """Says whether the memory limit has stopped a tool before it could show another bug, or its absence."""
-    is_stopped = isinstance(outcome, ToolFailure) and outcome.how == "out-of-memory"
-    return is_stopped and wanted.kind is not FailureKind.OUT_OF_MEMORY
-
-
 def _why_it_needs_the_memory(case: Case, target: Target) -> str | None:
     """A compiler is only blamed for its memory if the module's own tensors come nowhere near the limit."""
     held, limit = sum(value.type.nbytes for value in case.module.values()), target.workspace.max_memory
@@ -296,7 +309,7 @@ def _with_opinion(failure: Failure, second: Answer) -> Failure:
     left = []
     for c, other in zip(first, second.results):
         if other.shape == c.actual.shape:
-            c = c.excusing(np.array(True) if c.has_wrong_shape else distance(c.actual, other) <= c.allowed)
+            c = c.tolerating(np.array(True) if c.has_wrong_shape else distance(c.actual, other) <= c.allowed)
         left.append(c)
     if not any_wrong(left):
         return replace(failure, opinion=Opinion.SIDES_WITH_TARGET)

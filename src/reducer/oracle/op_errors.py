@@ -13,9 +13,9 @@ import numpy as np
 from reducer.ir.case import Case
 from reducer.ir.data import Data, as_element, wide
 from reducer.ir.graph import Block, Op
+from reducer.ir.op_model import Rounding
 from reducer.ir.printer import printed
 from reducer.ir.types import epsilon, is_inexact
-from reducer.languages.op_model import Rounding
 from reducer.oracle import pieces
 from reducer.oracle.comparison import Comparison, Tolerance, allowance
 from reducer.oracle.isolation import Isolator

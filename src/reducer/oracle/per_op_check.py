@@ -16,10 +16,10 @@ from reducer.ir.weights import has_large_weights
 from reducer.oracle import op_errors, probes
 from reducer.oracle.comparison import Comparison, allowance, any_wrong, distance
 from reducer.oracle.isolation import Isolator
-from reducer.oracle.judge import FEW_OPS, Oracle, Verdict
+from reducer.oracle.judge import FEW_OPS, Oracle
 from reducer.oracle.op_errors import OpError, OpErrors
 from reducer.oracle.references import Answer
-from reducer.oracle.verdict import Closeness, Failure, Opinion, Passed
+from reducer.oracle.verdict import Closeness, Failure, Opinion, Passed, Verdict
 from reducer.reduction.interestingness import Finding
 from reducer.reduction.order import size
 from reducer.reduction.passes import cut
@@ -108,39 +108,50 @@ class PerOpCheck:
         patience: float,
         answer: Answer | Inconclusive | None = None,
         wants_culprit: bool = False,
+        checks_each_op: bool = False,
     ) -> Culprit | Verdict:
-        """Judges an outcome as the oracle does, but op by op if the case `is_deep`.
+        """Judges an outcome as the oracle does, but op by op if the case `is_deep` or with `checks_each_op`.
 
         With `wants_culprit`, an op that is clearly wrong spares any model the bounds of the whole.
         """
         oracle = self.oracle
-        is_wanted = is_deep(case) or (wants_culprit and probes.is_worth_a_probe(case.inlined.module.body.ops))
+        checks_each_op = checks_each_op or is_deep(case)
+        is_wanted = checks_each_op or (wants_culprit and probes.is_worth_a_probe(case.inlined.module.body.ops))
         if is_wanted and isinstance(outcome, Ran) and oracle.tolerance is None:
             answer = answer or oracle.answer(case, attempt)
             if isinstance(answer, Answer) and not answer.by.is_lookup:
                 whole = [Comparison(e, a, allowance(e)) for e, a in zip(answer.results, outcome.results)]
-                if any_wrong(whole) and (found := self._by_op(case, whole, answer.by.name, attempt, patience)):
+                reference = answer.by.name
+                if any_wrong(whole) and (
+                    found := self._by_op(case, whole, reference, attempt, patience, checks_each_op)
+                ):
                     return found
         return oracle.verdict_on(case, outcome, attempt, patience, answer)
 
     def _by_op(
-        self, case: Case, whole: Sequence[Comparison], reference: str, attempt: Attempt, patience: float
+        self,
+        case: Case,
+        whole: Sequence[Comparison],
+        reference: str,
+        attempt: Attempt,
+        patience: float,
+        checks_each_op: bool,
     ) -> Culprit | Passed | None:
-        """Gives None where only the bounds of the whole can decide."""
+        """Judges op by op. Gives None where only the bounds of the whole can decide."""
         self.oracle.target.reset()
         if (errors := self.errors(case, attempt)) is None:
             return None
         symptoms = frozenset().union(*(comparison.symptoms for comparison in whole))
         search = _Search(self.oracle, errors, attempt, patience)
-        if not is_deep(case):
+        if not checks_each_op:
             is_hidden = not any_wrong(_with_results_of(errors, whole))
             culprit = None if is_hidden else search.among_the_worst(symptoms)
             return culprit if culprit and culprit.finding.failure.signature.symptoms <= symptoms else None
         if culprit := search.among_the_worst(symptoms) or search.among_all():
             return culprit
         if search.is_settled and (bounded := _within_drift(whole, _with_results_of(errors, whole))):
-            excuse = "it differs only by rounding, which adds up over its ops"
-            return Passed(excuse, hides_much=True, closeness=Closeness.of(bounded, reference), is_checked_by_op=True)
+            why = "it differs only by rounding, which adds up over its ops"
+            return Passed(why, may_mask_faults=True, closeness=Closeness.of(bounded, reference), is_checked_by_op=True)
         # Returning every value has changed the fusions, and may have hidden the fault.
         if errors := self.errors(case, attempt, probes.of_fusion_roots):
             search = _Search(self.oracle, errors, attempt, patience)

@@ -11,9 +11,9 @@ import numpy as np
 from reducer.ir import edits
 from reducer.ir.data import Data, wide
 from reducer.ir.graph import Block, Module, Op, Value
+from reducer.ir.op_model import OpModel, Rounding
+from reducer.ir.summands import Summands
 from reducer.ir.types import Array, Type, bit_width, epsilon, is_inexact
-from reducer.languages.op_model import OpModel, Rounding
-from reducer.languages.summands import Summands
 from reducer.oracle import summation
 from reducer.oracle.summation import SumError
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from reducer.ir import edits
 from reducer.ir.case import Case
 from reducer.ir.graph import Module, Op, Value
+from reducer.ir.op_model import Rounding
 from reducer.ir.weights import derived_from_weights
-from reducer.languages.op_model import Rounding
 
 #: With fewer ops than this, bisecting costs no more than a probe.
 _WORTH_A_PROBE = 8

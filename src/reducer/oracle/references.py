@@ -17,7 +17,8 @@ from reducer.runtime.outcome import Inconclusive, Ran, ToolFailure
 from reducer.runtime.pool import EngineFailed
 from reducer.shapes.retyping import with_elements_mapped_if_valid
 from reducer.targets import registry
-from reducer.targets.base import Settings, Snippet, Target
+from reducer.targets.base import Settings, Target
+from reducer.targets.reproducer import Snippet
 
 #: A slow reference is asked about a candidate if it should answer within this time.
 QUICK_SECONDS = 0.5
@@ -71,6 +72,10 @@ class References:
     def exist_for(self, case: Case) -> bool:
         """Says whether any reference takes the case's language."""
         return bool(self.chosen or self._names(case))
+
+    def interpreter_of(self, case: Case) -> Target:
+        """Gives the first reference of a case's language, whichever the user has chosen."""
+        return self._named(registry.REFERENCES[case.module.language.name][0])
 
     def warm_up(self, case: Case) -> None:
         """Starts the first reference's imports in the background."""
@@ -126,7 +131,7 @@ class References:
                 return Inconclusive(f"{reference.name}: {headline(outcome.diagnostics)[:300] or 'crashed'}")
             case Inconclusive():
                 return outcome
-        return Inconclusive(f"{reference.name}: {reference.probe().why_it_cannot_run}")
+        return Inconclusive(f"{reference.name}: {reference.describe().why_it_cannot_run}")
 
     def answer(self, case: Case, attempt: Attempt, like: Case | None = None) -> Answer | Inconclusive:
         """Asks the first reference that can run the case. For one of many parts of a model, `like` is that model."""
@@ -150,7 +155,11 @@ class References:
     def snippet(self, case: Case, attempt: Attempt) -> Snippet | None:
         """Asks the references for the case in the words of its framework."""
         asked = [*filter(None, [self.chosen]), *self._within(case, QUICK_SECONDS)]
-        found = (reference.snippet(case, attempt) for reference in asked if reference.accepts(case.module.language))
+        found = (
+            reference.reproducer.snippet(case, attempt)
+            for reference in asked
+            if reference.accepts(case.module.language)
+        )
         return next(filter(None, found), None)
 
     def _within(self, case: Case, seconds: float, like: Case | None = None) -> Iterator[Target]:

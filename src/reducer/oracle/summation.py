@@ -1,7 +1,7 @@
 """How far the honest ways to compute a sum are from the truth, evaluated on the op's own terms.
 
 A compiler may add the terms in any order, in an accumulator as narrow as the result. An accelerator may first cut the
-factors of a matmul to TF32 or bf16. A tree, or a fused multiply-add, only comes closer.
+factors of a matmul to TF32 or bf16. A tree, or a fused multiply-add, only comes masked.
 """
 
 from collections.abc import Iterator
@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from reducer.ir.data import cast, wide
+from reducer.ir.summands import Summands
 from reducer.ir.types import ELEMENTS, Array, bit_width, epsilon
-from reducer.languages.summands import Summands
 
 #: So many sums are evaluated at least, by shuffling the terms if there are fewer elements.
 _TRIALS = 64

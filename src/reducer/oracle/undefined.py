@@ -8,8 +8,8 @@ import numpy as np
 from reducer.ir.case import Case
 from reducer.ir.data import wide
 from reducer.ir.graph import Module, Op
+from reducer.ir.op_model import UndefinedBehaviour
 from reducer.ir.types import ELEMENTS, Array, is_inexact
-from reducer.languages.op_model import UndefinedBehaviour
 from reducer.oracle.recording import Recorder, Values
 from reducer.runtime.attempt import Attempt
 
@@ -24,10 +24,20 @@ class Found:
     out_of_range_op: str | None = None
 
 
+def traced_undefined_behaviour(case: Case, attempt: Attempt) -> list[Found]:
+    """Finds undefined behaviour that no op's recorded values show, and charges it to top-level ops."""
+    if not case.module.language.is_interpreted:
+        return []
+    # The interpreter takes a quarter of a second to import.
+    from reducer.interpreter.program import undefined_behaviour
+
+    return [Found(*pair) for pair in undefined_behaviour(case, attempt)]
+
+
 def find(case: Case, recorder: Recorder, attempt: Attempt) -> list[Found]:
     """Asks each op's model about the reference's recorded values."""
     values = recorder.values(case, attempt)
-    found = [Found(*pair) for pair in case.module.language.traced_undefined_behaviour(case, attempt)]
+    found = traced_undefined_behaviour(case, attempt)
     for op in case.module.body.ops:
         found += _of_op(case.module, op, values)
         if case.module.model(op).is_control_flow:

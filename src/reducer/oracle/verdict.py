@@ -6,8 +6,10 @@ from enum import Enum
 
 from reducer.errors import CannotJudge
 from reducer.failure_kind import FailureKind
+from reducer.ir.data import Data
 from reducer.oracle.comparison import Comparison
 from reducer.oracle.signature import Signature
+from reducer.runtime.outcome import Inconclusive
 
 #: About sixteen units in the last place of f32.
 _LAST_BITS = 2e-6
@@ -39,10 +41,8 @@ class Failure:
     undefined_behaviour: frozenset[str] = frozenset()
     #: Whether some elements differ too that the spec leaves open.
     has_open_elements: bool = False
-    #: How long it took to judge a candidate.
+    #: How long it took to judge, with a compile.
     seconds: float = 0
-    #: Whether it is a hang that has not yet been waited out, or wrong values whose repeats were deferred.
-    is_provisional: bool = False
 
     @property
     def kind(self) -> FailureKind:
@@ -53,6 +53,11 @@ class Failure:
     def is_plain_to_see(self) -> bool:
         """Whether some error is so large that nobody would take it for rounding."""
         return any(comparison.is_plain_to_see for comparison in self.comparisons)
+
+    @property
+    def actual(self) -> tuple[Data, ...]:
+        """The target's results."""
+        return tuple(comparison.actual for comparison in self.comparisons)
 
     @property
     def wrong(self) -> dict[int, tuple[int, ...]]:
@@ -89,17 +94,25 @@ class Passed:
     """A case shows no bug."""
 
     #: Why a difference, if there was one, is not the target's fault.
-    excuse: str = ""
-    #: The top-level ops of the flattened case whose results the spec leaves open, if those are the excuse.
+    tolerated_difference: str = ""
+    #: The top-level ops of the flattened case whose results the spec leaves open, if the difference comes from those.
     open_ops: frozenset[int] = frozenset()
-    #: Whether the excuse is wide enough for a real fault to hide behind it.
-    hides_much: bool = False
+    #: Whether what is tolerated is wide enough for a real fault to hide behind it.
+    may_mask_faults: bool = False
     #: None where no values were compared.
     closeness: Closeness | None = None
     #: What else was tested and found right.
     also_tested: str = ""
     #: Whether each top-level op has been found right on the target's own operands.
     is_checked_by_op: bool = False
+
+    @property
+    def is_inconclusive(self) -> bool:
+        """Whether a known bug could still be there, behind open behaviour or a wide bound."""
+        return bool(self.open_ops) or (self.may_mask_faults and not self.is_checked_by_op)
+
+
+Verdict = Failure | Passed | Inconclusive
 
 
 class NoAnswer(CannotJudge):

@@ -1,5 +1,6 @@
 """What a candidate must be before it costs a compile: smaller, valid and new."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from reducer.ir import edits
@@ -16,11 +17,11 @@ class InvalidCandidate(Exception):
 class Gate:
     """Admits the candidates that are made from one best case."""
 
-    def __init__(self, best: Case, rejected: set[str], keep_signature: bool) -> None:
-        self.best, self.rejected, self.keep_signature = best, rejected, keep_signature
+    def __init__(self, best: Case, is_rejected: Callable[[str], bool], keep_signature: bool) -> None:
+        self.best, self.is_rejected, self.keep_signature = best, is_rejected, keep_signature
         self.order = order(best)
         self._claims: dict[str, int] = {}
-        # Real ONNX models have ops that shape inference frowns on. Those are not the candidate's fault.
+        # Real models have ops that shape inference frowns on. Those are not the candidate's fault.
         self.known_errors = verifier_errors(best.module).keys()
 
     def claim(self, candidate: Case, number: int) -> bool:
@@ -35,12 +36,12 @@ class Gate:
             candidate = with_signature
         if (module := candidate.module.language.normalised(candidate.module)) is not candidate.module:
             candidate = replace(candidate, module=module)
-        if order(candidate) >= self.order or candidate.digest in self.rejected:
+        if order(candidate) >= self.order or self.is_rejected(candidate.digest):
             return None
         found = verifier_errors(candidate.module)
         if WHOLE_MODULE in found and candidate.module.language.models_are_complete:
             raise InvalidCandidate(f"{found[WHOLE_MODULE]}\n{printed(candidate.module).generic[:5000]}")
-        # Most ONNX ops have no model of their own, so there shape inference has the last word.
+        # Where an op has no model of its own, shape inference has the last word.
         return None if found.keys() - self.known_errors else candidate
 
 

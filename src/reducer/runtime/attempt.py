@@ -54,7 +54,7 @@ class Attempt:
     #: In the place of the workspace's limit on resident memory.
     max_memory: float | None = None
     compile_only: bool = False
-    #: One of the target's `early_stops`, after which the compile ends. What it has made is evaluated instead of run.
+    #: One of the pipeline's `early_stops`, after which the compile ends.
     stop_after: str | None = None
     #: Whether the compiler may do without its threads, which only cost time on a small module.
     single_threaded: bool = False

@@ -13,6 +13,8 @@ class Ran:
     """It compiled and ran, and gave these results."""
 
     results: tuple[Data, ...]
+    #: Whether an interpreter has seen that some elements are undefined, as after a read out of range.
+    is_undefined: bool = False
 
 
 @dataclass(frozen=True)

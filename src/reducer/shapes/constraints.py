@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 
 from reducer.ir import edits
 from reducer.ir.graph import Module, Op
+from reducer.ir.shape_relations import Dim, OpConstraints, Relation, dims
 from reducer.lazy import cached_property
-from reducer.shapes.relations import Dim, OpConstraints, Relation, dims
 from reducer.strictness import survivable
 
 

@@ -12,9 +12,9 @@ from reducer.ir.axes import renumbered, without
 from reducer.ir.case import Case
 from reducer.ir.data import Data, cast, wide
 from reducer.ir.graph import Op, Value
+from reducer.ir.shape_relations import Dim, dims
 from reducer.ir.types import Array, Shape
 from reducer.shapes.constraints import ShapeConstraints
-from reducer.shapes.relations import Dim, dims
 from reducer.shapes.solver import Solution
 
 #: Where along a dim, from 0 to 1, the data that is kept should lie.

@@ -6,8 +6,8 @@ import math
 from collections import ChainMap, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
+from reducer.ir.shape_relations import Derived, Dim, Product, Relation
 from reducer.shapes.constraints import ShapeConstraints
-from reducer.shapes.relations import Derived, Dim, Product, Relation
 
 #: New sizes, by the dim that stands for their class.
 Solution = dict[Dim, int]

@@ -6,22 +6,21 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Protocol
 
 from reducer.errors import BadInput
 from reducer.events import Notice
-from reducer.failure_kind import FailureKind
 from reducer.ir.case import Case
 from reducer.ir.graph import Module
+from reducer.ir.language import Language
 from reducer.ir.printer import printed
-from reducer.languages.base import Language
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.outcome import Inconclusive, Outcome, Phase, ToolFailure
 from reducer.runtime.workspace import Workspace
-from reducer.targets.inspector import Inspector
-from reducer.targets.releases import Release
-from reducer.targets.reproducer import Expected, Reproducer
-from reducer.targets.transcript import Pasted, Transcript
+from reducer.targets.command_line import CommandLine
+from reducer.targets.pipeline import Pipeline
+from reducer.targets.releases import Releases
+from reducer.targets.reproducer import Reproducer
 
 
 @dataclass(frozen=True)
@@ -51,28 +50,21 @@ class Description:
     notices: Sequence[Notice] = ()
 
 
-@dataclass(frozen=True)
-class RunFlags:
-    """The user's run flags, and the inputs and expected results that were among them."""
+class Executor(Protocol):
+    """Whatever gives a case an outcome: a target, a reference, or a stage of a compiler on the interpreter."""
 
-    others: tuple[str, ...]
-    inputs: tuple[str, ...] = ()
-    expected: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Snippet:
-    """A case as Python source, which has been run and gives the expected values."""
-
-    framework: str
-    source: str
+    def execute(self, case: Case, attempt: Attempt) -> Outcome:
+        """Runs a case."""
 
 
 class Target:
-    """A compiler with its runtime. A subclass needs `execute_once` and, unless it is a reference, `reproducer`."""
+    """A compiler and a device. A subclass needs `execute_once` and, unless it is a reference, a `reproducer`."""
 
-    #: The project whose releases it has. In lower case, that is its key in `Description.versions`.
-    project = ""
+    #: Its optional parts.
+    command_line = CommandLine()
+    pipeline = Pipeline()
+    reproducer = Reproducer()
+    releases: Releases | None = None
     #: The names of the languages that it takes. None stands for all.
     languages: Sequence[str] | None = None
     #: Whether it is a command of the user's, whose set-up we cannot vary; and whether that gives the verdict itself.
@@ -101,8 +93,6 @@ class Target:
     retry_waits: tuple[float, ...] = (0.1, 0.5, 2.0)
     #: Whether it is so slow that its running out of time says nothing of the program.
     is_slow = False
-    #: Whether its releases reject each other's text, so that a module must be written anew for each.
-    text_varies_by_release = False
 
     def __init__(self, settings: Settings, workspace: Workspace, is_reference: bool = False) -> None:
         self.settings, self.workspace, self.is_reference = settings, workspace, is_reference
@@ -112,7 +102,7 @@ class Target:
         #: When it was at work, as pairs of start and end.
         self.busy: list[tuple[float, float]] = []
         self._description: Description | None = None
-        self._probing = threading.Lock()
+        self._describing = threading.Lock()
 
     # What is known of a target by its name.
 
@@ -136,58 +126,23 @@ class Target:
         """Estimates how long it takes as a reference, where that is long enough to matter."""
         return 0
 
-    @classmethod
-    def device_run_flags(cls, run_flags: Sequence[str]) -> tuple[str, ...]:
-        """Picks those of another target's run flags that it needs to find a device."""
-        return ()
-
-    @classmethod
-    def jax_platform(cls, name: str) -> str | None:
-        """Names the platform for which JAX should lower a function, unless that is the caller's own."""
-        return None
-
-    @classmethod
-    def split_run_flags(cls, run_flags: Sequence[str]) -> RunFlags:
-        """Takes out of the user's run flags those that hold for the original module only."""
-        return RunFlags(tuple(run_flags))
-
-    @classmethod
-    def own_flags(cls, flags: Sequence[str]) -> tuple[str, ...]:
-        """Brings the user's flags into the form in which they are dropped one by one."""
-        return tuple(flags)
-
-    @classmethod
-    def read_commands(cls, transcript: Transcript) -> Pasted | None:
-        """Reads a job from pasted commands, if they are its tools'."""
-        return None
-
-    @classmethod
-    def options_implied_by(cls, text: str, target: str | None) -> Mapping[str, Any]:
-        """Reads the options that a module states itself, as a dump does its target. Raises `BadInput`."""
-        return {}
-
-    @classmethod
-    def releases(cls, name: str, workspace: Workspace) -> list[Release]:
-        """Lists the published releases."""
-        raise BadInput(f"{name} has no releases to try; run repro.sh in each environment instead")
-
     # Finding out about this machine.
 
-    def probe(self) -> Description:
+    def describe(self) -> Description:
         """Asks the tools for their versions and devices, the first time. Raises `BadInput` or `CannotJudge`."""
-        with self._probing:
-            self._description = self._description or self.probe_once()
+        with self._describing:
+            self._description = self._description or self.describe_once()
             return self._description
 
-    def probe_once(self) -> Description:
-        """Does the work of `probe`."""
+    def describe_once(self) -> Description:
+        """Does the work of `describe`."""
         return Description()
 
-    def probe_hardware(self) -> dict[str, str]:
+    def describe_hardware(self) -> dict[str, str]:
         """Asks the tools for the accelerator and its driver, or for what the chip `host` stands for."""
         return {}
 
-    def probe_interchangeable_devices(self) -> list[str]:
+    def interchangeable_devices(self) -> list[str]:
         """Asks for the numbers of the accelerators that separate jobs can have one each of."""
         return []
 
@@ -223,14 +178,6 @@ class Target:
         """Compiles a case and, unless the attempt says not to, runs it."""
         raise NotImplementedError
 
-    def early_stops(self, case: Case) -> Sequence[str]:
-        """Names the phases, in order, after which a compile can end and save much of its time."""
-        return ()
-
-    def evaluable_stop(self, case: Case, attempt: Attempt) -> str | None:
-        """Names one of the early stops, if the case as it is there can be evaluated in the place of a run."""
-        return None
-
     def uses_device(self, phase: Phase) -> bool:
         """Says whether the phase depends on an accelerator's health."""
         return self.accelerator is not None and phase == "run"
@@ -241,10 +188,6 @@ class Target:
     def reference_flags(self, case: Case) -> tuple[str, ...]:
         """Chooses its flags as an automatic reference."""
         return ()
-
-    def unoptimised(self, flags: tuple[str, ...]) -> str | None:
-        """Gives a flag that turns optimisation off, unless it is off or `flags` choose a level."""
-        return None
 
     def narrowing(self, flags: tuple[str, ...]) -> Mapping[str, str]:
         """Maps the element types that the compiler replaces by design."""
@@ -270,7 +213,7 @@ class Target:
         finally:
             self.busy.append((start, time.monotonic()))
 
-    # Its spelling, and its reproducer.
+    # Its spelling.
 
     def write(self, module: Module, path: Path) -> None:
         """Writes a module in text that this toolchain parses."""
@@ -279,23 +222,3 @@ class Target:
     def translate(self, text: str) -> str | None:
         """Converts text that only this toolchain parses to our spelling."""
         return None
-
-    def reproducer(self, case: Case, kind: FailureKind, phase: Phase) -> Reproducer:
-        """Says how to show a failure without reduce-repro."""
-        raise NotImplementedError
-
-    def checking(self, reproducer: Reproducer, case: Case, expected: Sequence[Expected]) -> Reproducer:
-        """Makes the issue's commands compare the results with the right ones, if they can."""
-        return reproducer
-
-    def inspector(self) -> Inspector:
-        """Gives what looks into the compiler for the guilty pass."""
-        return Inspector()
-
-    def snippet(self, case: Case, attempt: Attempt) -> Snippet | None:
-        """As a reference: spells a case in its framework, if it can."""
-        return None
-
-    def script_environment(self) -> dict[str, str]:
-        """Gives the variables with which repro.sh finds this target's tools and device here."""
-        return {}

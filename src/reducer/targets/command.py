@@ -5,6 +5,7 @@ import shlex
 import shutil
 import signal
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,10 +18,11 @@ from reducer.ir.case import Case
 from reducer.ir.data import storable
 from reducer.runtime import machine, process
 from reducer.runtime.attempt import Attempt
+from reducer.runtime.commands import Commands
 from reducer.runtime.outcome import Compiled, Inconclusive, Outcome, Phase, Ran, ToolFailure
 from reducer.runtime.workspace import Workspace
 from reducer.targets.base import Description, Settings, Target
-from reducer.targets.reproducer import Reproducer, export, exports, path_with
+from reducer.targets.reproducer import Expected, Reproducer, export, exports, path_with
 
 _COULD_NOT_JUDGE = (125, 255)
 _SHELL_SYNTAX = ("|", "||", "&&", ";", "!", ">", "<", "2>&1")
@@ -29,8 +31,8 @@ _PLACEHOLDER = """sh -c "$REPRO_COMMAND"' "$@"' sh"""
 _NEEDS_COMMAND = '[ -n "${REPRO_COMMAND-}" ] || unknown "set REPRO_COMMAND to the command, which is not published"'
 
 
-class _Command(Target):
-    """A command of the user's, run in a private folder."""
+class _Command(Target, Reproducer):
+    """A command of the user's, run in a private folder. repro.sh runs it in the same way."""
 
     is_command = True
     can_partition = True
@@ -38,6 +40,7 @@ class _Command(Target):
 
     def __init__(self, settings: Settings, workspace: Workspace, command: str) -> None:
         super().__init__(settings, workspace)
+        self.reproducer = self
         try:
             words = shlex.split(command)
         except ValueError as error:
@@ -55,10 +58,10 @@ class _Command(Target):
     def _is_users_path(self, word: str) -> bool:
         return os.path.isfile(word) or ("/" in word and os.path.exists(word))
 
-    def probe_once(self) -> Description:
+    def describe_once(self) -> Description:
         return Description(location=shlex.join(self.words))
 
-    def script_environment(self) -> dict[str, str]:
+    def variables(self) -> dict[str, str]:
         # The command must find the programs that it found during the search.
         return {"PATH": path_with(last=[Path(sys.executable)]), **machine.unpublished(self.settings.env)}
 
@@ -84,7 +87,7 @@ class _Command(Target):
 class Runner(_Command):
     """The user's own compiler and device, called with a module, its inputs and a file for its results."""
 
-    def reproducer(self, case: Case, kind: FailureKind, phase: Phase) -> Reproducer:
+    def commands(self, case: Case, kind: FailureKind, phase: Phase, expected: Sequence[Expected] = ()) -> Commands:
         has_compiled = '[ -e "$work/compiled" ]'
         before = [
             *self._exports(case),
@@ -98,7 +101,7 @@ class Runner(_Command):
         if phase == "compile":
             after.append(f"{has_compiled} && absent")
         files = '"$work/module.mlir" "$work/inputs.npz" "$work/outputs.npz"'
-        published = Reproducer(
+        published = Commands(
             [_NEEDS_COMMAND, *before],
             f"{_PLACEHOLDER} {files}",
             after,
@@ -161,14 +164,14 @@ class Test(_Command):
     def transcript(self) -> str:
         return f"$ {shlex.join(self.words)} {self.file_name}\n{self.last_output[-2000:]}"
 
-    def reproducer(self, case: Case, kind: FailureKind, phase: Phase) -> Reproducer:
+    def commands(self, case: Case, kind: FailureKind, phase: Phase, expected: Sequence[Expected] = ()) -> Commands:
         published = self._calling(_PLACEHOLDER, '"$work/${REPRO_FILE:-module.mlir}"', case)
         return replace(
             self._calling(shlex.join(self.words), f'"$work"/{shlex.quote(self.file_name)}', case),
             published=replace(published, before=[_NEEDS_COMMAND, *published.before]),
         )
 
-    def _calling(self, command: str, candidate: str, case: Case) -> Reproducer:
+    def _calling(self, command: str, candidate: str, case: Case) -> Commands:
         before = [
             *self._exports(case),
             f'cp repro.mlir {candidate} && cp inputs.npz "$work" || exit 125',
@@ -180,4 +183,4 @@ class Test(_Command):
             f'[ "$status" {"-ne" if self.inverted else "-eq"} 0 ] && present',
         ]
         files = {f"inputs/arg{index}.npy": data for index, data in enumerate(case.inputs)}
-        return Reproducer(before, f"{command} {candidate}", after, files=files)
+        return Commands(before, f"{command} {candidate}", after, files=files)

@@ -148,7 +148,7 @@ def beside(target: "Target", name: str) -> "Settings":
         return settings
     if accelerator == target.accelerator and (ours.device or "").isdigit():
         settings = replace(settings, device=ours.device)
-    return replace(settings, run_flags=other.device_run_flags(ours.run_flags), env=ours.env)
+    return replace(settings, run_flags=other.command_line.device_run_flags(ours.run_flags), env=ours.env)
 
 
 def peers(target: "Target", phase: "Phase") -> list["Settings"]:

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -19,12 +20,24 @@ class Release:
     pip_arguments: tuple[str, ...] = field(default=(), compare=False)
 
 
+@dataclass(frozen=True)
+class Releases:
+    """The releases of one project."""
+
+    #: In lower case, this is its key in `Description.versions`.
+    project: str
+    #: Lists those of a target, by its name.
+    published: Callable[[str, Workspace], list[Release]]
+    #: Whether they reject each other's text, so that a module must be written anew for each.
+    text_varies: bool = False
+
+
 def rank_of(version: str) -> tuple[int, ...]:
-    """IREE numbered its releases by date until it changed its packages' names, and then began at 2.9."""
+    """Gives a version's sort key. IREE numbered its releases by date before it began at 2.9."""
     numbers = tuple(map(int, re.findall(r"\d+", re.split(r"[a-z+]", version)[0]))) or (sys.maxsize,)
     return (not 20_000_000 < numbers[0] < 30_000_000, *numbers)
 
 
 def environment(release: Release, workspace: Workspace) -> Path:
-    """Raises `CannotJudge` where the release does not install."""
+    """Installs a release, once. Raises `CannotJudge` where the release does not install."""
     return cached_environment(next(w for w in release.pip_arguments if "==" in w), release.pip_arguments, workspace)

@@ -3,14 +3,19 @@
 import os
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from reducer.failure_kind import FailureKind
+from reducer.ir.case import Case
 from reducer.ir.data import Data, storable
 from reducer.runtime import machine
+from reducer.runtime.attempt import Attempt
+from reducer.runtime.commands import Commands
+from reducer.runtime.outcome import Phase
 
 
 class Expected(NamedTuple):
@@ -21,26 +26,31 @@ class Expected(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Reproducer:
-    """Lines of POSIX shell. They run in the bundle's folder, and may use `$work` and the functions of repro.sh."""
+class Snippet:
+    """A case as Python source, which has been run and gives the expected values."""
 
-    #: What comes before the command that should fail, the command, and what comes after it.
-    before: Sequence[str]
-    command: str
-    after: Sequence[str] = ()
-    #: For a mismatch: the files that the command writes, as arguments of compare.py. None where it compares them
-    #: itself. Python is looked for beside the tool `python_beside`.
-    results: str | None = None
-    python_beside: str = "python3"
-    #: A condition that holds if the command has failed in the right phase.
-    is_in_phase: str | None = None
-    #: The commands for the issue text, and whether they need more of the bundle than repro.mlir.
-    pasteable: str = "sh repro.sh"
-    needs_attachment: bool = True
-    #: More files for the bundle, by their relative paths. An array is written as .npy, or else as its raw bytes.
-    files: Mapping[str, str | Data] = field(default_factory=dict)
-    #: The same with placeholders, if these lines hold a command of the user's.
-    published: "Reproducer | None" = None
+    framework: str
+    source: str
+
+
+class Reproducer:
+    """Shows one target's failures without reduce-repro."""
+
+    def commands(self, case: Case, kind: FailureKind, phase: Phase, expected: Sequence[Expected] = ()) -> Commands:
+        """Spells the commands. Those for the issue compare the results with the `expected` ones, if they can."""
+        raise NotImplementedError
+
+    def variables(self) -> dict[str, str]:
+        """Gives the variables with which repro.sh finds the target's tools and device here."""
+        return {}
+
+    def system_info(self) -> str:
+        """Gives what the project's bug form asks to be pasted."""
+        return ""
+
+    def snippet(self, case: Case, attempt: Attempt) -> Snippet | None:
+        """For a reference: spells a case in its framework, if it can."""
+        return None
 
 
 def write_file(path: Path, content: str | Data) -> None:

@@ -6,9 +6,9 @@ from reducer.ir import dense
 from reducer.ir.case import Case
 from reducer.ir.data import Data, as_element
 from reducer.ir.graph import Value
-from reducer.ir.mlir import bindings
 from reducer.ir.printer import printed
 from reducer.ir.types import is_float
+from reducer.languages.bindings import bindings
 
 
 def with_test_function(case: Case, expected: Sequence[tuple[Data, float]], checks: bool) -> str:

@@ -1,24 +1,21 @@
 """linalg on tensors, with the dialects that come with it in IREE, and TOSA."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
 from reducer.errors import BadInput
 from reducer.ir import edits
-from reducer.ir.case import Case
+from reducer.ir.builders import Builders
 from reducer.ir.graph import Module, Op, Value
 from reducer.ir.types import Form, is_float
-from reducer.languages.base import Language, Loader, code_of
-from reducer.languages.builders import Builders
+from reducer.languages.base import FrontEnd, Loader, code_of
 from reducer.languages.linalg import dispatches, passes, scalars, structure
 from reducer.languages.linalg.executables import EXECUTABLE, PHASE, RESUMED_PHASES
 from reducer.languages.linalg.printer import LinalgPrinter
 from reducer.languages.linalg.reader import HAS_OTHER_SIGNATURE, LinalgReader
 from reducer.languages.linalg.table import MODELS
-from reducer.languages.op_model import UndefinedBehaviour
-from reducer.runtime.attempt import Attempt
 
 _OWN_OP = re.compile(r'(^|[\s"])(linalg|tensor|arith|math|scf|memref|vector|tosa|iree_linalg_ext|flow|hal)\.\w')
 #: What is too far down the pipeline to be reduced, by what gives it away.
@@ -52,7 +49,7 @@ class _Builders(Builders):
         return [read, self.multiply(scalar, read.result, ids)]
 
 
-class Linalg(Language):
+class Linalg(FrontEnd):
     """Everything from TOSA and linalg on tensors down to a dispatch."""
 
     name = "linalg"
@@ -62,6 +59,7 @@ class Linalg(Language):
     models = MODELS
     passes = passes.PASSES
     models_are_complete = False
+    is_interpreted = True
     bystanders = (
         "linalg.fill",
         "arith.negf",
@@ -128,11 +126,6 @@ class Linalg(Language):
 
     def callable_form(self, module: Module) -> Module:
         return (dispatches.lifted(module) if EXECUTABLE in module.attrs else None) or module
-
-    def traced_undefined_behaviour(self, case: Case, attempt: Attempt) -> Iterable[tuple[Op, UndefinedBehaviour]]:
-        from reducer.languages.linalg.evaluator.program import undefined_behaviour
-
-        return undefined_behaviour(case, attempt)
 
 
 def has_tosa(module: Module) -> bool:

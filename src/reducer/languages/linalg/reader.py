@@ -22,7 +22,7 @@ from reducer.languages.linalg.operands import (
 )
 
 if TYPE_CHECKING:
-    from reducer.languages.base import Language
+    from reducer.ir.language import Language
 
 #: Of a module: it has lost an argument, so the user's file cannot be called as we call it.
 HAS_OTHER_SIGNATURE = "$other_signature"

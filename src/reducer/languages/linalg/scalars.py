@@ -21,11 +21,6 @@ def is_scalar(type: Type) -> bool:
     return not type.is_tensor and re.fullmatch(r"index|[su]?i\d+|b?f\d\w*", type.element) is not None
 
 
-def scalar_of(type: Type) -> Type:
-    """Gives the type of a tensor's elements."""
-    return Type((), type.element, Form.OPAQUE)
-
-
 def number_of(op: Op | None) -> int | float | None:
     """Reads a scalar constant. Gives None for any other op."""
     if op is None or op.name != CONSTANT_OP or not is_scalar(op.result.type):

@@ -1,5 +1,5 @@
 """The table that the op models of this language register in."""
 
-from reducer.languages.op_model import ModelTable
+from reducer.ir.op_model import ModelTable
 
 MODELS = ModelTable("reducer.languages.linalg.models.all")

@@ -11,13 +11,13 @@ import numpy as np
 from reducer.ir.attributes import numbers, with_numbers
 from reducer.ir.axes import Gone, renumbered
 from reducer.ir.graph import OMITTED, Op, Value
+from reducer.ir.op_model import ABSENT, OpModel, Rounding, UndefinedBehaviour
+from reducer.ir.shape_relations import Dim, OpConstraints, dims
 from reducer.ir.types import Array, Form
 from reducer.languages.onnx import schemas
 from reducer.languages.onnx.inference import Rejected, infer, verifier_error
 from reducer.languages.onnx.operands import static_positions
 from reducer.languages.onnx.table import MODELS
-from reducer.languages.op_model import ABSENT, OpModel, Rounding, UndefinedBehaviour
-from reducer.shapes.relations import Dim, OpConstraints, dims
 
 #: More than any attribute costs, so that a shape is simpler held by the op than fed to it.
 _LOOSE_OPERAND_COST = 10_000

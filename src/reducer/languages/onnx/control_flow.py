@@ -1,24 +1,21 @@
 """If, Loop and Scan."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 
-from reducer.ir.axes import without
 from reducer.ir.data import Data
 from reducer.ir.graph import Module, Op, Value
+from reducer.ir.op_model import RunRegion
+from reducer.ir.shape_relations import OpConstraints, dims
+from reducer.languages.control_flow import Branch
 from reducer.languages.onnx.base import ExactOnnxModel, same
 from reducer.languages.onnx.table import MODELS
-from reducer.languages.op_model import RunRegion
-from reducer.shapes.relations import OpConstraints, dims
 
 
 @MODELS.register("onnx", "If")
-class If(ExactOnnxModel):
+class If(ExactOnnxModel, Branch):
     """A branch with two arms."""
-
-    is_branch = True
 
     def constrain_sizes(self, op: Op, s: OpConstraints) -> None:
         s.fix(*dims(op.operands[0]))
@@ -34,8 +31,7 @@ class If(ExactOnnxModel):
             yield run(op.regions[bool(condition.array.all())], ())
 
     def without_result(self, op: Op, index: int) -> Op | None:
-        regions = tuple(replace(region, returns=without(region.returns, [index])) for region in op.regions)
-        return replace(op, results=without(op.results, [index]), regions=regions) if len(op.results) > 1 else None
+        return Branch.without_result(self, op, index)
 
 
 @MODELS.register("onnx", "Loop")

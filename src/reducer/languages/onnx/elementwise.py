@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from reducer.ir.axes import Gone
 from reducer.ir.graph import Op
+from reducer.ir.op_model import Rounding, UndefinedBehaviour, with_fewer_operands
+from reducer.ir.shape_relations import OpConstraints, dims
 from reducer.ir.types import Array, is_integer
 from reducer.languages import arithmetic
 from reducer.languages.onnx.base import ExactOnnxModel, OnnxModel, constrain_by_inference, per_channel, setting, tensors
 from reducer.languages.onnx.protos import element_code
 from reducer.languages.onnx.table import MODELS
-from reducer.languages.op_model import Rounding, UndefinedBehaviour, with_fewer_operands
-from reducer.shapes.relations import OpConstraints, dims
 
 
 @MODELS.register("onnx", "Constant")
@@ -66,11 +66,8 @@ class Shift(ExactElementwise):
 
 
 @MODELS.register("onnx", "Add Mul Sub")
-class Arithmetic(Elementwise):
+class Arithmetic(arithmetic.RoundsOnce, Elementwise):
     """An elementwise op that rounds once."""
-
-    def rounding(self, op: Op) -> Rounding:
-        return Rounding.ONCE
 
 
 @MODELS.register("onnx", "Max Mean Min Sum")

@@ -6,11 +6,11 @@ import numpy as np
 
 from reducer.ir.axes import Gone
 from reducer.ir.graph import Op
+from reducer.ir.op_model import IndexRange, Rounding, UndefinedBehaviour
+from reducer.ir.shape_relations import OpConstraints, dims
 from reducer.ir.types import Array
 from reducer.languages.onnx.base import ExactOnnxModel, same, setting
 from reducer.languages.onnx.table import MODELS
-from reducer.languages.op_model import IndexRange, Rounding, UndefinedBehaviour
-from reducer.shapes.relations import OpConstraints, dims
 
 
 @MODELS.register("onnx", "Compress NonMaxSuppression NonZero Unique")

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from reducer.ir.attributes import Raw
+from reducer.ir.builders import Builders
 from reducer.ir.case import Case
 from reducer.ir.graph import Module, Value
 from reducer.ir.types import Form
-from reducer.languages.base import Language, Loader
-from reducer.languages.builders import Builders
+from reducer.languages.base import FrontEnd, Loader
 from reducer.languages.onnx import importer
 from reducer.languages.onnx.syntax import IR_VERSION, OPSET, OnnxPrinter, OnnxReader
 from reducer.languages.onnx.table import MODELS
@@ -38,7 +38,7 @@ class _Builders(Builders):
         return value.type.element in ("f16", "f32", "f64")
 
 
-class Onnx(Language):
+class Onnx(FrontEnd):
     """ONNX, as `iree-import-onnx` writes it."""
 
     name = "onnx"
@@ -46,7 +46,7 @@ class Onnx(Language):
     printer = OnnxPrinter
     build = _Builders()
     models = MODELS
-    tensor_form = Form.TORCH
+    tensor_form = Form.DIALECT
     hides_ranks = True
     families = (
         _ops("Add Mul Sub Div"),

@@ -7,10 +7,10 @@ from functools import partial
 from reducer.ir.attributes import numbers, with_numbers
 from reducer.ir.axes import Gone, disorder, renumbered, without
 from reducer.ir.graph import Op
+from reducer.ir.op_model import RESULT, with_fewer_operands
+from reducer.ir.shape_relations import OpConstraints, dims
 from reducer.languages.onnx.base import ExactOnnxModel, OnnxModel, operand, same, setting, with_axes_renumbered
 from reducer.languages.onnx.table import MODELS
-from reducer.languages.op_model import RESULT, with_fewer_operands
-from reducer.shapes.relations import OpConstraints, dims
 
 
 def _listed_axes(op: Op, count: int) -> list[int]:

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from reducer.ir import summands
 from reducer.ir.graph import Op
+from reducer.ir.op_model import Rounding
+from reducer.ir.shape_relations import OpConstraints, dims
+from reducer.ir.summands import Summands
 from reducer.ir.types import Array
-from reducer.languages import summands
 from reducer.languages.onnx.base import OnnxModel, operand, setting, tensors
 from reducer.languages.onnx.table import MODELS
-from reducer.languages.op_model import Rounding
-from reducer.languages.summands import Summands
-from reducer.shapes.relations import OpConstraints, dims
 
 
 @MODELS.register("onnx", "MatMul MatMulInteger QLinearMatMul")

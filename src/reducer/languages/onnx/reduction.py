@@ -3,11 +3,14 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from reducer.ir import summands
 from reducer.ir.attributes import numbers
 from reducer.ir.axes import Gone, without
 from reducer.ir.graph import Op
+from reducer.ir.op_model import Rounding, UndefinedBehaviour
+from reducer.ir.shape_relations import OpConstraints, dims
+from reducer.ir.summands import Summands
 from reducer.ir.types import Array
-from reducer.languages import summands
 from reducer.languages.onnx.base import (
     ExactOnnxModel,
     OnnxModel,
@@ -18,9 +21,6 @@ from reducer.languages.onnx.base import (
     with_axes_renumbered,
 )
 from reducer.languages.onnx.table import MODELS
-from reducer.languages.op_model import Rounding, UndefinedBehaviour
-from reducer.languages.summands import Summands
-from reducer.shapes.relations import OpConstraints, dims
 
 
 @MODELS.register(

@@ -61,7 +61,7 @@ class OnnxPrinter(TorchPrinter):
 
     def _constant(self, data: Data, owner: Op) -> tuple[str, Type]:
         self._inline_operands += 1
-        name, type = f"%k{self._inline_operands}", Type(data.shape, data.element, Form.TORCH)
+        name, type = f"%k{self._inline_operands}", Type(data.shape, data.element, Form.DIALECT)
         dictionary = f'{{name = "onnx.Constant", {_PREFIX}value = {self.attribute(data)}}}'
         self.start_op(f'{name} = "torch.operator"() {dictionary} : () -> {type}', owner.id)
         return name, type

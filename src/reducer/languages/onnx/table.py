@@ -1,5 +1,5 @@
 """The table in which ONNX's op models register."""
 
-from reducer.languages.op_model import ModelTable
+from reducer.ir.op_model import ModelTable
 
 MODELS = ModelTable("reducer.languages.onnx.ops")

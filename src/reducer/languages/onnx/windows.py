@@ -6,16 +6,16 @@ from functools import partial, reduce
 
 import numpy as np
 
+from reducer.ir import summands
 from reducer.ir.attributes import numbers, with_numbers
 from reducer.ir.axes import Gone, without
 from reducer.ir.graph import Op, Value
+from reducer.ir.op_model import ABSENT, Rounding, UndefinedBehaviour, spatial_names
+from reducer.ir.shape_relations import Dim, OpConstraints, dims, window_count
+from reducer.ir.summands import Summands, Window
 from reducer.ir.types import Array
-from reducer.languages import summands
 from reducer.languages.onnx.base import OnnxModel, per_channel, setting, tensors
 from reducer.languages.onnx.table import MODELS
-from reducer.languages.op_model import ABSENT, Rounding, UndefinedBehaviour, spatial_names
-from reducer.languages.summands import Summands, Window
-from reducer.shapes.relations import Dim, OpConstraints, dims, window_count
 
 _PER_SPATIAL_AXIS = ("kernel_shape", "strides", "dilations", "output_padding", "output_shape")
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from reducer.ir import edits
 from reducer.ir.axes import without
 from reducer.ir.graph import Block, Op
-from reducer.languages.op_model import Rounding
+from reducer.ir.op_model import Rounding
 from reducer.languages.stablehlo.table import MODELS
 
 #: The combiners whose order does not matter, and the initial value that they need. None: any will do.

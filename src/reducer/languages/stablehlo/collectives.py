@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 from reducer.ir import dense
 from reducer.ir.graph import Module, Op
-from reducer.languages.op_model import RESULT, Exact, OpModel, Rounding
+from reducer.ir.op_model import RESULT, Exact, OpModel, Rounding
+from reducer.ir.shape_relations import Dim, OpConstraints, dims
 from reducer.languages.stablehlo import sharding
 from reducer.languages.stablehlo.syntax import parsed
 from reducer.languages.stablehlo.table import MODELS
-from reducer.shapes.relations import Dim, OpConstraints, dims
 
 MANUAL = "sdy.manual_computation"
 

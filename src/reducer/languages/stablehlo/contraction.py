@@ -8,15 +8,15 @@ from functools import partial
 
 import numpy as np
 
+from reducer.ir import summands
 from reducer.ir.attributes import numbers, with_numbers
 from reducer.ir.axes import Gone, disorder, without
 from reducer.ir.graph import Op, Value
+from reducer.ir.op_model import ABSENT, RESULT, OpModel, Relayout, Rounding, UndefinedBehaviour, spatial_names
+from reducer.ir.shape_relations import Dim, OpConstraints, dims, window_count
+from reducer.ir.summands import Summands, Window
 from reducer.ir.types import DTYPES, Array, epsilon
-from reducer.languages import summands
-from reducer.languages.op_model import ABSENT, RESULT, OpModel, Relayout, Rounding, UndefinedBehaviour, spatial_names
 from reducer.languages.stablehlo.table import MODELS
-from reducer.languages.summands import Summands, Window
-from reducer.shapes.relations import Dim, OpConstraints, dims, window_count
 
 _TF32_EPSILON = 2.0**-10
 

@@ -1,21 +1,17 @@
 """Loops, branches, calls, and ops that hand their operands on."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from reducer.ir import edits
 from reducer.ir.axes import without
 from reducer.ir.data import Data
 from reducer.ir.graph import Module, Op, Value
+from reducer.ir.op_model import Carry, Exact, RunRegion
+from reducer.ir.shape_relations import OpConstraints
+from reducer.languages.control_flow import Barrier, Branch
 from reducer.languages.functions import Call
-from reducer.languages.op_model import Carry, Exact, RunRegion
 from reducer.languages.stablehlo.table import MODELS
-from reducer.shapes.relations import OpConstraints
-
-
-def _tie(s: OpConstraints, *lists: Iterable[Value]) -> None:
-    for values in zip(*lists):
-        s.same_shape(*values)
 
 
 @MODELS.register("stablehlo", "while")
@@ -26,7 +22,7 @@ class While(Exact):
 
     def constrain(self, op: Op, s: OpConstraints) -> None:
         condition, body = op.regions
-        _tie(s, op.operands, op.results, condition.arguments, body.arguments, body.returns)
+        s.same_shapes(op.operands, op.results, condition.arguments, body.arguments, body.returns)
 
     def iterations(self, op: Op, operands: Sequence[Data | None], run: RunRegion) -> Iterator[Mapping[int, Data]]:
         condition, body = op.regions
@@ -77,22 +73,13 @@ class While(Exact):
 
 
 @MODELS.register("stablehlo", "case if")
-class Branch(Exact):
-    """A choice of one region."""
-
-    is_branch = True
-
-    def constrain(self, op: Op, s: OpConstraints) -> None:
-        _tie(s, op.results, *(region.returns for region in op.regions))
+class Case(Branch):
+    """A choice of one region, by an index or a predicate."""
 
     def iterations(self, op: Op, operands: Sequence[Data | None], run: RunRegion) -> Iterator[Mapping[int, Data]]:
         if selector := operands[0]:
             index = int(not selector.array) if op.name == "stablehlo.if" else int(selector.array)
             yield run(op.regions[index if 0 <= index < len(op.regions) else -1], ())
-
-    def without_result(self, op: Op, index: int) -> Op | None:
-        regions = tuple(replace(region, returns=without(region.returns, [index])) for region in op.regions)
-        return replace(op, results=without(op.results, [index]), regions=regions) if len(op.results) > 1 else None
 
 
 @MODELS.register("stablehlo", "composite")
@@ -103,11 +90,8 @@ class Composite(Call):
 
 
 @MODELS.register("stablehlo", "optimization_barrier")
-class Barrier(Exact):
-    """Hands its operands on, and stops optimisation."""
-
-    def constrain(self, op: Op, s: OpConstraints) -> None:
-        _tie(s, op.operands, op.results)
+class OptimizationBarrier(Barrier):
+    """A barrier of any number of operands."""
 
     def without_result(self, op: Op, index: int) -> Op | None:
         if len(op.results) == 1:

@@ -8,11 +8,11 @@ import numpy as np
 from reducer.ir import edits
 from reducer.ir.data import Data
 from reducer.ir.graph import Module, Op, Value
+from reducer.ir.op_model import OpModel, Rounding
+from reducer.ir.shape_relations import OpConstraints
 from reducer.ir.types import is_inexact
-from reducer.languages.op_model import OpModel, Rounding
 from reducer.languages.stablehlo import sharding
 from reducer.languages.stablehlo.table import MODELS
-from reducer.shapes.relations import OpConstraints
 
 _HOST_CALLBACK = re.compile(r"xla_(ffi_)?(partitioned_|buffer_)?python_\w+_callback")
 _TOKEN = "!stablehlo.token"

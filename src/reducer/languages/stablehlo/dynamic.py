@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from reducer.ir.graph import Op, Value
+from reducer.ir.op_model import Exact, UndefinedBehaviour
+from reducer.ir.shape_relations import OpConstraints, dims
 from reducer.ir.types import Array
-from reducer.languages.op_model import Exact, UndefinedBehaviour
 from reducer.languages.stablehlo.table import MODELS
-from reducer.shapes.relations import OpConstraints, dims
 
 
 @MODELS.register("stablehlo", "get_dimension_size", reads_sizes=True)

@@ -6,11 +6,11 @@ import numpy as np
 
 from reducer.ir.axes import without
 from reducer.ir.graph import Op
+from reducer.ir.op_model import ABSENT, Exact, OpModel, Rounding, UndefinedBehaviour
+from reducer.ir.shape_relations import OpConstraints, dims
 from reducer.ir.types import Array, bit_width, is_complex, is_float
 from reducer.languages import arithmetic
-from reducer.languages.op_model import ABSENT, Exact, OpModel, Rounding, UndefinedBehaviour
 from reducer.languages.stablehlo.table import MODELS
-from reducer.shapes.relations import OpConstraints, dims
 
 
 @MODELS.register("stablehlo", "cbrt exponential rsqrt sqrt", has_relative_error=True)
@@ -36,11 +36,8 @@ class Elementwise(OpModel):
 @MODELS.register("stablehlo", "add subtract")
 @MODELS.register("chlo", "square")
 @MODELS.register("stablehlo", "multiply", identity=1)
-class Arithmetic(Elementwise):
+class Arithmetic(arithmetic.RoundsOnce, Elementwise):
     """An elementwise op that rounds once."""
-
-    def rounding(self, op: Op) -> Rounding:
-        return Rounding.ONCE
 
 
 @MODELS.register(

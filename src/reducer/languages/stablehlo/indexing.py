@@ -9,11 +9,11 @@ import numpy as np
 from reducer.ir.axes import Gone, renumbered, without
 from reducer.ir.data import wide
 from reducer.ir.graph import Op, Value
+from reducer.ir.op_model import Exact, IndexRange, Rounding, UndefinedBehaviour
+from reducer.ir.shape_relations import OpConstraints, dims
 from reducer.ir.types import Array
-from reducer.languages.op_model import Exact, IndexRange, Rounding, UndefinedBehaviour
 from reducer.languages.stablehlo import bodies
 from reducer.languages.stablehlo.table import MODELS
-from reducer.shapes.relations import OpConstraints, dims
 
 
 @MODELS.register("stablehlo", "dynamic_slice")

@@ -8,10 +8,12 @@ from typing import Any
 
 from reducer.errors import Unsupported
 from reducer.ir.axes import Gone
+from reducer.ir.builders import Builders
 from reducer.ir.case import Case
 from reducer.ir.graph import Module, Op, Value
-from reducer.languages.base import Language, Loader, Respelling, code_of
-from reducer.languages.builders import Builders
+from reducer.ir.language import Respelling
+from reducer.ir.shape_relations import Relation
+from reducer.languages.base import FrontEnd, Loader, code_of
 from reducer.languages.stablehlo import (
     collectives,
     custom_calls,
@@ -26,7 +28,6 @@ from reducer.languages.stablehlo.respellings import RESPELLINGS
 from reducer.languages.stablehlo.syntax import StableHloPrinter, StableHloReader
 from reducer.languages.stablehlo.table import MODELS
 from reducer.reduction.passes.base import Pass
-from reducer.shapes.relations import Relation
 
 #: The dialects that may stand beside StableHLO, and that only IREE's bindings have.
 _IREE_DIALECTS = ("util", "flow", "stream", "hal", "iree_linalg_ext")
@@ -55,7 +56,7 @@ class _Builders(Builders):
         return self.elementwise("stablehlo.reverse", [value], ids, dimensions=tuple(axes))
 
 
-class StableHlo(Language):
+class StableHlo(FrontEnd):
     """StableHLO and CHLO, also from MHLO, HLO and portable artifacts."""
 
     name = "stablehlo"

@@ -8,10 +8,10 @@ import numpy as np
 from reducer.ir.attributes import Raw
 from reducer.ir.data import wide
 from reducer.ir.graph import Op
+from reducer.ir.op_model import OpModel, Rounding, UndefinedBehaviour
+from reducer.ir.shape_relations import OpConstraints, dims
 from reducer.ir.types import Array
-from reducer.languages.op_model import OpModel, Rounding, UndefinedBehaviour
 from reducer.languages.stablehlo.table import MODELS
-from reducer.shapes.relations import OpConstraints, dims
 
 
 class _Summing(OpModel):

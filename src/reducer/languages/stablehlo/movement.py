@@ -6,10 +6,10 @@ from functools import partial
 
 from reducer.ir.axes import Gone, disorder, renumbered, without
 from reducer.ir.graph import Op, Value
+from reducer.ir.op_model import RESULT, Exact, Relayout, UndefinedBehaviour, with_fewer_operands
+from reducer.ir.shape_relations import OpConstraints, dims
 from reducer.ir.types import Array
-from reducer.languages.op_model import RESULT, Exact, Relayout, UndefinedBehaviour, with_fewer_operands
 from reducer.languages.stablehlo.table import MODELS
-from reducer.shapes.relations import OpConstraints, dims
 
 
 @MODELS.register("chlo", "constant")

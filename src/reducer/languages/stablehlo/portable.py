@@ -4,7 +4,8 @@ import struct
 from pathlib import Path
 
 from reducer.errors import CannotJudge
-from reducer.ir.mlir import BYTECODE_MAGIC, InvalidModule, fresh_bindings, text_of_bytecode
+from reducer.ir.mlir import BYTECODE_MAGIC, InvalidModule
+from reducer.languages.bindings import fresh_bindings, text_of_bytecode
 
 
 class NotPortable(CannotJudge):

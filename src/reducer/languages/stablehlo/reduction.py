@@ -6,16 +6,16 @@ from functools import partial
 
 import numpy as np
 
+from reducer.ir import summands
 from reducer.ir.axes import without
 from reducer.ir.data import wide
 from reducer.ir.graph import Op, Value
+from reducer.ir.op_model import Exact, OpModel, Rounding, UndefinedBehaviour
+from reducer.ir.shape_relations import OpConstraints, dims, window_count
+from reducer.ir.summands import Summands, Window
 from reducer.ir.types import Array
-from reducer.languages import summands
-from reducer.languages.op_model import Exact, OpModel, Rounding, UndefinedBehaviour
 from reducer.languages.stablehlo import bodies
 from reducer.languages.stablehlo.table import MODELS
-from reducer.languages.summands import Summands, Window
-from reducer.shapes.relations import OpConstraints, dims, window_count
 
 
 class _Reduction(OpModel):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from reducer.ir.data import Data
 from reducer.ir.graph import Op, Value
-from reducer.languages.base import Respelling
+from reducer.ir.language import Respelling
 
 
 def _explicit_reversal(op: Op, ids: Iterator[int]) -> list[Op] | None:

@@ -10,7 +10,7 @@ from reducer.ir import edits
 from reducer.ir.attributes import Int32, Raw
 from reducer.ir.axes import Gone, without
 from reducer.ir.graph import Attributes, Module, Op, Value
-from reducer.shapes.relations import Relation, Required, dims
+from reducer.ir.shape_relations import Relation, Required, dims
 
 PARTITIONS = "mhlo.num_partitions"
 NAMES = ("mhlo.sharding", "sdy.sharding", "sharding")

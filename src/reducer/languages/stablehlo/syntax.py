@@ -8,7 +8,7 @@ from typing import Any
 from reducer.ir import dense
 from reducer.ir.attributes import Raw
 from reducer.ir.graph import Attributes
-from reducer.ir.mlir import bindings
+from reducer.languages.bindings import bindings
 from reducer.languages.functions import FunctionPrinter, FunctionReader
 
 STRUCT_FIELDS = {

@@ -14,8 +14,8 @@ from reducer.ir.affine import AffineMap
 from reducer.ir.attributes import Raw
 from reducer.ir.graph import Attributes, Block, Function, Op, Value
 from reducer.ir.printer import NO_OWNER
+from reducer.ir.shape_relations import Derived, Dim, Relation, Required, dims
 from reducer.ir.types import Form, Type, type_named
-from reducer.shapes.relations import Derived, Dim, Relation, Required, dims
 
 SYMBOLIC_SHAPES, MUTATIONS = "symbolic shapes", "mutable arguments"
 _SYMBOL_OP, _BIND_OP = "torch.symbolic_int", "torch.bind_symbolic_shape"

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from reducer.ir import summands
 from reducer.ir.graph import Op, Value
+from reducer.ir.op_model import Rounding, UndefinedBehaviour, spatial_names
+from reducer.ir.summands import Summands, Window
 from reducer.ir.types import Array
-from reducer.languages import summands
 from reducer.languages.arithmetic import shift_past_width, undefined_division
-from reducer.languages.op_model import Rounding, UndefinedBehaviour, spatial_names
-from reducer.languages.summands import Summands, Window
 from reducer.languages.torch.base import MODELS, AtenModel, arrays_by_name, named_axes, tensors
 
 

@@ -9,14 +9,14 @@ import numpy as np
 
 from reducer.ir.axes import Gone, renumbered, without
 from reducer.ir.graph import Op, Value
+from reducer.ir.op_model import ABSENT, ModelTable, OpModel, Rounding, UndefinedBehaviour
+from reducer.ir.shape_relations import OpConstraints, dims
 from reducer.ir.types import Array, Shape, Type
 from reducer.languages.arithmetic import undefined_conversion
-from reducer.languages.op_model import ABSENT, ModelTable, OpModel, Rounding, UndefinedBehaviour
 from reducer.languages.torch import calls, parameters
 from reducer.languages.torch.parameters import AXES, DTYPE_CODES, SHAPES, STORAGE
 from reducer.languages.torch.probing import constrain_by_probing
 from reducer.languages.torch.pytorch import Inferred
-from reducer.shapes.relations import OpConstraints, dims
 
 #: By the name of an op without its overload.
 MODELS = ModelTable("reducer.languages.torch.ops")

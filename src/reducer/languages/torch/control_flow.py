@@ -4,31 +4,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from reducer.ir import edits
-from reducer.ir.axes import without
 from reducer.ir.case import Case
 from reducer.ir.graph import Op, Value
-from reducer.languages.op_model import Exact, steps_toward
+from reducer.ir.op_model import Exact, steps_toward
+from reducer.ir.shape_relations import OpConstraints
+from reducer.languages.control_flow import Branch
 from reducer.languages.torch import calls
 from reducer.languages.torch.base import MODELS
 from reducer.reduction.passes.base import Edit, PassContext, all_then_chunks, edit
-from reducer.shapes.relations import OpConstraints
 
 _SIZE_OPS = ("torch.aten.size.int", "torch.aten.sym_size.int")
 
-
-@MODELS.register("torch.prim", "If")
-class If(Exact):
-    """A branch with two arms."""
-
-    is_branch = True
-
-    def constrain(self, op: Op, s: OpConstraints) -> None:
-        for values in zip(op.results, *(region.returns for region in op.regions)):
-            s.same_shape(*values)
-
-    def without_result(self, op: Op, index: int) -> Op | None:
-        regions = tuple(replace(region, returns=without(region.returns, [index])) for region in op.regions)
-        return replace(op, results=without(op.results, [index]), regions=regions) if len(op.results) > 1 else None
+MODELS.register("torch.prim", "If")(Branch)
 
 
 @MODELS.register("torch.prim", "Loop")

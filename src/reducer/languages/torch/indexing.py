@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from reducer.ir.graph import Op, Value
+from reducer.ir.op_model import IndexRange, Rounding, UndefinedBehaviour
+from reducer.ir.shape_relations import OpConstraints
 from reducer.ir.types import Array
-from reducer.languages.op_model import IndexRange, Rounding, UndefinedBehaviour
 from reducer.languages.torch import calls
 from reducer.languages.torch.base import MODELS, AtenModel, arrays_by_name, named_axes
-from reducer.shapes.relations import OpConstraints
 
 _DUPLICATES = "several writes to one element"
 

@@ -4,18 +4,18 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from reducer.ir.builders import Builders
 from reducer.ir.graph import Module, Op, Value
+from reducer.ir.op_model import OpModel
+from reducer.ir.shape_relations import Relation
 from reducer.ir.types import Form
-from reducer.languages.base import Language, Loader
-from reducer.languages.builders import Builders
-from reducer.languages.op_model import OpModel
+from reducer.languages.base import FrontEnd, Loader
 from reducer.languages.torch import annotations, calls, control_flow, importer
 from reducer.languages.torch.aten_syntax import AtenPrinter, AtenReader
 from reducer.languages.torch.base import MODELS
 from reducer.languages.torch.pytorch import PyTorch
 from reducer.languages.torch.syntax import LITERAL_OP
 from reducer.reduction.passes.base import Pass
-from reducer.shapes.relations import Relation
 
 
 def _ops(names: str) -> list[str]:
@@ -35,7 +35,7 @@ class _Builders(Builders):
         return not value.type.element.startswith(("f4", "f6", "f8"))
 
 
-class Torch(Language):
+class Torch(FrontEnd):
     """torch.aten ops on value tensors. Without a `pytorch` to ask, ops are cut but not resized."""
 
     name = "torch"
@@ -43,7 +43,7 @@ class Torch(Language):
     printer = AtenPrinter
     build = _Builders()
     models = MODELS
-    tensor_form = Form.TORCH
+    tensor_form = Form.DIALECT
     passes = (
         Pass("fold-sizes", control_flow.fold_sizes, after="fold"),
         Pass("unroll", control_flow.unroll, after="branches"),

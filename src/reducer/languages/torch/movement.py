@@ -6,12 +6,12 @@ import numpy as np
 
 from reducer.ir.axes import Gone, without
 from reducer.ir.graph import Op
+from reducer.ir.op_model import Rounding, UndefinedBehaviour
+from reducer.ir.shape_relations import OpConstraints, dims
 from reducer.ir.types import Array
 from reducer.languages.arithmetic import conversion_rounding
-from reducer.languages.op_model import Rounding, UndefinedBehaviour
 from reducer.languages.torch import calls
 from reducer.languages.torch.base import MODELS, AtenModel, named_axes, tensors
-from reducer.shapes.relations import OpConstraints, dims
 
 
 @MODELS.register(

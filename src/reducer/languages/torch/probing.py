@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 from reducer.ir.graph import Op
+from reducer.ir.shape_relations import Dim, OpConstraints, dims
 from reducer.ir.types import Shape
 from reducer.languages.torch import calls, parameters
-from reducer.shapes.relations import Dim, OpConstraints, dims
 
 #: How many sets of dims are tried as the partners of one, before all that have its size are taken.
 _MOST_PROBES = 80

@@ -4,7 +4,7 @@ from typing import Any
 
 from reducer.ir.graph import OMITTED, Block
 from reducer.ir.printer import NO_OWNER
-from reducer.ir.types import signed
+from reducer.languages.dialect_types import signed
 from reducer.languages.functions import FunctionPrinter, FunctionReader
 
 LITERAL_OP = "torch.vtensor.literal"

@@ -35,15 +35,15 @@ COMMON_PASSES = (
     Pass("branches", regions.branches),
     Pass("inner-suspects", loops.inner_suspects),
     Pass("iteration", loops.iteration),
-    Pass("unused-results", results.unused_results, alias="lanes"),
+    Pass("unused-results", results.unused_results),
     Pass("carries", loops.carries),
     Pass("bodies", regions.bodies),
-    Pass("yield-inner-value", loops.yield_inner_value, alias="expose"),
+    Pass("yield-inner-value", loops.yield_inner_value),
     Pass("bypass", bypass.bypass),
     Pass("converts", bypass.converts),
-    Pass("clamp-dims", shapes.clamp_dims, alias="plain"),
-    Pass("backward-slice", cut.backward_slice, alias="cones"),
-    Pass("operands-to-args", cut.operands_to_args, alias="recast"),
+    Pass("clamp-dims", shapes.clamp_dims),
+    Pass("backward-slice", cut.backward_slice),
+    Pass("operands-to-args", cut.operands_to_args),
     Pass("metadata", metadata.metadata),
     Pass("flags", flags.flags),
     Pass("constants", arguments.constants),
@@ -62,9 +62,9 @@ COMMON_PASSES = (
 
 
 #: The passes that take ops out, and leave the others as they were.
-CUTTING_PASSES = frozenset(
-    """preprocess weights inline checks suspects results ops fold branches inner-suspects iteration unused-results
-    carries bodies yield-inner-value bypass""".split()
+OP_REMOVAL_PASSES = frozenset(
+    """preprocess anonymise weights inline checks suspects results ops fold branches inner-suspects iteration
+    unused-results carries bodies yield-inner-value bypass""".split()
 )
 #: What shrinks such ops without changing their attributes, types or ranks.
 AS_FOUND_PASSES = (
@@ -85,7 +85,7 @@ def pipeline(own: Iterable[Pass] = ()) -> list[Pass]:
 
 def selected(passes: Sequence[Pass], names: Sequence[str]) -> list[Pass]:
     """Picks the named passes, in the order of the names. No names mean all of them."""
-    by_name = {name: found for found in passes for name in (found.name, found.alias)}
+    by_name = {found.name: found for found in passes}
     return list(dict.fromkeys(by_name[name] for name in names if name in by_name)) if names else list(passes)
 
 

@@ -2,20 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from reducer.ir import edits
 from reducer.ir.attributes import numbers, with_numbers
 from reducer.ir.case import Case
 from reducer.ir.data import Data
 from reducer.ir.graph import Op
+from reducer.ir.op_model import Relayout
 from reducer.reduction.passes.base import Edit, PassContext, edit
 from reducer.reduction.passes.windows import with_data_variants
 from reducer.shapes.constraints import ShapeConstraints
 from reducer.shapes.solver import Solver
-
-if TYPE_CHECKING:
-    from reducer.languages.op_model import Relayout
 
 #: Below this many elements, a plain stride reads better than a smaller result.
 _LARGE_RESULT = 256
@@ -63,7 +60,7 @@ def layouts(context: PassContext) -> Iterator[Edit]:
                 yield edit((op.id, value.id), _transposed, context.case, op, relayout)
 
 
-def _transposed(case: Case, op: Op, relayout: "Relayout") -> Case:
+def _transposed(case: Case, op: Op, relayout: Relayout) -> Case:
     moved, value, permutation = relayout
     type = value.type._replace(
         shape=tuple(value.shape[axis] for axis in permutation),

@@ -1,7 +1,7 @@
 """The contract between a pass and the search.
 
-A pass looks at a `PassContext` and yields `Edit`s, boldest first. It runs nothing and keeps no state: after a gain
-the search calls it again on the new case, and skips the edits whose keys have already failed in this round.
+A pass looks at a `PassContext` and yields `Edit`s, boldest first. It runs nothing and keeps no state: after each
+accepted step the search calls it again, and skips the edits whose keys have already failed in this round.
 Every candidate must verify. One that is not smaller in the total order is dropped before it costs anything.
 """
 
@@ -50,8 +50,8 @@ class PassContext:
     compares: bool = False
     #: Whether the wrong values are NaN or infinite. A new zero would give those for reasons of its own.
     non_finite: bool = False
-    #: Whether each gain costs a long wait, as with a hang.
-    gains_are_slow: bool = False
+    #: Whether each accepted candidate costs a long wait, as with a hang.
+    accepting_is_slow: bool = False
     #: Whether other data costs no new compile.
     data_is_cheap: bool = True
     #: For a mismatch: one wrong element of each wrong result, by the result's position.
@@ -84,8 +84,6 @@ class Pass:
 
     name: str
     edits: Callable[[PassContext], Iterator[Edit]]
-    #: An earlier name, which `--passes` still takes.
-    alias: str | None = None
     #: For a language's own pass: the name of the common pass that it follows.
     after: str | None = None
     #: Whether it goes on after removing ops, where other passes send the search back to the first pass.

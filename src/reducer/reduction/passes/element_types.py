@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping
 from reducer.ir import edits
 from reducer.ir.case import Case
 from reducer.ir.graph import Module, Value
+from reducer.ir.shape_relations import Dim
 from reducer.ir.types import DTYPES, is_complex, is_float
 from reducer.ir.verifier import stays_valid
 from reducer.reduction.order import type_cost
 from reducer.reduction.passes.base import Edit, PassContext, edit
 from reducer.shapes.constraints import Classes
-from reducer.shapes.relations import Dim
 from reducer.shapes.retyping import with_elements
 
 

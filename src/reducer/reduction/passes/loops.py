@@ -2,20 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from reducer.ir import edits
 from reducer.ir.case import Case
 from reducer.ir.data import Data
 from reducer.ir.graph import Block, Op, Value
+from reducer.ir.op_model import Carry
 from reducer.ir.types import is_integer
 from reducer.reduction.loop_control import loop_control_values
 from reducer.reduction.passes.base import Edit, PassContext, Values, edit
 from reducer.reduction.passes.regions import inner_value, spliced
 from reducer.reduction.passes.results import without_unused_results
-
-if TYPE_CHECKING:
-    from reducer.languages.op_model import Carry
 
 #: Beside the first and the last, this many recorded iterations are tried.
 _OTHER_ITERATIONS = 8
@@ -64,7 +61,7 @@ def carries(context: PassContext) -> Iterator[Edit]:
             yield edit(tuple(carry.result.id for carry in chosen), _uncarried, context.case, chosen)
 
 
-def _uncarried(case: Case, chosen: list["Carry"]) -> Case:
+def _uncarried(case: Case, chosen: list[Carry]) -> Case:
     replacements = {argument.id: carry.start for carry in chosen for argument in carry.arguments}
     replacements |= {carry.result.id: carry.start for carry in chosen if carry.is_invariant}
     return without_unused_results(case.edited(edits.substitute(case.module, replacements)))

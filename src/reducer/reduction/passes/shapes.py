@@ -6,11 +6,11 @@ from dataclasses import replace
 from reducer.ir import edits
 from reducer.ir.case import Case
 from reducer.ir.graph import Op, Value
+from reducer.ir.shape_relations import Dim, dims
 from reducer.ir.verifier import stays_valid
 from reducer.reduction.passes.base import Edit, PassContext, edit
 from reducer.reduction.passes.windows import with_data_variants
 from reducer.shapes.constraints import ShapeConstraints
-from reducer.shapes.relations import Dim, dims
 from reducer.shapes.resize import dropped
 from reducer.shapes.solver import Solver
 
@@ -40,11 +40,11 @@ def sizes(context: PassContext) -> Iterator[Edit]:
     solvers = Solver(constraints), Solver(constraints, backward=True)
     roots = constraints.free()
     # A slow gain is most likely on the longest axis, and that should be waited for only once the rest are small.
-    for root in sorted(roots, key=constraints.sizes.__getitem__) if context.gains_are_slow else roots:
-        for size in smaller_sizes(constraints.sizes[root], coarse=context.gains_are_slow):
+    for root in sorted(roots, key=constraints.sizes.__getitem__) if context.accepting_is_slow else roots:
+        for size in smaller_sizes(constraints.sizes[root], coarse=context.accepting_is_slow):
             for solver in solvers if root in solvers[0].touching else solvers[:1]:
                 yield edit((root[:2], size, solver.backward), _solved, context, solver, {root: size})
-    if not context.gains_are_slow:
+    if not context.accepting_is_slow:
         yield from _pairs(context, solvers[0])
 
 

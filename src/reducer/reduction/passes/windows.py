@@ -8,11 +8,11 @@ import numpy as np
 from reducer.ir.case import Case
 from reducer.ir.data import wide
 from reducer.ir.graph import Value
+from reducer.ir.shape_relations import Dim, dims
 from reducer.reduction.order import READABLE_ELEMENTS
 from reducer.reduction.passes.base import PassContext
 from reducer.reduction.passes.values import counting_inputs
 from reducer.shapes.constraints import ShapeConstraints
-from reducer.shapes.relations import Dim, dims
 from reducer.shapes.resize import resized
 from reducer.shapes.solver import Solution
 

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from reducer.interpreter.machine import OutOfTime
+from reducer.interpreter.program import evaluate
+from reducer.interpreter.values import CannotEvaluate
 from reducer.ir.case import Case
 from reducer.ir.data import Data
 from reducer.ir.printer import printed
-from reducer.languages.linalg.evaluator.machine import OutOfTime
-from reducer.languages.linalg.evaluator.program import evaluate
-from reducer.languages.linalg.evaluator.values import CannotEvaluate
-from reducer.languages.linalg.language import has_tosa
+from reducer.languages.linalg.language import Linalg, has_tosa
 from reducer.lazy import cached_property
 from reducer.runtime import process
 from reducer.runtime.attempt import Attempt
@@ -27,7 +27,7 @@ class Evaluator(Target):
     languages = ("linalg",)
     caches_compiles = False
 
-    def probe_once(self) -> Description:
+    def describe_once(self) -> Description:
         return Description({"numpy": np.__version__})
 
     def execute_once(self, case: Case, attempt: Attempt) -> Outcome:
@@ -47,7 +47,8 @@ class Evaluator(Target):
         except MemoryError:
             return Inconclusive("the evaluator ran out of memory", is_transient=True)
         types = (value.type for value in case.module.body.returns)
-        return Ran(tuple(Data(result.array.view(type.dtype)) for result, type in zip(results, types)))
+        data = tuple(Data(result.array.view(type.dtype)) for result, type in zip(results, types))
+        return Ran(data, is_undefined=any(result.causes.any() for result in results))
 
     @cached_property
     def _toolchain(self) -> Toolchain:
@@ -59,6 +60,6 @@ class Evaluator(Target):
             command = [self._toolchain.optimiser, "tosa.mlir", _TOSA_LOWERING, "-o", "lowered.mlir"]
             if (done := process.run(self.workspace, command, attempt, {}, folder)).status:
                 raise CannotEvaluate(f"IREE does not lower its TOSA ops: {done.output}")
-            module = case.module.language.read((folder / "lowered.mlir").read_text("utf-8"), case.module.entry.name)
+            module = Linalg().read((folder / "lowered.mlir").read_text("utf-8"), case.module.entry.name)
         inputs = (Data(data.array.view(value.type.dtype)) for data, value in zip(case.inputs, module.body.arguments))
         return replace(case, module=module, inputs=tuple(inputs))

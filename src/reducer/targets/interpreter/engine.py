@@ -10,7 +10,7 @@ from jaxlib.mlir import passmanager
 from jaxlib.mlir.dialects import stablehlo
 
 from reducer.ir import dense
-from reducer.ir.mlir import bindings
+from reducer.languages.bindings import bindings
 
 
 class Engine:

@@ -32,7 +32,7 @@ class Interpreter(Target):
     def estimated_seconds(cls, module: Module) -> float:
         return _SECONDS_PER_STEP * interpretation.scalar_steps(module)
 
-    def probe_once(self) -> Description:
+    def describe_once(self) -> Description:
         return Description(self.pool.call(_SETUP, "versions"))
 
     def execute_once(self, case: Case, attempt: Attempt) -> Outcome:

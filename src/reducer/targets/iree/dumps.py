@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from reducer.ir.attributes import unquoted
-from reducer.targets.inspector import CODE_GENERATION
+from reducer.targets.pipeline import CODE_GENERATION
 
 SCHEDULING = "stream scheduling"
 #: Releases write `Class (name) (...)`, or `Class: name{options} (...)`.

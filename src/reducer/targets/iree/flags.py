@@ -7,7 +7,7 @@ from reducer.errors import BadInput
 from reducer.ir.graph import Module
 from reducer.ir.types import bit_width
 from reducer.languages.linalg.executables import EXECUTABLE, PHASE
-from reducer.targets.base import RunFlags
+from reducer.targets.command_line import RunFlags
 
 #: The compiler's flags that change element types, and whether each is on by default.
 _TYPE_FLAGS = {

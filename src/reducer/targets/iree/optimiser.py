@@ -3,37 +3,27 @@
 import re
 import shlex
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from reducer.errors import BadInput
 from reducer.failure_kind import FailureKind
 from reducer.ir.case import Case
 from reducer.runtime import process
 from reducer.runtime.attempt import Attempt
+from reducer.runtime.commands import Commands
 from reducer.runtime.outcome import Compiled, Outcome, Phase
 from reducer.runtime.workspace import Workspace
 from reducer.targets.base import Description, Settings, Target
+from reducer.targets.command_line import CommandLine
 from reducer.targets.iree.flags import flag_name
-from reducer.targets.iree.target import Iree
-from reducer.targets.iree.toolchain import Toolchain
-from reducer.targets.releases import Release
-from reducer.targets.reproducer import Reproducer, exports, path_with
+from reducer.targets.iree.toolchain import RELEASES, Toolchain
+from reducer.targets.reproducer import Expected, Reproducer, exports, path_with
 
 _PIPELINE = "pass-pipeline"
 
 
-class Optimiser(Target):
-    """Runs passes, and nothing after them."""
-
-    project = "IREE"
-    caches_compiles = False
-    only_compiles = True
-
-    def __init__(self, settings: Settings, workspace: Workspace, is_reference: bool = False) -> None:
-        super().__init__(settings, workspace, is_reference)
-        self.toolchain = Toolchain(settings.toolchain, workspace, settings.env)
-
-    @classmethod
-    def own_flags(cls, flags: Sequence[str]) -> tuple[str, ...]:
+class _Passes(CommandLine):
+    def own_flags(self, flags: Sequence[str]) -> tuple[str, ...]:
         pieces = (
             [f"--{_PIPELINE}={one}" for one in _single_passes(f.partition("=")[2])]
             if flag_name(f) == _PIPELINE
@@ -42,11 +32,38 @@ class Optimiser(Target):
         )
         return tuple(flag for piece in pieces for flag in piece)
 
-    @classmethod
-    def releases(cls, name: str, workspace: Workspace) -> list[Release]:
-        return Iree.releases(name, workspace)
 
-    def probe_once(self) -> Description:
+@dataclass
+class _Reproducer(Reproducer):
+    target: "Optimiser"
+
+    def commands(self, case: Case, kind: FailureKind, phase: Phase, expected: Sequence[Expected] = ()) -> Commands:
+        command, before = shlex.join(["iree-opt", "repro.mlir", *joined(case.flags)]), exports(self.target.settings.env)
+        return Commands(
+            [*before, "need iree-opt"],
+            f'{command} -o "$work/out.mlir"',
+            pasteable="\n".join([*before, command]),
+            needs_attachment=False,
+        )
+
+    def variables(self) -> dict[str, str]:
+        return {"PATH": path_with([self.target.toolchain.optimiser])}
+
+
+class Optimiser(Target):
+    """Runs passes, and nothing after them."""
+
+    command_line = _Passes()
+    releases = RELEASES
+    caches_compiles = False
+    only_compiles = True
+
+    def __init__(self, settings: Settings, workspace: Workspace, is_reference: bool = False) -> None:
+        super().__init__(settings, workspace, is_reference)
+        self.toolchain = Toolchain(settings.toolchain, workspace, settings.env)
+        self.reproducer = _Reproducer(self)
+
+    def describe_once(self) -> Description:
         return Description({"iree": self.toolchain.version()}, location=str(self.toolchain.optimiser))
 
     def execute_once(self, case: Case, attempt: Attempt) -> Outcome:
@@ -54,7 +71,8 @@ class Optimiser(Target):
             if attempt.source is None:
                 self.write(case.module, folder / "repro.mlir")
             command = [self.toolchain.optimiser, attempt.source or "repro.mlir", *joined(case.flags), "-o", "out.mlir"]
-            self.compiles += not attempt.is_control
+            if not attempt.is_control:
+                self.compiles += 1
             with self.working():
                 done = process.run(self.workspace, command, attempt, self.settings.env, folder)
         if match := re.search(
@@ -63,18 +81,6 @@ class Optimiser(Target):
         ):
             raise BadInput(f"iree-opt {self.toolchain.version()}: {match[0]}")
         return Compiled() if done.status == 0 else done.failure("compile")
-
-    def reproducer(self, case: Case, kind: FailureKind, phase: Phase) -> Reproducer:
-        command = shlex.join(["iree-opt", "repro.mlir", *joined(case.flags)])
-        return Reproducer(
-            [*exports(self.settings.env), "need iree-opt"],
-            f'{command} -o "$work/out.mlir"',
-            pasteable="\n".join([*exports(self.settings.env), command]),
-            needs_attachment=False,
-        )
-
-    def script_environment(self) -> dict[str, str]:
-        return {"PATH": path_with([self.toolchain.optimiser])}
 
 
 def _single_passes(pipeline: str) -> Iterator[str]:

@@ -7,9 +7,11 @@ from typing import Any
 
 from reducer.errors import BadInput
 from reducer.ir.attributes import unquoted
+from reducer.targets.command_line import CommandLine, RunFlags
 from reducer.targets.harmless import pipelines
 from reducer.targets.harmless.flags import IREE_COMPILER, IREE_RUNTIME, AllowList, admits_variable
-from reducer.targets.iree.flags import expanded, flag_name, text_of_flags
+from reducer.targets.iree import devices
+from reducer.targets.iree.flags import expanded, flag_name, split_run_flags, text_of_flags
 from reducer.targets.iree.platforms import PLATFORMS
 from reducer.targets.transcript import Command, LeftOut, Pasted, Transcript
 
@@ -28,6 +30,30 @@ _VALUE_IN_FILE = re.compile(r"""([\w<>]+=)?[@+*]([^"'\n]*[^\s"'/.])""")
 _SWITCHED_TO = {"local": "llvm-cpu", "hip": "rocm", "amdgpu": "rocm", "vulkan": "vulkan-spirv", "metal": "metal-spirv"}
 _BY_BACKEND = {platform.backend: name for name, platform in PLATFORMS.items()}
 _FILE = re.compile(r"-|.*\.(mlir|mlirbc|onnx|vmfb|txt)", re.IGNORECASE)
+
+
+class IreeCommandLine(CommandLine):
+    """The options of iree-compile and iree-run-module."""
+
+    def device_run_flags(self, run_flags: Sequence[str]) -> tuple[str, ...]:
+        return devices.driver_flags(run_flags)
+
+    def split_run_flags(self, run_flags: Sequence[str]) -> RunFlags:
+        return split_run_flags(run_flags)
+
+    def own_flags(self, flags: Sequence[str]) -> tuple[str, ...]:
+        # The module says where it starts, and the control starts at the beginning.
+        return tuple(flag for flag in flags if flag_name(flag) not in ("compile-from", "compile-mode"))
+
+    def read_commands(self, transcript: Transcript) -> Pasted | None:
+        return read(transcript)
+
+    def options_implied_by(self, text: str, target: str | None) -> dict[str, Any]:
+        return implied_by(text, target)
+
+    def jax_platform(self, target: str) -> str | None:
+        # A platform that JAX has no rules of its own for gets plain StableHLO, with no calls into LAPACK or cuSOLVER.
+        return "iree"
 
 
 def read(transcript: Transcript) -> Pasted | None:

@@ -9,9 +9,9 @@ from reducer.ir.case import Case
 from reducer.ir.printer import printed
 from reducer.ir.types import Form
 from reducer.languages.linalg.check_function import with_test_function
-from reducer.targets.inspector import RegressionTest, Symptom
 from reducer.targets.iree import reproducer
 from reducer.targets.iree.flags import stage_flags
+from reducer.targets.pipeline import RegressionTest, Symptom
 from reducer.targets.reproducer import Expected
 
 if TYPE_CHECKING:

@@ -3,21 +3,61 @@
 import os
 import re
 import shlex
+import sys
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
 
+from reducer.failure_kind import FailureKind
 from reducer.ir.case import Case
 from reducer.ir.data import Data, as_element
 from reducer.ir.types import Type
+from reducer.runtime import machine
+from reducer.runtime.commands import Commands
+from reducer.runtime.outcome import Phase
 from reducer.targets.base import Settings
 from reducer.targets.iree import devices, values
 from reducer.targets.iree.platforms import Platform
-from reducer.targets.reproducer import Expected, Reproducer, exports
+from reducer.targets.reproducer import Expected, Reproducer, exports, path_with
+
+if TYPE_CHECKING:
+    from reducer.targets.iree.target import Iree
 
 _CONTINUED = " \\\n  "
 
 
-def of_compile(flags: list[str], platform: Platform, settings: Settings) -> Reproducer:
+@dataclass
+class IreeReproducer(Reproducer):
+    """Calls iree-compile and iree-run-module."""
+
+    target: "Iree"
+
+    def commands(self, case: Case, kind: FailureKind, phase: Phase, expected: Sequence[Expected] = ()) -> Commands:
+        target = self.target
+        target.describe()
+        compiling = _of_compile(target.compile_flags(case), target.platform, target.settings)
+        if phase == "compile":
+            return compiling
+        io_types = target.io_types(case)
+        running = _of_run(compiling, case, io_types, target.placement.portable_device, target.settings)
+        flags, files = expected_flags(expected, io_types[1])
+        # The right results must not make the issue's commands need the attachment.
+        if files and not running.needs_attachment:
+            return running
+        return replace(
+            running, pasteable=_CONTINUED.join([running.pasteable, *flags]), files={**running.files, **files}
+        )
+
+    def variables(self) -> dict[str, str]:
+        target = self.target
+        target.describe()
+        tools = filter(None, (target.toolchain.compiler, target.toolchain.runner, Path(sys.executable)))
+        device = target.placement.device if target.accelerator else ""
+        return {"PATH": path_with(tools), "REPRO_DEVICE": device, **machine.unpublished(target.settings.env)}
+
+
+def _of_compile(flags: list[str], platform: Platform, settings: Settings) -> Commands:
     """Spells the compile."""
     before, spelled = [*exports(settings.env), "need iree-compile"], shlex.join(flags)
     pasteable = "\n".join([*exports(settings.env), f"iree-compile repro.mlir {spelled} -o repro.vmfb"])
@@ -31,12 +71,12 @@ def of_compile(flags: list[str], platform: Platform, settings: Settings) -> Repr
         ]
         spelled = spelled.replace(f"--{used}=", '--"$chip_flag"=')
     command = f'iree-compile repro.mlir {spelled} -o "$work/repro.vmfb"'
-    return Reproducer(before, command, pasteable=pasteable, needs_attachment=False)
+    return Commands(before, command, pasteable=pasteable, needs_attachment=False)
 
 
-def of_run(
-    compiling: Reproducer, case: Case, io_types: tuple[list[Type], list[Type]], device: str, settings: Settings
-) -> Reproducer:
+def _of_run(
+    compiling: Commands, case: Case, io_types: tuple[list[Type], list[Type]], device: str, settings: Settings
+) -> Commands:
     """Spells the run that follows a compile."""
     inputs, files = input_flags(case, io_types[0])
     flags = shlex.join([*portable_flags(settings), f"--function={case.module.entry.name}"])
@@ -56,7 +96,7 @@ def of_run(
             before.append(f'[ -e {shlex.quote(absolute)} ] && set -- "$@" {shlex.quote(flag.replace(path, absolute))}')
     in_script = f'iree-run-module --module="$work/repro.vmfb" --device="${{REPRO_DEVICE:-$device}}" "$@" {flags}'
     in_issue = f"iree-run-module --module=repro.vmfb {shlex.quote(f'--device={device}')} {flags}"
-    return Reproducer(
+    return Commands(
         before,
         _CONTINUED.join([in_script, *inputs, *(f"--output=@{path}" for path in outputs)]),
         results=" ".join(outputs),
@@ -101,11 +141,3 @@ def expected_flags(expected: Sequence[Expected], types: list[Type]) -> tuple[lis
             thresholds[type.element] = max(tolerance, thresholds.get(type.element, 0))
     flags += (f"--expected_{element}_threshold={limit:.2g}" for element, limit in thresholds.items())
     return list(map(shlex.quote, flags)), files
-
-
-def with_expected_outputs(found: Reproducer, expected: Sequence[Expected], types: list[Type]) -> Reproducer:
-    """Adds the right results to the issue's run, unless that would make it need the attachment."""
-    flags, files = expected_flags(expected, types)
-    if files and not found.needs_attachment:
-        return found
-    return replace(found, pasteable=_CONTINUED.join([found.pasteable, *flags]), files={**found.files, **files})

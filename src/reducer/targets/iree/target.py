@@ -13,13 +13,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from cachetools import LRUCache
 
 from reducer.errors import BadInput
 from reducer.events import Notice
-from reducer.failure_kind import FailureKind
 from reducer.ir.case import Case
 from reducer.ir.data import Data, as_element
 from reducer.ir.graph import Module, Value
@@ -30,24 +28,20 @@ from reducer.languages.linalg.dispatches import SUBSPAN_OP
 from reducer.languages.linalg.executables import EXECUTABLE
 from reducer.runtime import machine, process
 from reducer.runtime.attempt import Attempt
-from reducer.runtime.environments import versions_of_all
-from reducer.runtime.outcome import Compiled, Inconclusive, Outcome, Phase, Ran, ToolFailure
+from reducer.runtime.outcome import Compiled, Inconclusive, Outcome, Ran, ToolFailure
 from reducer.runtime.workspace import Workspace
 from reducer.shapes.retyping import with_elements_mapped_if_valid
-from reducer.targets.base import Description, RunFlags, Settings, Target
-from reducer.targets.inspector import Inspector
-from reducer.targets.iree import devices, lowering, pasted, placement, reproducer, values, weights
-from reducer.targets.iree.flags import NO_THREADS, flag_name, narrowing, split_run_flags, stage_flags, stops_early
+from reducer.targets.base import Description, Settings, Target
+from reducer.targets.iree import placement, values, weights
+from reducer.targets.iree.flags import NO_THREADS, flag_name, narrowing, stage_flags, stops_early
+from reducer.targets.iree.pasted import IreeCommandLine
+from reducer.targets.iree.pipeline import IreePipeline
 from reducer.targets.iree.platforms import PLATFORMS
-from reducer.targets.iree.toolchain import Toolchain
-from reducer.targets.releases import Release, rank_of
-from reducer.targets.reproducer import Expected, Reproducer, path_with
-from reducer.targets.transcript import Pasted, Transcript
+from reducer.targets.iree.reproducer import IreeReproducer
+from reducer.targets.iree.toolchain import RELEASES, Toolchain
 
 _CACHED_BINARIES = 256
 _CACHED_BYTES = 1 << 30
-#: Its packages' names, before and since November 2024.
-_PACKAGES = (("iree-compiler", "iree-runtime"), ("iree-base-compiler", "iree-base-runtime"))
 #: What the tool says when it, or the machine, is at fault and not the compiled code.
 _NOT_THE_MODULE = re.compile(r"parsing function inputs|processing function outputs")
 _NO_DEVICE = re.compile(r"creating (device|driver)|no (default )?devices? (found|avail)")
@@ -56,7 +50,7 @@ _HOST_ALLOCATOR_FAILED = "allocator failed the request"
 _MODEST_BYTES = 1 << 30
 
 
-class _Binary:
+class Binary:
     """The place of one compiled module. Its file goes when the last user lets go of it."""
 
     def __init__(self, path: Path) -> None:
@@ -64,8 +58,6 @@ class _Binary:
         self.outcome: Outcome | None = None
         #: The limits of the compile that gave the outcome.
         self.timeout = self.max_memory = 0.0
-        #: What a compile that stopped early has made, once that has been read.
-        self.lowered: Module | None = None
         weakref.finalize(self, path.unlink, missing_ok=True)
 
     def outcome_for(self, attempt: Attempt, max_memory: float) -> Outcome | None:
@@ -83,9 +75,10 @@ class _Binary:
 class Iree(Target):
     """One of IREE's targets."""
 
-    project = "IREE"
+    command_line = IreeCommandLine()
+    releases = RELEASES
     widest_float = "f32"
-    #: Set by `probe`.
+    #: Set by `describe`.
     placement: placement.Placement
 
     def __init__(self, settings: Settings, workspace: Workspace, is_reference: bool = False) -> None:
@@ -95,7 +88,8 @@ class Iree(Target):
             raise BadInput(f"the target {self.name} takes no --chip")
         self.flushes_narrow_denormals = self.name in ("vulkan", "metal")
         self.toolchain = Toolchain(settings.toolchain, workspace, settings.env)
-        self._binaries: LRUCache[str, _Binary] = LRUCache(_CACHED_BYTES, _Binary.cache_cost)
+        self.pipeline, self.reproducer = IreePipeline(self), IreeReproducer(self)
+        self._binaries: LRUCache[str, Binary] = LRUCache(_CACHED_BYTES, Binary.cache_cost)
         self._lock = threading.Lock()
         self._device_turn: AbstractContextManager[object] = (
             workspace.warm.shared(("device", self.name), threading.Lock) if self.accelerator else nullcontext()
@@ -109,42 +103,7 @@ class Iree(Target):
     def estimated_seconds(cls, module: Module) -> float:
         return 1
 
-    @classmethod
-    def device_run_flags(cls, run_flags: Sequence[str]) -> tuple[str, ...]:
-        return devices.driver_flags(run_flags)
-
-    @classmethod
-    def jax_platform(cls, name: str) -> str | None:
-        # A platform that JAX has no rules of its own for gets plain StableHLO, with no calls into LAPACK or cuSOLVER.
-        return "iree"
-
-    @classmethod
-    def split_run_flags(cls, run_flags: Sequence[str]) -> RunFlags:
-        return split_run_flags(run_flags)
-
-    @classmethod
-    def own_flags(cls, flags: Sequence[str]) -> tuple[str, ...]:
-        # The module says where it starts, and the control starts at the beginning.
-        return tuple(flag for flag in flags if flag_name(flag) not in ("compile-from", "compile-mode"))
-
-    @classmethod
-    def read_commands(cls, transcript: Transcript) -> Pasted | None:
-        return pasted.read(transcript)
-
-    @classmethod
-    def options_implied_by(cls, text: str, target: str | None) -> Mapping[str, Any]:
-        return pasted.implied_by(text, target)
-
-    @classmethod
-    def releases(cls, name: str, workspace: Workspace) -> list[Release]:
-        # Only the native tools are used, so the packages' dependencies are not installed.
-        return [
-            Release(rank_of(version), version, ("--no-deps", *(f"{package}=={version}" for package in packages)))
-            for packages in _PACKAGES
-            for version in versions_of_all(packages, workspace)
-        ]
-
-    def probe_once(self) -> Description:
+    def describe_once(self) -> Description:
         self.placement = found = placement.place(self.platform, self.settings, self.toolchain)
         notices = list(found.notices)
         if rival := self.toolchain.rival_on_path():
@@ -155,8 +114,8 @@ class Iree(Target):
         versions = {"iree": self.toolchain.version()}
         return Description(versions, found.chip, device, str(self.toolchain.compiler), found.why_it_cannot_run, notices)
 
-    def probe_hardware(self) -> dict[str, str]:
-        chip = self.probe().chip
+    def describe_hardware(self) -> dict[str, str]:
+        chip = self.describe().chip
         if gpu := self.placement.gpu:
             drivers = filter(None, (gpu.driver_version, machine.kernel_driver(self.name)))
             return {"accelerator": gpu.name, "driver": ", ".join(drivers) or "unknown"}
@@ -167,8 +126,8 @@ class Iree(Target):
         )
         return {"host": match[1]} if match else {}
 
-    def probe_interchangeable_devices(self) -> list[str]:
-        self.probe()
+    def interchangeable_devices(self) -> list[str]:
+        self.describe()
         return [str(device.number) for device in self.placement.interchangeable]
 
     def wrong_chip(self, flags: tuple[str, ...]) -> str | None:
@@ -209,52 +168,27 @@ class Iree(Target):
             ours.append("--iree-metal-compile-to-metallib=false")
         return [*ours, *flags]
 
-    def early_stops(self, case: Case) -> Sequence[str]:
-        is_whole = not stage_flags(case.module) and "compile-to" not in map(flag_name, case.flags)
-        return ("input", "executable-targets") if is_whole and not stops_early(case.flags) else ()
-
-    def evaluable_stop(self, case: Case, attempt: Attempt) -> str | None:
-        is_lowered = lowering.PHASE in self.early_stops(case) and case.module.language.name != lowering.LINALG.name
-        outcome = self._evaluate(case, replace(attempt, stop_after=lowering.PHASE)) if is_lowered else None
-        return lowering.PHASE if isinstance(outcome, Ran) or outcome is lowering.UNDEFINED else None
-
     def execute_once(self, case: Case, attempt: Attempt) -> Outcome:
-        can_run = not self.probe().why_it_cannot_run and not stops_early(case.flags)
+        can_run = not self.describe().why_it_cannot_run and not stops_early(case.flags)
         if self.is_reference:
             case = replace(case, module=case.module.language.unpartitioned(case.module))
-        if attempt.stop_after and not attempt.compile_only:
-            if not isinstance(early := self._evaluate(case, attempt), Inconclusive):
-                return early
-            attempt = replace(attempt, stop_after=None)
         runs = can_run and not attempt.compile_only
         if runs and not attempt.source and (found := weights.as_parameters(case)):
             # A compile failure is left to the case's own text, whose lines its diagnostics must name.
-            with self._compiled(found.case, attempt) as (outcome, binary):
+            with self.compiled(found.case, attempt) as (outcome, binary):
                 if isinstance(outcome, Compiled):
                     return self._run(found.case, attempt, binary.path, found.run_flags)
-        with self._compiled(case, attempt) as (outcome, binary):
+        with self.compiled(case, attempt) as (outcome, binary):
             return self._run(case, attempt, binary.path) if runs and isinstance(outcome, Compiled) else outcome
 
-    def _evaluate(self, case: Case, attempt: Attempt) -> Outcome:
-        """Compiles a case up to the attempt's stop, and evaluates it as it is there."""
-        with self._compiled(case, attempt) as (outcome, binary):
-            if not isinstance(outcome, Compiled):
-                return outcome
-            if binary.lowered is None:
-                binary.lowered = lowering.read(binary.path.read_text("utf-8", "replace"), case.module.entry.name)
-        if binary.lowered is None:
-            return lowering.UNKNOWN
-        with self.working():
-            return lowering.evaluated(binary.lowered, case, self.io_types(case)[1], attempt)
-
     @contextmanager
-    def _compiled(self, case: Case, attempt: Attempt) -> Iterator[tuple[Outcome, _Binary]]:
+    def compiled(self, case: Case, attempt: Attempt) -> Iterator[tuple[Outcome, Binary]]:
         """Compiles a case unless that is cached, and keeps other threads from its file."""
         if attempt.stop_after:
             case = replace(case, flags=(*case.flags, f"--compile-to={attempt.stop_after}"))
         key = _key(case, attempt.source)
         with self._lock:
-            binary = self._binaries.setdefault(key, _Binary(self.workspace.path(".vmfb")))
+            binary = self._binaries.setdefault(key, Binary(self.workspace.path(".vmfb")))
         with binary.lock:
             max_memory = attempt.max_memory or self.workspace.max_memory
             if (outcome := binary.outcome_for(attempt, max_memory)) is None:
@@ -322,9 +256,7 @@ class Iree(Target):
         body, entry = case.module.body, case.module.entry.name
         if EXECUTABLE in case.module.attrs:
             return Inconclusive("the dispatch compiles, but cannot be run alone: it needs more than its tensors")
-        if any(value.type.form is Form.MEMREF for value in body.arguments + body.returns):
-            return Inconclusive("only a function of tensors can be run")
-        if not all(value.type.is_tensor for value in body.arguments + body.returns):
+        if any(not v.type.is_tensor or v.type.form is Form.MEMREF for v in body.arguments + body.returns):
             return Inconclusive("only a function of tensors can be run")
         if self._has_stale_signature(case):
             return Inconclusive(
@@ -367,27 +299,6 @@ class Iree(Target):
             return
         with weights.piped(stored, pipe := folder / "inputs"):
             yield [values.input_flag(data, pipe, reads_on=True) for data in inputs]
-
-    def reproducer(self, case: Case, kind: FailureKind, phase: Phase) -> Reproducer:
-        self.probe()
-        compiling = reproducer.of_compile(self.compile_flags(case), self.platform, self.settings)
-        if phase == "compile":
-            return compiling
-        return reproducer.of_run(compiling, case, self.io_types(case), self.placement.portable_device, self.settings)
-
-    def checking(self, found: Reproducer, case: Case, expected: Sequence[Expected]) -> Reproducer:
-        return reproducer.with_expected_outputs(found, expected, self.io_types(case)[1])
-
-    def inspector(self) -> Inspector:
-        from reducer.targets.iree.inspector import IreeInspector
-
-        return IreeInspector(self)
-
-    def script_environment(self) -> dict[str, str]:
-        self.probe()
-        tools = filter(None, (self.toolchain.compiler, self.toolchain.runner, Path(sys.executable)))
-        device = self.placement.device if self.accelerator else ""
-        return {"PATH": path_with(tools), "REPRO_DEVICE": device, **machine.unpublished(self.settings.env)}
 
 
 def _key(case: Case, source: Path | None = None) -> str:

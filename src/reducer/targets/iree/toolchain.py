@@ -10,8 +10,10 @@ from pathlib import Path
 from reducer.errors import BadInput
 from reducer.runtime import installation, process
 from reducer.runtime.attempt import Attempt
+from reducer.runtime.environments import versions_of_all
 from reducer.runtime.workspace import Workspace
 from reducer.targets.iree.devices import Device, parse_dump
+from reducer.targets.releases import Release, Releases, rank_of
 
 #: Where a tool lies in a virtual environment, an install folder and a build folder. The native executable comes
 #: first: the launcher in a virtual environment's bin/ is slow, and turns death by signal into an exit status.
@@ -89,3 +91,15 @@ def _places(folder: Path, packages: Iterable[Path]) -> list[Path]:
 
 def _find(tool: str, places: list[Path]) -> Path | None:
     return next((place / tool for place in places if os.access(place / tool, os.X_OK)), None)
+
+
+def _published(name: str, workspace: Workspace) -> list[Release]:
+    # The packages' names before and since November 2024. Only their native tools are used, so no dependency is.
+    return [
+        Release(rank_of(version), version, ("--no-deps", *(f"{package}=={version}" for package in packages)))
+        for packages in (("iree-compiler", "iree-runtime"), ("iree-base-compiler", "iree-base-runtime"))
+        for version in versions_of_all(packages, workspace)
+    ]
+
+
+RELEASES = Releases("IREE", _published)

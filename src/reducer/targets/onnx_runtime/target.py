@@ -28,7 +28,7 @@ class OnnxRuntime(Target):
         self._setup: Message = {"env": {}, "options": {"runtime": self.name}}
         self.pool.start()
 
-    def probe_once(self) -> Description:
+    def describe_once(self) -> Description:
         return Description(self.pool.call(self._setup, "versions"))
 
     def execute_once(self, case: Case, attempt: Attempt) -> Outcome:

@@ -19,10 +19,11 @@ from reducer.runtime.attempt import Attempt
 from reducer.runtime.outcome import Inconclusive, Outcome, Ran
 from reducer.runtime.pool import EngineFailed
 from reducer.runtime.workspace import Workspace
-from reducer.targets.base import Description, Settings, Snippet, Target
+from reducer.targets.base import Description, Settings, Target
+from reducer.targets.reproducer import Reproducer, Snippet
 
 
-class Eager(Target):
+class Eager(Target, Reproducer):
     """PyTorch from our own environment, or from the reference's toolchain."""
 
     languages = ("torch",)
@@ -33,6 +34,7 @@ class Eager(Target):
         if not pytorch.python_in(settings.toolchain).exists():
             raise BadInput(f"the toolchain {settings.toolchain} has no bin/python")
         self.pool = pytorch.pool(workspace, settings.toolchain)
+        self.reproducer = self
 
     @classmethod
     def is_installed(cls) -> bool:
@@ -42,7 +44,7 @@ class Eager(Target):
     def needs(cls, name: str) -> str | None:
         return pytorch.HOW_TO_INSTALL
 
-    def probe_once(self) -> Description:
+    def describe_once(self) -> Description:
         return Description(self.pool.call(pytorch.SETUP, "versions"))
 
     def execute_once(self, case: Case, attempt: Attempt) -> Outcome:

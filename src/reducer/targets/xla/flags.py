@@ -8,6 +8,7 @@ VARIABLES = ("XLA_FLAGS", "LIBTPU_INIT_ARGS")
 _LIBTPU_FLAG = re.compile(r"--(?!xla_)|--xla_(tpu|jf|sc|msa|mosaic)_")
 #: Exported for the user's own run. We set the count ourselves, and would fill the folder with candidates.
 _NOT_INHERITED = re.compile(r"--xla_(dump_|force_host_platform_device_count)")
+NO_OPTIMISATION = "--xla_backend_optimization_level=0"
 
 
 def exported(platform: str, shell: Mapping[str, str], overridden: Mapping[str, str]) -> dict[str, str]:

@@ -9,9 +9,20 @@ import numpy as np
 
 from reducer.errors import BadInput
 from reducer.ir import limits
+from reducer.targets.command_line import CommandLine
 from reducer.targets.harmless.flags import XLA, admits_variable
 from reducer.targets.transcript import LeftOut, Pasted, Transcript
 from reducer.targets.xla.flags import VARIABLES
+
+
+class XlaCommandLine(CommandLine):
+    """XLA's variables, and the snippets that we write."""
+
+    def read_commands(self, transcript: Transcript) -> Pasted | None:
+        return read(transcript)
+
+    def jax_platform(self, target: str) -> str | None:
+        return {"xla-metal": "METAL", "xla-gpu": "cuda"}.get(target, target.removeprefix("xla-"))
 
 
 def read(transcript: Transcript) -> Pasted | None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from reducer.ir.case import Case
 from reducer.languages.stablehlo import lax
-from reducer.targets.inspector import RegressionTest, Symptom
+from reducer.targets.pipeline import RegressionTest, Symptom
 from reducer.targets.xla.reproducer import setting_of
 
 if TYPE_CHECKING:

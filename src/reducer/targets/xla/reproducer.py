@@ -1,13 +1,22 @@
 """repro.py, which is the very engine that judged the module with a few lines to run it; and the issue's snippet."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from reducer.failure_kind import FailureKind
 from reducer.ir.case import Case
 from reducer.languages.stablehlo import lax
+from reducer.runtime import machine
+from reducer.runtime.commands import Commands
 from reducer.runtime.outcome import Phase
-from reducer.targets.reproducer import Reproducer
+from reducer.targets.reproducer import Expected, Reproducer, path_with
+from reducer.targets.xla.flags import VARIABLES
+
+if TYPE_CHECKING:
+    from reducer.targets.xla.target import Xla
 
 _ENGINE = Path(__file__).with_name("engine.py")
 _INLINE_ELEMENTS = 256
@@ -39,7 +48,31 @@ else:
     program = client.compile(text, options)"""
 
 
-def of(case: Case, kind: FailureKind, phase: Phase, platform: str, env: Mapping[str, str]) -> Reproducer:
+@dataclass
+class XlaReproducer(Reproducer):
+    """Runs repro.py with the toolchain's Python."""
+
+    target: "Xla"
+
+    def commands(self, case: Case, kind: FailureKind, phase: Phase, expected: Sequence[Expected] = ()) -> Commands:
+        return _commands(case, kind, phase, self.target.platform, self.target.portable_environment(case))
+
+    def variables(self) -> dict[str, str]:
+        return {
+            "PATH": path_with([self.target.python]),
+            "REPRO_DEVICE": self.target.settings.device or "0",
+            **dict.fromkeys(VARIABLES, ""),
+            **machine.unpublished(self.target.settings.env),
+        }
+
+    def system_info(self) -> str:
+        """Gives what `jax.print_environment_info` prints, without the machine's name and the shell's variables."""
+        printed = self.target.pool.call(self.target.setup(), "environment")
+        lines = printed.partition("$ nvidia-smi")[0].strip().splitlines()
+        return "\n".join(re.sub(r" ?node='[^']*',", "", line) for line in lines if not re.match(r"[A-Z_]+=", line))
+
+
+def _commands(case: Case, kind: FailureKind, phase: Phase, platform: str, env: Mapping[str, str]) -> Commands:
     """Spells the script's command, repro.py and the snippet."""
     # Before jax is imported, since it reads some variables then.
     setting = f"import os\n\n{setting_of(env)}\n\n" if env else ""
@@ -55,7 +88,7 @@ def of(case: Case, kind: FailureKind, phase: Phase, platform: str, env: Mapping[
         value.type.size > _PRINTED_ELEMENTS for value in case.module.body.returns
     )
     snippet = f"python3 - <<'EOF'\n{setting}{_snippet(case, phase, platform, is_small)}\nEOF"
-    return Reproducer(
+    return Commands(
         before=["need python3"],
         command="python3 repro.py",
         after=["said 'Compiling.' || unknown 'jax, or its device, is not here'"],

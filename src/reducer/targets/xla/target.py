@@ -12,7 +12,6 @@ from pathlib import Path
 
 from reducer.errors import BadInput, CannotJudge
 from reducer.events import Notice
-from reducer.failure_kind import FailureKind
 from reducer.ir import edits
 from reducer.ir.case import Case
 from reducer.ir.graph import Module
@@ -24,20 +23,19 @@ from reducer.runtime.outcome import Inconclusive, Outcome, Phase, ToolFailure
 from reducer.runtime.pool import EngineFailed, Message, pool_of
 from reducer.runtime.workspace import Workspace
 from reducer.targets.base import Description, Settings, Target
-from reducer.targets.inspector import Inspector
-from reducer.targets.releases import Release
-from reducer.targets.reproducer import Reproducer, path_with
-from reducer.targets.transcript import Pasted, Transcript
+from reducer.targets.releases import Releases
 from reducer.targets.xla import flags as xla_flags
-from reducer.targets.xla import pasted, releases, reproducer
+from reducer.targets.xla.pasted import XlaCommandLine
+from reducer.targets.xla.pipeline import XlaPipeline
+from reducer.targets.xla.releases import published
+from reducer.targets.xla.reproducer import XlaReproducer
 
 #: TF32 keeps 10 bits of an operand, and a bf16 pass 7.
 _MATMUL_EPSILON = {"cpu": 0.0, "cuda": 2.0**-10, "gpu": 2.0**-10, "rocm": 2.0**-10}
 _BUSY = re.compile(r"busy|already in use|in use by|lockfile|not available - Requested|resource.*unavailable", re.I)
 _SHAPE_ASSERTION = re.compile(r"Input shapes do not match the polymorphic shapes specification.*")
-_NO_OPTIMISATION = "--xla_backend_optimization_level=0"
 #: On the CPU these save four fifths of a compile. Below this many elements, that outweighs the slower code.
-_QUICK_FLAGS = (_NO_OPTIMISATION, "--xla_cpu_use_fusion_emitters=false")
+_QUICK_FLAGS = (xla_flags.NO_OPTIMISATION, "--xla_cpu_use_fusion_emitters=false")
 _QUICK_ELEMENTS = 1 << 25
 _PLUG_INS = {
     "xla-cuda": "an NVIDIA GPU, and pip install 'jax[cuda13]'",
@@ -51,9 +49,9 @@ _PLUG_INS = {
 class Xla(Target):
     """XLA on one platform. As a reference, it runs a partitioned module on one device."""
 
-    project = "jaxlib"
+    command_line = XlaCommandLine()
+    releases = Releases("jaxlib", published, text_varies=True)
     languages = ("stablehlo",)
-    text_varies_by_release = True
     can_partition = has_external_code = True
     #: The last process may take seconds to let go of the device.
     retry_waits = (0.5, 2, 5)
@@ -76,6 +74,7 @@ class Xla(Target):
         self.flushes_narrow_denormals = self.platform not in _MATMUL_EPSILON
         self.max_jobs = 1 if self.accelerator else None
         self._stablehlo_version = ""
+        self.pipeline, self.reproducer = XlaPipeline(self), XlaReproducer(self)
         self.takes = cache(self._starts_with)
         self.pool = pool_of(
             workspace, Path(__file__).with_name("worker.py"), self.python, {**cleared, **env}, self.accelerator
@@ -90,27 +89,16 @@ class Xla(Target):
     def needs(cls, name: str) -> str | None:
         return _PLUG_INS.get(name)
 
-    @classmethod
-    def jax_platform(cls, name: str) -> str | None:
-        return {"xla-metal": "METAL", "xla-gpu": "cuda"}.get(name, name.removeprefix("xla-"))
-
-    @classmethod
-    def releases(cls, name: str, workspace: Workspace) -> list[Release]:
-        return releases.published(name, workspace)
-
-    def _setup(self, flags: tuple[str, ...] = (), partitions: int = 1) -> Message:
+    def setup(self, flags: tuple[str, ...] = (), partitions: int = 1) -> Message:
+        """Says what a worker is started with."""
         options = {"platform": self.platform, "device": int(self.settings.device or 0), "partitions": partitions}
         return {"env": xla_flags.by_variable(self.platform, flags), "options": options}
 
-    @classmethod
-    def read_commands(cls, transcript: Transcript) -> Pasted | None:
-        return pasted.read(transcript)
-
-    def probe_once(self) -> Description:
+    def describe_once(self) -> Description:
         waits = list(self.retry_waits)
         while True:
             try:
-                found = self.pool.call(self._setup(), "describe")
+                found = self.pool.call(self.setup(), "describe")
                 break
             except EngineFailed as error:
                 if "ModuleNotFoundError" in str(error) and self.settings.toolchain:
@@ -126,14 +114,14 @@ class Xla(Target):
         versions = {name: found[name] for name in ("jax", "jaxlib")}
         return Description(versions, None, found["device"], str(self.python), None, notices)
 
-    def probe_hardware(self) -> dict[str, str]:
+    def describe_hardware(self) -> dict[str, str]:
         if not self.accelerator:
             return {}
-        found = self.pool.call(self._setup(), "hardware")
+        found = self.pool.call(self.setup(), "hardware")
         drivers = ", ".join(filter(None, (found["driver"], machine.kernel_driver(self.platform))))
-        return {"accelerator": self.probe().device or "", "driver": " ".join(drivers.split())}
+        return {"accelerator": self.describe().device or "", "driver": " ".join(drivers.split())}
 
-    def probe_interchangeable_devices(self) -> list[str]:
+    def interchangeable_devices(self) -> list[str]:
         if self.platform not in ("cuda", "rocm", "gpu"):
             return []
         kinds = self.pool.call({"env": {}, "options": {"platform": self.platform, "device": None}}, "hardware")["kinds"]
@@ -152,7 +140,7 @@ class Xla(Target):
         try:
             with self.working():
                 outcome, compiled = self.pool.execute(
-                    self._setup(case.flags, module.partitions), key, write, case.inputs, attempt
+                    self.setup(case.flags, module.partitions), key, write, case.inputs, attempt
                 )
         except portable.NotPortable as error:
             return Inconclusive(str(error))
@@ -187,29 +175,26 @@ class Xla(Target):
 
     def _starts_with(self, flags: tuple[str, ...]) -> bool:
         try:
-            self.pool.call(self._setup(flags), "describe")
+            self.pool.call(self.setup(flags), "describe")
         except EngineFailed:
             return False
         return True
 
-    def unoptimised(self, flags: tuple[str, ...]) -> str | None:
-        return None if any("optimization_level" in flag for flag in flags) else _NO_OPTIMISATION
-
     def check_that_it_parses(self, case: Case, attempt: Attempt, failure: ToolFailure) -> None:
         with self.workspace.subfolder() as folder:
             self.write(case.module, folder / "module.mlir")
-            if error := self.pool.call(self._setup(), "parse_error", folder / "module.mlir"):
-                raise BadInput(f"jaxlib {self.probe().versions['jaxlib']} cannot parse this module: {error}")
+            if error := self.pool.call(self.setup(), "parse_error", folder / "module.mlir"):
+                raise BadInput(f"jaxlib {self.describe().versions['jaxlib']} cannot parse this module: {error}")
 
     def write(self, module: Module, path: Path) -> None:
         printed(edits.with_entry_named_main(module)).write(path)
-        if self._is_ours or (theirs := self.probe().versions["jaxlib"]) == version("jaxlib"):
+        if self._is_ours or (theirs := self.describe().versions["jaxlib"]) == version("jaxlib"):
             return
-        if self.pool.call(self._setup(), "parse_error", path):
+        if self.pool.call(self.setup(), "parse_error", path):
             artifact = path.with_suffix(".vhlo")
             artifact.write_bytes(portable.serialised(path.read_text("utf-8"), self._stablehlo_version))
             try:
-                self.pool.call(self._setup(), "artifact_to_text", artifact, path)
+                self.pool.call(self.setup(), "artifact_to_text", artifact, path)
             except EngineFailed as error:
                 raise portable.NotPortable(f"jaxlib {theirs} cannot read the module: {error}") from None
             finally:
@@ -218,12 +203,12 @@ class Xla(Target):
     def translate(self, text: str) -> str | None:
         if self._is_ours:
             return None
-        self.probe()
+        self.describe()
         with self.workspace.subfolder() as folder:
             (folder / "text").write_text(text, "utf-8")
             shared = portable.shared_version(self._stablehlo_version)
             try:
-                self.pool.call(self._setup(), "text_to_artifact", folder / "text", folder / "artifact", shared)
+                self.pool.call(self.setup(), "text_to_artifact", folder / "text", folder / "artifact", shared)
             except EngineFailed:
                 return None
             return portable.text_of_artifact((folder / "artifact").read_bytes())
@@ -231,27 +216,6 @@ class Xla(Target):
     def portable_environment(self, case: Case) -> dict[str, str]:
         """Gives the variables that carry the user's own and a case's flags to another machine."""
         return xla_flags.merged(machine.portable(self.settings.env), xla_flags.by_variable(self.platform, case.flags))
-
-    def reproducer(self, case: Case, kind: FailureKind, phase: Phase) -> Reproducer:
-        return reproducer.of(case, kind, phase, self.platform, self.portable_environment(case))
-
-    def inspector(self) -> Inspector:
-        from reducer.targets.xla.inspector import XlaInspector
-
-        return XlaInspector(self)
-
-    def environment_info(self) -> str:
-        """Gives what `jax.print_environment_info` prints, without the machine's name and the shell's variables."""
-        lines = self.pool.call(self._setup(), "environment").partition("$ nvidia-smi")[0].strip().splitlines()
-        return "\n".join(re.sub(r" ?node='[^']*',", "", line) for line in lines if not re.match(r"[A-Z_]+=", line))
-
-    def script_environment(self) -> dict[str, str]:
-        return {
-            "PATH": path_with([self.python]),
-            "REPRO_DEVICE": self.settings.device or "0",
-            **dict.fromkeys(xla_flags.VARIABLES, ""),
-            **machine.unpublished(self.settings.env),
-        }
 
 
 def _copy(source: Path, target: Path) -> None:

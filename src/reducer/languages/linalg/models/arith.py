@@ -6,16 +6,17 @@ from typing import Any
 
 from reducer.ir.attributes import encode
 from reducer.ir.graph import Op
-from reducer.ir.types import bit_width, is_float
-from reducer.languages.linalg import scalars
-from reducer.languages.linalg.table import MODELS
-from reducer.languages.op_model import (
+from reducer.ir.op_model import (
     ABSENT,
     Exact,
     OpModel,
     Rounding,
 )
-from reducer.shapes.relations import OpConstraints
+from reducer.ir.shape_relations import OpConstraints
+from reducer.ir.types import bit_width, is_float
+from reducer.languages import arithmetic
+from reducer.languages.linalg import scalars
+from reducer.languages.linalg.table import MODELS
 
 
 @MODELS.register("math", "*")
@@ -35,11 +36,8 @@ class Elementwise(OpModel):
 
 @MODELS.register("arith", "addf subf mulf")
 @MODELS.register("math", "fma")
-class RoundedOnce(Elementwise):
+class RoundedOnce(arithmetic.RoundsOnce, Elementwise):
     """Gives the nearest number to the true result."""
-
-    def rounding(self, op: Op) -> Rounding:
-        return Rounding.ONCE
 
 
 @MODELS.register("arith", "*")
@@ -47,11 +45,8 @@ class RoundedOnce(Elementwise):
 @MODELS.register("math", "absf absi copysign ctlz ctpop cttz ipowi isfinite isinf isnan clampf")
 @MODELS.register("math", "ceil floor round roundeven trunc", has_steps=True)
 @MODELS.register("complex", "create re im neg conj")
-class Unrounded(Elementwise):
+class Unrounded(Exact, Elementwise):
     """Has only one right result."""
-
-    def rounding(self, op: Op) -> Rounding:
-        return Rounding.NONE
 
 
 @MODELS.register("arith", "constant")

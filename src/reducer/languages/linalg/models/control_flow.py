@@ -1,22 +1,21 @@
 """The loops and branches of scf, and ops that hand their operands on."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from reducer.ir import edits
 from reducer.ir.axes import without
 from reducer.ir.graph import Op, Value
-from reducer.languages.linalg.table import MODELS
-from reducer.languages.op_model import (
+from reducer.ir.op_model import (
     Carry,
     Exact,
 )
-from reducer.shapes.relations import OpConstraints
+from reducer.ir.shape_relations import OpConstraints
+from reducer.languages.control_flow import Barrier, Branch
+from reducer.languages.linalg.table import MODELS
 
-
-def _tie(s: OpConstraints, *lists: Iterable[Value]) -> None:
-    for values in zip(*lists):
-        s.same_shape(*values)
+MODELS.register("scf", "if index_switch execute_region")(Branch)
+MODELS.register("util", "optimization_barrier assume.int")(Barrier)
 
 
 @MODELS.register("scf", "for")
@@ -26,7 +25,7 @@ class For(Exact):
     is_loop = True
 
     def constrain(self, op: Op, s: OpConstraints) -> None:
-        _tie(s, op.operands[3:], op.results, op.regions[0].arguments[1:], op.regions[0].returns)
+        s.same_shapes(op.operands[3:], op.results, op.regions[0].arguments[1:], op.regions[0].returns)
 
     def exit_conditions(self, op: Op) -> Sequence[Value]:
         return op.operands[2:3]
@@ -45,9 +44,6 @@ class For(Exact):
 class ForAll(Exact):
     """A parallel loop, whose iterations write parts of shared tensors."""
 
-    def constrain(self, op: Op, s: OpConstraints) -> None:
-        s.pin_everything()
-
 
 @MODELS.register("scf", "while")
 class While(Exact):
@@ -57,8 +53,8 @@ class While(Exact):
 
     def constrain(self, op: Op, s: OpConstraints) -> None:
         condition, body = op.regions
-        _tie(s, op.operands, condition.arguments, body.returns)
-        _tie(s, op.results, condition.returns[1:], body.arguments)
+        s.same_shapes(op.operands, condition.arguments, body.returns)
+        s.same_shapes(op.results, condition.returns[1:], body.arguments)
 
     def carries(self, op: Op) -> Sequence[Carry]:
         condition, body = op.regions
@@ -90,25 +86,3 @@ class While(Exact):
         return replace(
             op, operands=without(op.operands, [index]), results=without(op.results, [index]), regions=tuple(regions)
         )
-
-
-@MODELS.register("scf", "if index_switch execute_region")
-class Branch(Exact):
-    """A choice of one region."""
-
-    is_branch = True
-
-    def constrain(self, op: Op, s: OpConstraints) -> None:
-        _tie(s, op.results, *(region.returns for region in op.regions))
-
-    def without_result(self, op: Op, index: int) -> Op | None:
-        regions = tuple(replace(region, returns=without(region.returns, [index])) for region in op.regions)
-        return replace(op, results=without(op.results, [index]), regions=regions) if len(op.results) > 1 else None
-
-
-@MODELS.register("util", "optimization_barrier assume.int")
-class Barrier(Exact):
-    """Hands its operands on."""
-
-    def constrain(self, op: Op, s: OpConstraints) -> None:
-        _tie(s, op.operands, op.results)

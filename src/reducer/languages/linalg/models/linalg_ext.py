@@ -8,14 +8,14 @@ from reducer.ir import affine
 from reducer.ir.affine import AffineMap
 from reducer.ir.axes import Gone, without
 from reducer.ir.graph import Op
-from reducer.languages.linalg import scalars, structure
-from reducer.languages.linalg.models.structured import Configurable, constrain_by_maps, maps_without
-from reducer.languages.linalg.table import MODELS
-from reducer.languages.op_model import (
+from reducer.ir.op_model import (
     IndexRange,
     Rounding,
 )
-from reducer.shapes.relations import OpConstraints, dims
+from reducer.ir.shape_relations import OpConstraints, dims
+from reducer.languages.linalg import scalars, structure
+from reducer.languages.linalg.models.structured import Configurable, constrain_by_maps, maps_without
+from reducer.languages.linalg.table import MODELS
 
 
 def _tie_outputs(op: Op, s: OpConstraints) -> None:

@@ -6,14 +6,14 @@ from functools import partial
 
 from reducer.ir.axes import Gone, without
 from reducer.ir.graph import Op, Value
-from reducer.languages.linalg.operands import SEGMENTS, Mixed, mixed, with_mixed, with_segment
-from reducer.languages.linalg.slice_layout import INSERT_OP, slice_of, with_slice
-from reducer.languages.linalg.table import MODELS
-from reducer.languages.op_model import (
+from reducer.ir.op_model import (
     Exact,
     steps_toward,
 )
-from reducer.shapes.relations import OpConstraints, dims
+from reducer.ir.shape_relations import OpConstraints, dims
+from reducer.languages.linalg.operands import SEGMENTS, Mixed, mixed, with_mixed, with_segment
+from reducer.languages.linalg.slice_layout import INSERT_OP, slice_of, with_slice
+from reducer.languages.linalg.table import MODELS
 
 
 @MODELS.register("tensor", "extract_slice insert_slice parallel_insert_slice")

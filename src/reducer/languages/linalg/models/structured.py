@@ -12,11 +12,7 @@ from reducer.ir import affine, edits
 from reducer.ir.affine import AffineMap
 from reducer.ir.axes import Gone, disorder, renumbered, without
 from reducer.ir.graph import Op, Value
-from reducer.ir.types import Array, is_float, is_inexact
-from reducer.languages.linalg import scalars, structure
-from reducer.languages.linalg.operands import DYNAMIC, segments
-from reducer.languages.linalg.table import MODELS
-from reducer.languages.op_model import (
+from reducer.ir.op_model import (
     ABSENT,
     Exact,
     OpModel,
@@ -25,8 +21,12 @@ from reducer.languages.op_model import (
     distance,
     steps_toward,
 )
-from reducer.languages.summands import Summands
-from reducer.shapes.relations import OpConstraints, dims
+from reducer.ir.shape_relations import OpConstraints, dims
+from reducer.ir.summands import Summands
+from reducer.ir.types import Array, is_float, is_inexact
+from reducer.languages.linalg import scalars, structure
+from reducer.languages.linalg.operands import DYNAMIC, segments
+from reducer.languages.linalg.table import MODELS
 
 _CONFIGURATION = ("lowering_config", "compilation_info")
 _WINDOW = ("strides", "dilations")

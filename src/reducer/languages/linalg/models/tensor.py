@@ -7,6 +7,12 @@ from dataclasses import replace
 from reducer.ir.attributes import Raw
 from reducer.ir.axes import Gone, renumbered, without
 from reducer.ir.graph import Module, Op, Value
+from reducer.ir.op_model import (
+    RESULT,
+    Exact,
+    with_fewer_operands,
+)
+from reducer.ir.shape_relations import Dim, OpConstraints, dims
 from reducer.ir.types import Form
 from reducer.languages.linalg import scalars
 from reducer.languages.linalg.operands import (
@@ -17,12 +23,6 @@ from reducer.languages.linalg.operands import (
     with_segment,
 )
 from reducer.languages.linalg.table import MODELS
-from reducer.languages.op_model import (
-    RESULT,
-    Exact,
-    with_fewer_operands,
-)
-from reducer.shapes.relations import Dim, OpConstraints, dims
 
 
 def keep_dynamic(s: OpConstraints, *values: Value) -> None:

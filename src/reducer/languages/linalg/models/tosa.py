@@ -9,20 +9,21 @@ from typing import Any
 from reducer.ir.attributes import numbers, with_numbers
 from reducer.ir.axes import Gone, without
 from reducer.ir.graph import Op
-from reducer.ir.types import Form
-from reducer.languages.linalg.models.tensor import Concat
-from reducer.languages.linalg.operands import (
-    shape_attribute,
-)
-from reducer.languages.linalg.table import MODELS
-from reducer.languages.op_model import (
+from reducer.ir.op_model import (
     RESULT,
     Exact,
     IndexRange,
     OpModel,
     Rounding,
 )
-from reducer.shapes.relations import Dim, OpConstraints, dims, window_count
+from reducer.ir.shape_relations import Dim, OpConstraints, dims, window_count
+from reducer.ir.types import Form
+from reducer.languages import arithmetic
+from reducer.languages.linalg.models.tensor import Concat
+from reducer.languages.linalg.operands import (
+    shape_attribute,
+)
+from reducer.languages.linalg.table import MODELS
 
 
 def _shape(op: Op, position: int) -> str | None:
@@ -47,11 +48,8 @@ class Elementwise(OpModel):
 
 @MODELS.register("tosa", "add sub cast")
 @MODELS.register("tosa", "mul", count=2)
-class RoundedOnce(Elementwise):
+class RoundedOnce(arithmetic.RoundsOnce, Elementwise):
     """Gives the nearest number to the true result."""
-
-    def rounding(self, op: Op) -> Rounding:
-        return Rounding.ONCE
 
 
 @MODELS.register(
@@ -62,11 +60,8 @@ class RoundedOnce(Elementwise):
 )
 @MODELS.register("tosa", "ceil floor", has_steps=True)
 @MODELS.register("tosa", "negate table", count=1)
-class Unrounded(Elementwise):
+class Unrounded(Exact, Elementwise):
     """Has only one right result."""
-
-    def rounding(self, op: Op) -> Rounding:
-        return Rounding.NONE
 
 
 @MODELS.register("tosa", "rescale")

@@ -1,1 +1,0 @@
-"""What a reduced bug needs, how it reads, and whether two bugs are one."""

@@ -1,0 +1,133 @@
+"""Looks for a real fault behind a difference that has been tolerated."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from reducer.failure_kind import FailureKind
+from reducer.ir.case import Case
+from reducer.ir.graph import Op
+from reducer.ir.verifier import stays_valid
+from reducer.oracle import isolation, probes
+from reducer.oracle.isolation import Isolator, Values
+from reducer.oracle.judge import spelled_out
+from reducer.oracle.op_errors import OpErrors
+from reducer.oracle.per_op_check import Culprit, is_deep, per_op_check
+from reducer.oracle.references import PATIENT_SECONDS
+from reducer.oracle.verdict import Failure, Opinion, Passed
+from reducer.reduction.interestingness import Finding
+from reducer.reduction.passes.base import PassContext
+from reducer.reduction.passes.cut import extract_subgraph
+from reducer.runtime.attempt import Attempt
+from reducer.session.session import Session
+
+#: Where the whole is within the plain tolerance, only an op that errs by this share of its result is reported.
+_GROSS = 0.02
+#: Further draws of exact inputs are only started within this time.
+_EXACT_SECONDS = 20
+_WRONG_ALONE = "one of its ops is wrong by itself"
+
+
+class _Variant(NamedTuple):
+    """A case that can show what the whole hides, and what to say if it fails and if it passes."""
+
+    case: Case | None
+    if_it_fails: str
+    if_it_passes: str = ""
+    needs_gross_error: bool = False
+
+
+def find_masked_fault(session: Session, case: Case, passed: Passed) -> Culprit | Finding[Failure] | Passed:
+    """Tries the module without its undefined ops, with its intermediate values, op by op, and on exact inputs."""
+    is_noticeable = passed.closeness is not None and passed.closeness.is_noticeable and not session.oracle.tolerance
+    if not (passed.may_mask_faults or passed.open_ops or is_noticeable):
+        return passed
+    inlined, attempt = case.inlined, Attempt(session.timeout)
+    per_op = per_op_check(session.oracle)
+    errors = per_op.errors(case, attempt) if passed.closeness and is_deep(case) else None
+    if errors and not passed.is_checked_by_op and (culprit := per_op.culprit(case, attempt, PATIENT_SECONDS)):
+        if _counts(culprit.finding.failure, needs_gross_error=not passed.may_mask_faults):
+            session.notices.add(f"as a whole {passed.tolerated_difference}; but {_WRONG_ALONE}")
+            return culprit
+        errors = None
+    # Without values, what has been tolerated is a crash.
+    kinds = (
+        (FailureKind.MISMATCH,)
+        if passed.closeness
+        else (FailureKind.RUN_ERROR, FailureKind.RUN_CRASH, FailureKind.HANG)
+    )
+    tested = ["each op is right on the target's own operands"] if passed.is_checked_by_op else []
+    for variant in _variants(session, inlined, passed, errors, attempt):
+        if (
+            not variant.case
+            or not variant.case.module.body.returns
+            or not stays_valid(variant.case.module, inlined.module)
+        ):
+            continue
+        session.events.doing(f"seeing whether {variant.if_it_fails}")
+        verdict = session.oracle.judge(variant.case, attempt, patience=PATIENT_SECONDS)
+        if isinstance(verdict, Passed) and variant.if_it_passes:
+            tested.append(variant.if_it_passes)
+        if isinstance(verdict, Failure) and verdict.kind in kinds and _counts(verdict, variant.needs_gross_error):
+            session.notices.add(f"as a whole {passed.tolerated_difference}; but {variant.if_it_fails}")
+            return Finding(variant.case, verdict)
+    return replace(passed, also_tested=", and ".join(dict.fromkeys(tested)))
+
+
+def _counts(failure: Failure, needs_gross_error: bool) -> bool:
+    is_gross = any(c.is_wrong and c.errs_by(_GROSS) for c in failure.comparisons)
+    return failure.opinion in (Opinion.NONE, Opinion.AGREES) and (is_gross or not needs_gross_error)
+
+
+def _variants(
+    session: Session, inlined: Case, passed: Passed, errors: OpErrors | None, attempt: Attempt
+) -> Iterator[_Variant]:
+    """Yields the variants of a case. `errors` are those of a deep model whose top-level ops have been checked."""
+    recorder = session.oracle.recorder
+    if passed.open_ops:
+        values = recorder.values(inlined, attempt)
+        others = {op.id for op in inlined.module.body.ops if not op.is_constant} - passed.open_ops
+        without = extract_subgraph(PassContext(inlined, runs=True, recorded=lambda: values), others)
+        yield _Variant(without, "it fails without those ops too")
+    if not passed.closeness:
+        return
+    if errors and not errors.unevaluated and spelled_out(inlined) is inlined:
+        yield from _variants_of_a_deep_model(session, errors, passed, attempt)
+        return
+    flat = spelled_out(inlined)
+    flat = flat.with_run_time_sizes(recorder.values(flat, attempt))
+    values = recorder.values_with_iterations(flat, attempt)
+    ops = isolation.isolable_ops(flat.module, values)
+    if len(ops) > 1:
+        alone = Isolator(flat, values).side_by_side(ops)
+        yield _Variant(alone, _WRONG_ALONE, "each op is right by itself", not passed.may_mask_faults)
+    yield from _exact_sums(flat, ops, values)
+    if passed.may_mask_faults and len(ops) > 1 and not errors:
+        yield _Variant(probes.of_computing_ops(inlined), "one of its intermediate values is wrong")
+
+
+def _variants_of_a_deep_model(
+    session: Session, errors: OpErrors, passed: Passed, attempt: Attempt
+) -> Iterator[_Variant]:
+    """Isolates the ops in loops on the values of the first iteration, since a probe shows a loop only as a whole."""
+    model, values = errors.isolator.case, dict(errors.isolator.values)
+    for op in (op for op in model.module.body.ops if model.module.model(op).is_control_flow):
+        values = {**next(session.oracle.recorder.step(model, op, values, attempt), {}), **values}
+    ops, top_level = isolation.isolable_ops(model.module, values), set(model.module.body.ops)
+    if inner := isolation.one_of_each_form([op for op in ops if op not in top_level]):
+        alone = Isolator(model, values).side_by_side(inner)
+        yield _Variant(
+            alone, _WRONG_ALONE, "each kind of op in its loops is right by itself", not passed.may_mask_faults
+        )
+    yield from _exact_sums(model, ops, values)
+
+
+def _exact_sums(case: Case, ops: Sequence[Op], values: Values) -> Iterator[_Variant]:
+    deadline = time.monotonic() + _EXACT_SECONDS
+    for exact in isolation.with_exact_sums(case, ops, values):
+        yield _Variant(
+            exact, "a sum in it is wrong on inputs whose arithmetic is exact", "each sum is right on exact inputs"
+        )
+        if time.monotonic() > deadline:
+            break

@@ -1,0 +1,31 @@
+"""The other failures that a search meets. They are finds."""
+
+from reducer.oracle.signature import Signature
+from reducer.oracle.verdict import Failure
+from reducer.reduction.interestingness import Finding
+from reducer.reduction.order import order
+from reducer.reduction.trail import Trail
+
+
+class OtherFailures:
+    """Keeps the smallest case of each."""
+
+    def __init__(self) -> None:
+        self.smallest: dict[str, Finding[Failure]] = {}
+        #: The first case of each message that only lacks some ops, with the digest of the case that it came from.
+        self._in_parts: dict[Signature, tuple[str, Finding[Failure]]] = {}
+
+    def add(self, found: Finding[Failure], name: str = "", part_of: str | None = None) -> None:
+        """Takes note of one, by default under its signature."""
+        signature = found.failure.signature
+        known = self.smallest.setdefault(name := name or f"{signature.kind}: {signature}", found)
+        if known is not found and order(found.case) < order(known.case):
+            self.smallest[name] = found
+        if part_of and signature.message:
+            self._in_parts.setdefault(signature, (part_of, found))
+
+    def in_the_users_ops(self, trail: Trail[Failure]) -> list[Finding[Failure]]:
+        """Lists those with a message of their own that showed in a part of the user's module, as it was."""
+        subgraphs = {step.finding.case.with_weights_promoted.digest for step in trail.steps[:1]}
+        subgraphs |= {step.finding.case.digest for step in trail.steps if step.is_subgraph}
+        return [found for digest, found in list(self._in_parts.values()) if digest in subgraphs]

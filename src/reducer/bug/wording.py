@@ -1,0 +1,118 @@
+"""Sentences about a failure, shared by the terminal and the issue text."""
+
+import numpy as np
+
+from reducer.bug.rate import Rate
+from reducer.failure_kind import FailureKind
+from reducer.ir.data import wide
+from reducer.ir.graph import Module
+from reducer.ir.types import Array
+from reducer.oracle.signature import failed_check, headline
+from reducer.oracle.verdict import Closeness, Failure, Opinion
+from reducer.safe_text import without_folders
+
+_SYMPTOMS = {
+    FailureKind.COMPILE_ERROR: "fails to compile",
+    FailureKind.COMPILE_CRASH: "crashes the compiler",
+    FailureKind.RUN_ERROR: "fails at run time",
+    FailureKind.RUN_CRASH: "crashes at run time",
+    FailureKind.TEST: "fails the test",
+}
+#: The first that a mismatch has names it.
+_MISMATCHES = {
+    "shape": "gives the wrong shape",
+    "value": "gives wrong values",
+    "non-finite": "gives NaN or inf wrongly",
+    "finite": "loses a NaN or inf",
+}
+
+
+def account(failure: Failure, target: str, rate: Rate) -> str:
+    """Says in one line how it fails."""
+    what = (
+        "the test accepts it" if failure.kind is FailureKind.TEST else f"{failure.kind} on {target}: {_detail(failure)}"
+    )
+    return f"{what} (in {rate})" if rate.is_flaky else what
+
+
+def _detail(failure: Failure) -> str:
+    if failure.kind in (FailureKind.COMPILE_ERROR, FailureKind.RUN_ERROR):
+        return shortened(headline(failure.diagnostics), 240)
+    if failure.signature.signal and (check := failed_check(failure.diagnostics)):
+        return f"{failure.signature.signal_name}: {shortened(without_folders(check), 240)}"
+    if failure.kind is not FailureKind.MISMATCH:
+        return str(failure.signature)
+    position, index = next(iter(failure.wrong.items()))
+    comparison = failure.comparisons[position]
+    agreeing = f" and {failure.second_reference} give" if failure.opinion is Opinion.AGREES else " gives"
+    if comparison.has_wrong_shape:
+        actual, expected = list(comparison.actual.shape), list(comparison.expected.shape)
+        return f"result {position} has the shape {actual}, where {failure.reference}{agreeing} {expected}"
+    wrong, total = sum(int(c.wrong.sum()) for c in failure.comparisons), sum(c.wrong.size for c in failure.comparisons)
+    got, wanted = number(comparison.actual.array[index]), number(comparison.expected.array[index])
+    place = f"result {position}{list(index) if index else ''}"
+    return f"{place} is {got}, where {failure.reference}{agreeing} {wanted} ({wrong:,} of {total:,} elements wrong)"
+
+
+def number(value: Array) -> str:
+    """Spells one element."""
+    plain = wide(np.asarray(value)).item()
+    return str(plain) if isinstance(plain, int) else f"{plain:.7g}"
+
+
+def title(module: Module, failure: Failure, target: str, culprit: str | None = None) -> str:
+    """Makes an issue's title from the ops that are left, what they do, and the guilty pass or phase."""
+    ops = (op for op in module.body.ops if not op.is_constant and module.model(op).crossing(op) is None)
+    names = list(dict.fromkeys(op.name for op in ops))
+    culprits = [name for name in names if name not in module.language.bystanders] or names or ["a constant"]
+    subject = " + ".join(culprits[:3]) + (" and others" if len(culprits) > 3 else "")
+    signature = failure.signature
+    if failure.kind is FailureKind.MISMATCH:
+        symptom = next(text for name, text in _MISMATCHES.items() if name in signature.symptoms)
+    elif failure.kind is FailureKind.HANG:
+        symptom = f"hangs the {'compiler' if signature.phase == 'compile' else 'run'}"
+    elif failure.kind is FailureKind.OUT_OF_MEMORY:
+        symptom = f"runs {'the compiler ' if signature.phase == 'compile' else ''}out of memory"
+    else:
+        symptom = _SYMPTOMS[failure.kind]
+    cause = f": {signature}" if signature.message or signature.signal else ""
+    place = f" in {culprit}" if culprit and " or later" not in culprit else ""
+    return shortened(f"[{target}] {subject} {symptom}{place}{cause}", 200)
+
+
+def shortened(text: str, length: int) -> str:
+    """Cuts text between words, and outside any brackets."""
+    if len(text) <= length:
+        return text
+    depth, end = 0, length
+    for position, character in enumerate(text[:length]):
+        is_arrow = text[position - 1 : position + 1] == "->"
+        depth = max(depth + (character in "<([{") - (character in ">)]}" and not is_arrow), 0)
+        if character == " " and not depth and position > 1:
+            end = position
+    return f"{text[:end].rstrip(' ,:=')} …"
+
+
+def reference_looks_wrong(failure: Failure, target: str) -> str:
+    """Says that the second reference sides with the target."""
+    return f"the reference looks wrong: {failure.second_reference} agrees with {target}, against {failure.reference}"
+
+
+def all_three_differ(failure: Failure, target: str) -> str:
+    """Says that the second reference agrees with nobody."""
+    return f"all three differ: {target}, {failure.reference} and {failure.second_reference}"
+
+
+def closeness(found: Closeness) -> str:
+    """Says how near a passing target came, and what that is worth."""
+    if not found.error:
+        sentence = f"no finite element differs from {found.reference}"
+    else:
+        bound = f"{found.bound:.3g}" if np.isfinite(found.bound) else "anything"
+        sentence = f"the largest error against {found.reference} is {found.error:.3g}"
+        sentence += f", at {found.place}, where {bound} is allowed"
+    return (
+        f"{sentence}; the bound is too wide to mean anything, as half the result would pass too"
+        if found.is_too_wide
+        else sentence
+    )

@@ -1,0 +1,98 @@
+"""Runs the regression tests that a target proposes, and keeps those that fail."""
+
+import re
+import sys
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from reducer.bug.interestingness import InterestingnessTest
+from reducer.bug.observation import Shows, observe_again
+from reducer.diagnosis.diagnosis import Diagnosis, Subject
+from reducer.failure_kind import FailureKind
+from reducer.ir.data import Data
+from reducer.oracle.comparison import allowance, distance
+from reducer.oracle.references import Answer
+from reducer.oracle.verdict import Failure
+from reducer.reduction.interestingness import Finding
+from reducer.runtime import process
+from reducer.runtime.attempt import Attempt
+from reducer.runtime.process import Finished
+from reducer.targets.base import Target
+from reducer.targets.pipeline import RegressionTest, Symptom
+from reducer.targets.reproducer import Expected, write_file
+
+#: What a test prints when it is itself broken.
+_BROKEN = re.compile(
+    r"^(Type|Name|Import|ModuleNotFound|Syntax|Attribute|Value)Error|not recognized|parsing .* (in|out)puts",
+    re.MULTILINE,
+)
+
+
+def expected_of(failure: Failure) -> list[Expected]:
+    """Gives a mismatch's right results, unless some of their elements are open."""
+    limits = [float(np.max(c.allowed, initial=0)) for c in failure.comparisons]
+    if not np.isfinite(limits).all():
+        return []
+    # One limit serves a whole result, and must still catch the error.
+    errors = [
+        0 if c.has_wrong_shape else distance(c.actual, c.expected)[c.wrong].max(initial=0) for c in failure.comparisons
+    ]
+    return [
+        Expected(c.expected, min(limit, error / 2 or limit))
+        for c, limit, error in zip(failure.comparisons, limits, errors)
+    ]
+
+
+def with_regression_tests(subject: Subject, diagnosis: Diagnosis) -> Diagnosis:
+    """Adds the tests that have been seen to fail, and what the project's bug form asks for."""
+    found, test, target = subject.result, subject.test, subject.session.target
+    failure, attempt, expected = found.failure, Attempt(subject.session.timeout), expected_of(found.failure)
+    if (
+        failure.signature.phase == "run"
+        and not failure.comparisons
+        and isinstance(answer := test.oracle.answer(found.case, attempt), Answer)
+    ):
+        expected = [Expected(data, float(np.nanmax(allowance(data), initial=0))) for data in answer.results]
+    kept: dict[str, RegressionTest] = {}
+    symptom = Symptom(failure.kind, failure.signature.phase, expected, diagnosis.blame.alone)
+    for proposed in target.pipeline.regression_tests(found.case, symptom, attempt):
+        if proposed.name not in kept and _fails(proposed, found, test, attempt):
+            kept[proposed.name] = proposed
+    files = dict(diagnosis.files)
+    for proposed in kept.values():
+        files[f"regression/{proposed.name}"] = proposed.text
+        files |= {f"regression/{name}": data for name, data in proposed.data.items()}
+    return replace(diagnosis, tests=tuple(kept.values()), files=files, system_info=target.reproducer.system_info())
+
+
+def _fails(proposed: RegressionTest, found: Finding[Failure], test: InterestingnessTest, attempt: Attempt) -> bool:
+    if proposed.case:
+        again = Finding(proposed.case, found.failure)
+        return isinstance(observe_again(test.bug, again, test.oracle, replace(attempt, is_control=True)), Shows)
+    done = _run(
+        test.oracle.target,
+        proposed.command,
+        {proposed.name: proposed.text, **proposed.helpers, **proposed.data},
+        attempt,
+    )
+    if found.failure.kind is FailureKind.HANG:
+        return done.status is None
+    if found.failure.kind is FailureKind.OUT_OF_MEMORY or done.exceeded_memory:
+        return found.failure.kind is FailureKind.OUT_OF_MEMORY and bool(done.exceeded_memory)
+    if found.failure.kind is FailureKind.MISMATCH:
+        return done.status == 1 and re.search(r"\[FAILED\]|AssertionError", done.output) is not None
+    is_alike = (
+        done.status not in (0, 1, 127, None) if found.failure.signature.signal else done.status not in (0, 127, None)
+    )
+    return is_alike and not _BROKEN.search(done.output)
+
+
+def _run(target: Target, command: str, files: Mapping[str, str | Data], attempt: Attempt) -> Finished:
+    env = {"REPRO_PYTHON": sys.executable, **target.settings.env, **target.reproducer.variables()}
+    target.reset()
+    with target.workspace.subfolder() as folder, target.working():
+        for name, content in files.items():
+            write_file(folder / name, content)
+        return process.run(target.workspace, ["sh", "-c", command], attempt, env, folder)

@@ -1,0 +1,1 @@
+"""What a user can ask for: check, reduce, all bugs, triage, bisect and targets."""

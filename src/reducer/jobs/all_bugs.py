@@ -1,0 +1,236 @@
+"""Finds every bug of one module: reduces a failure, takes out its occurrences, and goes on."""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from reducer import strictness
+from reducer.bug import occurrences
+from reducer.bug.bug import Bug
+from reducer.bug.identity import identity
+from reducer.bug.masked_faults import find_masked_fault
+from reducer.bug.occurrences import Occurrence
+from reducer.bug.rate import Rate
+from reducer.bug.rejections import RejectionLog
+from reducer.bug.reproduction import Reproduction, reproduce, why_it_passes
+from reducer.bug.search import BugSearch
+from reducer.bundle.folders import claimed
+from reducer.bundle.storage import Bundle
+from reducer.errors import CannotJudge, NothingToReduce
+from reducer.events import Events
+from reducer.ir.case import Case
+from reducer.jobs.reduce import Reduction, reduce_failure
+from reducer.jobs.triage import summary
+from reducer.jobs.triage.journal import BUGS, Journal
+from reducer.jobs.triage.known import Known, copied
+from reducer.jobs.triage.summary import REST_PASSES, DistinctBug, TriageResult
+from reducer.languages import registry as languages
+from reducer.oracle.per_op_check import Culprit, per_op_check
+from reducer.oracle.references import QUICK_SECONDS
+from reducer.oracle.verdict import Failure, Opinion, Passed, Verdict
+from reducer.reduction import passes
+from reducer.reduction.interestingness import Finding
+from reducer.reduction.order import static_values
+from reducer.reduction.passes import cut
+from reducer.reduction.passes.base import PassContext
+from reducer.report import journal as bundle_journal
+from reducer.runtime.attempt import Attempt
+from reducer.runtime.outcome import Inconclusive
+from reducer.runtime.workspace import Workspace
+from reducer.session.request import Request
+from reducer.session.session import Session, open_session
+
+
+def find_all(request: Request, output: Path, events: Events, warm: Workspace | None = None) -> TriageResult:
+    """Writes a bundle for each distinct bug, and a summary. Raises `NothingToReduce`, `BadInput` or `CannotJudge`."""
+    passes.check_names(languages.all_passes(), request.options.passes)
+    with (
+        claimed(output),
+        Workspace(warm) as workspace,
+        strictness.counting_exceptions() as exceptions,
+        ExitStack() as bundles,
+    ):
+        Journal.check_folder(output)
+        session = open_session(request, workspace, events)
+        known = Known(session.options, workspace)
+        if isinstance(first := reproduce(session, will_reduce=True), Passed):
+            fixed = "".join(f"\nFixed: {bug.title}" for bug in known.fixed([]))
+            raise NothingToReduce(why_it_passes(session, first) + fixed)
+        journal = Journal(output, session.options, events, bundle_journal.asked_of(session))
+        job = _AllBugs(session, first, journal, known, bundles, exceptions)
+        try:
+            job.run()
+        except BaseException as error:
+            error.add_note(f"What was found so far is in {output}; --resume goes on from it.")
+            raise
+        finally:
+            findings = job.findings()
+            summary.write(findings, output, None)
+        journal.keep_only({bug.bundle for bug in findings.bugs})
+    return findings
+
+
+class _AllBugs:
+    """One search through a module."""
+
+    def __init__(
+        self,
+        session: Session,
+        first: Reproduction,
+        journal: Journal,
+        known: Known,
+        bundles: ExitStack,
+        exceptions: Counter[str],
+    ) -> None:
+        self.session, self.first, self.journal, self.known = session, first, journal, known
+        self.bundles, self.exceptions, self.attempt = bundles, exceptions, Attempt(session.timeout)
+        self.name = session.request.module if isinstance(session.request.module, Path) else Path(session.request.name)
+        recorder, case = session.oracle.recorder, first.whole.with_weights_promoted
+        self.values = recorder.values(case, self.attempt)
+        self.whole = case.with_run_time_sizes(self.values)
+        recorder.inherit(self.whole, self.values)
+        #: Each step's bug, the ops that it has taken out, and its reduction if this run has made it.
+        self.steps: list[tuple[DistinctBug, Occurrence, Reduction | None]] = []
+        self.met_on_the_way: dict[str, Finding[Failure]] = {}
+        self.rest = "the search did not end"
+        self.fixed: list[DistinctBug] = []
+
+    def findings(self) -> TriageResult:
+        findings = TriageResult(rest={self.name: self.rest}, fixed=self.fixed)
+        for bug, _, _ in self.steps:
+            findings.add(copied(bug, self.journal.folder / BUGS))
+        if not findings.bugs:
+            findings.unjudged[self.name] = self.rest
+        return findings
+
+    def run(self) -> None:
+        while answer := self.journal.answers.get(f"step {len(self.steps)}"):
+            bug = DistinctBug.of(answer, self.journal.folder / answer["bundle"], [self.name])
+            self.steps.append((bug, frozenset(answer["removed"]), None))
+        self.rest = self._until_it_passes()
+        if not self.steps and self.rest == REST_PASSES:
+            # It is the calls, the constants or the very inputs of the user's file that fail.
+            self._step(self.first)
+        for signature, finding in list(self.met_on_the_way.items()):
+            if not self.session.is_late and all(bug.identity != signature for bug, _, _ in self.steps):
+                with suppress(NothingToReduce, CannotJudge):
+                    self._step(self._reproduction(finding, Rate(), self.first.finding.failure.seconds))
+        self._find_workarounds()
+        self.fixed = self.known.fixed([bug for bug, _, _ in self.steps])
+
+    def _context(self, case: Case) -> PassContext:
+        # Where the reference has no value, ones do: what is left is judged anew.
+        return PassContext(case, recorded=lambda: self.values)
+
+    def _without(self, removed: Iterable[Occurrence]) -> Case | None:
+        """The module with its recorded values in the place of some ops."""
+        if not (ids := frozenset[int]().union(*removed)):
+            return self.whole
+        kept = {op.id for op in cut.computing(self.whole.module)} - ids
+        shapes = static_values(self.whole.module) & self.values.keys()
+        return cut.extract_subgraph(self._context(self.whole), kept, lambda value: value.id in shapes)
+
+    def _until_it_passes(self) -> str:
+        while not self.session.is_late:
+            if (case := self._without(place for _, place, _ in self.steps)) is None:
+                return REST_PASSES
+            self.session.events.doing("judging the rest")
+            if isinstance(found := self._judged(case), str):
+                return found
+            try:
+                is_progress = self._step(found)
+            except (NothingToReduce, CannotJudge) as error:
+                return f"the rest fails, but that could not be reduced: {error}"
+            if not is_progress:
+                return "the rest could not be judged: the ops of the last bug cannot be taken out"
+        return "time ran out before the rest was judged"
+
+    def _judged(self, case: Case) -> Reproduction | str:
+        start, oracle = time.monotonic(), self.session.oracle
+        outcome = oracle.target.execute(case, self.attempt)
+        verdict: Culprit | Finding[Failure] | Verdict
+        verdict = per_op_check(oracle).verdict(case, outcome, self.attempt, QUICK_SECONDS, wants_culprit=True)
+        if isinstance(verdict, Passed):
+            verdict = find_masked_fault(self.session, case, verdict)
+        if isinstance(verdict, Culprit):
+            verdict = verdict.finding
+        found = Finding(case, verdict) if isinstance(verdict, Failure) else verdict
+        if isinstance(found, Finding) and found.failure.opinion is not Opinion.SIDES_WITH_TARGET:
+            reproduction = self._reproduction(
+                found, Rate() if self.steps else self.first.bug.rate, time.monotonic() - start
+            )
+            return replace(reproduction, part_of=None if found.case is case else case)
+        return f"the rest could not be judged: {verdict.why}" if isinstance(verdict, Inconclusive) else REST_PASSES
+
+    def _reproduction(self, found: Finding[Failure], rate: Rate, seconds: float) -> Reproduction:
+        return Reproduction(
+            Finding(found.case, replace(found.failure, seconds=seconds)), Bug(found.failure.signature, rate)
+        )
+
+    def _step(self, found: Reproduction) -> bool:
+        """Reduces a failure and finds its places. Says whether there are any to take out."""
+        signature, reduction = found.bug.signature, None
+        seen = [*(bug for bug, _, _ in self.steps), *self.known.bugs]
+        bug = next(
+            (b for b in seen if signature.message and b.identity == identity(found.finding.case, signature, None)), None
+        )
+        if bug:
+            search = self._search_for_the_ops(found)
+        else:
+            reduction = self._reduced(found)
+            search = reduction.search
+            bug = DistinctBug.of_record(reduction.record, reduction.writer.journal.bundle.given, [])
+            forms = (bug.identity, identity(reduction.case, signature, None))
+            bug = self.known.with_identity(forms) or bug
+            for other in search.other_failures.in_the_users_ops(search.trail):
+                self.met_on_the_way.setdefault(identity(other.case, other.failure.signature, None), other)
+        self.session.events.doing("looking for its other places")
+        module, before = self.whole.module, frozenset[int]().union(*(place for _, place, _ in self.steps))
+        first = occurrences.first_occurrence(module, [step.finding for step in search.trail.steps])
+        context, reduced = self._context(self.whole), search.trail.best.case.module
+        found_at = occurrences.all_occurrences(context, first, reduced, search.bug, self.session) if first else []
+        found_at = [place for place in found_at if not place <= before]
+        bug = replace(
+            bug, modules=[self.name], places=tuple(occurrences.described(module, place) for place in found_at)
+        )
+        self.steps.append((bug, frozenset[int]().union(*found_at), None if bug.is_known else reduction))
+        self._note(len(self.steps) - 1)
+        self.session.events.fact(f"at {len(found_at)} of the module's places: {bug.title}")
+        return bool(found_at)
+
+    def _note(self, number: int) -> None:
+        bug, removed, _ = self.steps[number]
+        bundle = os.path.relpath(bug.bundle, self.journal.folder)
+        self.journal.note(f"step {number}", {**bug.answer(), "bundle": bundle, "removed": sorted(removed)})
+
+    def _reduced(self, found: Reproduction) -> Reduction:
+        session, limit = self.session, self.session.options.max_time
+        now, session.target.compiles = time.monotonic(), 0
+        options = replace(session.options, max_time=limit and max(limit - (now - session.started), 1e-3))
+        session = replace(session, started=now, request=replace(session.request, options=options))
+        folder = self.journal.folder / BUGS / f"{len(self.steps) + 1}-{found.bug.kind}"
+        journal = bundle_journal.Journal(session, self.bundles.enter_context(Bundle(folder, session.workspace)))
+        if session.options.resume:
+            journal.recall_rejections()
+        return reduce_failure(session, found, journal, self.exceptions)
+
+    def _search_for_the_ops(self, found: Reproduction) -> BugSearch:
+        """Only removes ops, for a bug that has its bundle already."""
+        chosen = passes.selected(passes.COMMON_PASSES, ["suspects", "results", "ops"])
+        search = BugSearch(self.session, replace(found, source=None), chosen, RejectionLog())
+        search.run()
+        return search
+
+    def _find_workarounds(self) -> None:
+        """Confirms each bug's workaround on the module less the occurrences of the others."""
+        for number, (bug, removed, reduction) in enumerate(self.steps):
+            others = [place for other, place, _ in self.steps if other.identity != bug.identity]
+            whole = self._without(others) if any(others) else self.first.whole.inlined.with_run_time_sizes(self.values)
+            if reduction and removed and whole and not self.session.is_late:
+                record = reduction.with_workaround(whole, is_whole=not any(others)).record
+                self.steps[number] = replace(bug, workaround=record["workaround"]), removed, reduction
+                self._note(number)

@@ -1,0 +1,1 @@
+"""Which values and names are the user's, and their replacement by ours."""

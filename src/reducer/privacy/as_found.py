@@ -1,0 +1,64 @@
+"""The form as found: the extracted subgraph with smaller sizes, and with our names and values."""
+
+import time
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import replace
+
+from reducer.bug.search import BugSearch
+from reducer.ir.case import Case
+from reducer.languages import names
+from reducer.oracle.verdict import Failure
+from reducer.privacy.anonymisation import Anonymiser, without_unread_inputs
+from reducer.privacy.provenance import Provenance
+from reducer.reduction.interestingness import Finding
+from reducer.reduction.order import size
+from reducer.reduction.passes import AS_FOUND_PASSES
+from reducer.reduction.race import OutOfTime
+from reducer.reduction.search import SearchOptions, search
+from reducer.reduction.trail import Trail
+
+#: For shrinking it: this share of the time so far, and at least these seconds.
+_SHARE, _LEAST_SECONDS = 0.15, 5
+#: With more elements than this, it is left out of the bundle.
+_MOST_ELEMENTS = 1 << 20
+
+
+def as_found(
+    reduced: BugSearch, provenance: Provenance, needed_names: Collection[str], is_heavy: Callable[[Case], bool]
+) -> Finding[Failure]:
+    """Shrinks a search's extracted subgraph, and changes none of its attributes, types or ranks."""
+    session, subgraph = reduced.session, reduced.trail.extracted_subgraph
+    if subgraph is reduced.trail.best:
+        return subgraph
+    if reduced.bug.kind.is_runaway or session.options.keep_signature:
+        return without_unread_inputs(subgraph, session.target)
+    deadline = time.monotonic() + max(_LEAST_SECONDS, _SHARE * (time.monotonic() - session.started))
+    # The first accepted step then shows that the names can go too, with no compile of its own.
+    renamed = replace(subgraph.case, module=names.anonymised(subgraph.case.module, needed_names))
+    trail = Trail(start := Finding(renamed, subgraph.failure))
+    with suppress(OutOfTime):
+        search(trail, reduced.test, AS_FOUND_PASSES, SearchOptions(session.jobs, deadline))
+    anonymiser = Anonymiser(subgraph if trail.best is start else trail.best, reduced.test, session.target, provenance)
+    if trail.best is start:
+        anonymiser.accepts(renamed)
+    if not is_heavy(anonymiser.best.case):
+        anonymiser.replace_arguments()
+        anonymiser.replace_constants()
+    return anonymiser.best
+
+
+def may_be_published(
+    found: Finding[Failure], reduced: BugSearch, provenance: Provenance, needed_names: Collection[str]
+) -> bool:
+    """Says whether a form as found is small, and holds no name or value of the user's that the result lacks."""
+    result = reduced.trail.best.case
+
+    def values(case: Case) -> set[object]:
+        return {(data.element, data.first) if data.is_splat else data for _, _, data in provenance.private(case)}
+
+    # What is left of a hang's names is replaced without a try, which would take the whole time limit.
+    is_untried = found.failure.kind.is_runaway or reduced.session.options.keep_signature
+    is_renamed = set(names.names_in(found.case.module)) <= set(needed_names)
+    is_small = size(found.case).elements <= max(_MOST_ELEMENTS, size(result).elements)
+    return is_small and (is_renamed or is_untried) and values(found.case) <= values(result)

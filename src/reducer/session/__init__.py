@@ -1,0 +1,1 @@
+"""One loaded model with its inputs, its target and its oracle."""

@@ -1,0 +1,34 @@
+"""Weighs the results that the user says are right against the reference."""
+
+from reducer.errors import BadInput
+from reducer.ir.case import Case
+from reducer.oracle.references import Answer
+from reducer.oracle.verdict import Failure, Passed
+from reducer.runtime.attempt import Attempt
+from reducer.runtime.outcome import Outcome, Ran
+from reducer.session.session import Session
+from reducer.targets.expected import ExpectedResults
+
+
+def choose_reference(session: Session, case: Case, outcome: Outcome) -> None:
+    """Keeps the reference if the expected results bear it out, and else puts those results in its place.
+
+    Raises `BadInput` if the target and the reference agree with each other, and not with them.
+    """
+    if session.expected is None or not isinstance(outcome, Ran):
+        return
+    oracle, attempt, name = session.oracle, Attempt(session.timeout), session.target.name
+    answer = oracle.references.answer(oracle.references.as_computed(case), attempt)
+    if isinstance(answer, Answer):
+        if not isinstance(oracle.verdict_on(case, Ran(session.expected), attempt, 0, answer), Failure):
+            session.notices.add(f"the expected results bear out {answer.by.name}, which then judges smaller cases")
+            return
+        if isinstance(oracle.verdict_on(case, outcome, attempt, 0, answer), Passed):
+            raise BadInput(
+                f"the expected results look wrong: {name} and {answer.by.name} agree with each other, and not with them"
+            )
+        why = f"{answer.by.name} does not give the expected results"
+    else:
+        why = "no reference can run the module"
+    oracle.references.chosen = ExpectedResults(oracle.references.as_computed(case), session.expected, session.workspace)
+    session.notices.add(f"{why}, so only results and dead code can be dropped")

@@ -1,0 +1,40 @@
+"""The user's module with inputs: their own, or one generated draw after another."""
+
+from collections.abc import Iterator, Sequence
+
+from reducer.ir.case import Case
+from reducer.ir.data import Data
+from reducer.ir.types import Shape
+from reducer.loading import draws
+from reducer.oracle.references import Answer
+from reducer.runtime.attempt import Attempt
+from reducer.session.session import Session
+
+
+def choose_shapes(session: Session) -> list[Shape] | None:
+    """Chooses sizes for the `?`s of generated inputs. Gives None if the reference accepts none that are tried."""
+    module, arguments, references = session.source.module, session.arguments, session.oracle.references
+    if session.inputs is not None or not any(value.type.dynamic for value in arguments):
+        return [value.shape for value in arguments]
+    can_ask = references.exist_for(Case(module, ()))
+    for shapes in draws.shape_guesses(module, arguments):
+        _, trial = next(initial_cases(session, shapes))
+        if not can_ask or isinstance(references.answer(trial, Attempt(session.timeout)), Answer):
+            chosen = (f"arg{i} {list(shape)}" for i, shape in enumerate(shapes) if arguments[i].type.dynamic)
+            session.notices.add(f"no inputs were given, so these sizes were chosen for `?`: {', '.join(chosen)}")
+            return shapes
+    return None
+
+
+def initial_cases(session: Session, shapes: Sequence[Shape]) -> Iterator[tuple[str, Case]]:
+    """Yields each case with the name of its draw, which is empty for the user's own inputs."""
+    if session.inputs is not None:
+        yield "", _case(session, session.inputs)
+        return
+    for name, data in draws.draws(session.source.module, session.arguments, shapes, session.options.seed):
+        yield name, _case(session, data)
+
+
+def _case(session: Session, data: Sequence[Data]) -> Case:
+    case = Case(session.source.module, (*data, *session.source.parameters), session.options.flags)
+    return case.with_run_time_sizes(case.bound)
