@@ -2,7 +2,7 @@
 
 import hashlib
 
-from reducer.ir.case import Case
+from reducer.ir import Case
 from reducer.oracle.signature import Signature
 
 

@@ -16,9 +16,8 @@ from reducer.bug.other_failures import OtherFailures
 from reducer.bug.pass_context import PassContexts
 from reducer.bug.rejections import Cache, CacheKey, RejectionLog, bug_key
 from reducer.failure_kind import FailureKind
-from reducer.ir.case import Case
+from reducer.ir import Array, Case
 from reducer.ir.data import wide
-from reducer.ir.types import Array
 from reducer.oracle.control import Control, SetupBroke
 from reducer.oracle.judge import Oracle
 from reducer.oracle.verdict import Failure, NoAnswer, Opinion

@@ -6,8 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from reducer.failure_kind import FailureKind
-from reducer.ir.case import Case
-from reducer.ir.graph import Op
+from reducer.ir import Case, Op
 from reducer.ir.verifier import stays_valid
 from reducer.oracle import isolation, probes
 from reducer.oracle.isolation import Isolator, Values

@@ -6,7 +6,7 @@ from functools import partial
 
 from reducer.bug.bug import Bug
 from reducer.failure_kind import FailureKind
-from reducer.ir.case import Case
+from reducer.ir import Case
 from reducer.oracle.judge import Oracle
 from reducer.oracle.verdict import Failure, Opinion, Passed, Verdict
 from reducer.reduction.interestingness import Finding, Unknown

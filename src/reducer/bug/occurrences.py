@@ -7,9 +7,7 @@ from pathlib import PurePath
 
 from reducer.bug.bug import Bug
 from reducer.bug.observation import Shows, observe_case
-from reducer.ir.case import Case
-from reducer.ir.graph import Module, Op
-from reducer.ir.printer import printed
+from reducer.ir import Case, Module, Op, printed
 from reducer.oracle.verdict import Failure
 from reducer.reduction.interestingness import Finding
 from reducer.reduction.passes import cut

@@ -5,8 +5,7 @@ from functools import cache, partial
 
 from reducer.bug.suspects import suspects, suspects_inside
 from reducer.failure_kind import FailureKind
-from reducer.ir.case import Case
-from reducer.ir.graph import Block, Op, Value
+from reducer.ir import Block, Case, Op, Value
 from reducer.oracle.judge import Oracle
 from reducer.oracle.per_op_check import per_op_check
 from reducer.oracle.verdict import Failure

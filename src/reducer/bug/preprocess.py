@@ -11,8 +11,8 @@ from reducer.bug.reproduction import Reproduction
 from reducer.bug.suspects import quoted_op
 from reducer.errors import CannotJudge
 from reducer.failure_kind import FailureKind
-from reducer.ir.graph import Op
-from reducer.ir.printer import AS_RESOURCES, printed
+from reducer.ir import Op, printed
+from reducer.ir.printer import AS_RESOURCES
 from reducer.oracle.verdict import Failure
 from reducer.reduction.interestingness import Finding, Test, Unknown
 from reducer.reduction.passes import COMMON_PASSES

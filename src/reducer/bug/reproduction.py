@@ -14,9 +14,7 @@ from reducer.bug.bug import Bug
 from reducer.bug.masked_faults import find_masked_fault
 from reducer.bug.rate import Rate
 from reducer.errors import BadInput, Cancelled, CannotJudge, ReducerError
-from reducer.ir import edits
-from reducer.ir.case import Case
-from reducer.ir.data import Data
+from reducer.ir import Case, Data, edits
 from reducer.ir.types import is_inexact
 from reducer.ir.weights import are_large, has_large_weights
 from reducer.loading.draws import SPARE_DRAWS, WILD

@@ -12,7 +12,7 @@ from reducer.bug.preprocess import preprocess
 from reducer.bug.proxies import proxies_for
 from reducer.bug.rejections import Cache, RejectionLog
 from reducer.bug.reproduction import Reproduction
-from reducer.ir.case import Case
+from reducer.ir import Case
 from reducer.oracle.control import Control
 from reducer.oracle.verdict import Failure
 from reducer.reduction.interestingness import Finding, Test, Uninteresting

@@ -4,10 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from reducer.failure_kind import FailureKind
-from reducer.ir import edits
-from reducer.ir.case import Case
-from reducer.ir.data import Data
-from reducer.ir.graph import Op, Value
+from reducer.ir import Case, Data, Op, Value, edits
 from reducer.ir.printer import ops_on_lines
 from reducer.oracle import probes
 from reducer.oracle.comparison import Comparison, allowance

@@ -4,9 +4,8 @@ import numpy as np
 
 from reducer.bug.rate import Rate
 from reducer.failure_kind import FailureKind
+from reducer.ir import Array, Module
 from reducer.ir.data import wide
-from reducer.ir.graph import Module
-from reducer.ir.types import Array
 from reducer.oracle.signature import failed_check, headline
 from reducer.oracle.verdict import Closeness, Failure, Opinion
 from reducer.safe_text import without_folders

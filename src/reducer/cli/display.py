@@ -8,16 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from reducer.bundle.issue import ATTACHMENT_BYTES
-from reducer.bundle.record import (
-    ExplanationRecord,
-    Record,
-    WrongResult,
-    advice,
-    comparisons,
-    culprit,
-    cures,
-    needs,
-)
+from reducer.bundle.record import ExplanationRecord, Record, WrongResult, advice, comparisons, culprit, cures, needs
 from reducer.bundle.storage import NEW_ISSUE, OTHER_FAILURES
 from reducer.jobs.targets import Availability
 from reducer.jobs.triage.summary import TriageResult

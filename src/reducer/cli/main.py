@@ -109,12 +109,7 @@ def _list_passes(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
 @click.option(
     "--list-passes", is_flag=True, is_eager=True, expose_value=False, callback=_list_passes, help="Name the passes."
 )
-def reduce(
-    module: Path | None,
-    output: Path | None,
-    as_json: bool,
-    **given: Any,
-) -> int:
+def reduce(module: Path | None, output: Path | None, as_json: bool, **given: Any) -> int:
     """Reduce a failing module (the default command)."""
     request = _request(module, given)
     from reducer import progress

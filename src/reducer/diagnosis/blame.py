@@ -10,7 +10,7 @@ from reducer.bug.observation import Gone, Observation, Shows, observe
 from reducer.diagnosis.stages import StageJudge
 from reducer.errors import ReducerError
 from reducer.failure_kind import FailureKind
-from reducer.ir.case import Case
+from reducer.ir import Case
 from reducer.oracle.judge import Oracle
 from reducer.oracle.signature import signature_of
 from reducer.oracle.verdict import Failure

@@ -8,8 +8,7 @@ from pathlib import Path
 from reducer.bug.interestingness import InterestingnessTest
 from reducer.bundle.record import ExplanationRecord, WorkaroundRecord
 from reducer.diagnosis.blame import UNKNOWN, Blame, Blamer
-from reducer.ir.case import Case
-from reducer.ir.data import Data
+from reducer.ir import Case, Data
 from reducer.oracle.verdict import Failure
 from reducer.reduction.interestingness import Finding
 from reducer.session.session import Session

@@ -16,8 +16,7 @@ from reducer.diagnosis.diagnosis import Diagnosis, Subject
 from reducer.diagnosis.neighbours import Neighbour
 from reducer.errors import ReducerError
 from reducer.failure_kind import FailureKind
-from reducer.ir.case import Case
-from reducer.ir.printer import printed
+from reducer.ir import Case, printed
 from reducer.ir.verifier import stays_valid
 from reducer.oracle.control import Control
 from reducer.oracle.judge import Oracle

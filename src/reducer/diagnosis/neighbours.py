@@ -4,11 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from reducer.ir import edits
+from reducer.ir import Case, Data, Op, edits
 from reducer.ir.axes import without
-from reducer.ir.case import Case
-from reducer.ir.data import Data
-from reducer.ir.graph import OMITTED, Op
+from reducer.ir.graph import OMITTED
 from reducer.ir.shape_relations import Dim, dims
 from reducer.reduction.loop_control import loop_control_values
 from reducer.reduction.passes import cut, shapes
@@ -174,12 +172,7 @@ def _circumstances(context: PassContext) -> Iterator[Neighbour]:
     for element in sorted(elements):
         other = {"f32": "f16", "i32": None, "i1": None, "i64": None}.get(element, "f32" if "f" in element else "i32")
         if other:
-            yield Neighbour(
-                "change",
-                f"with {other}",
-                element,
-                with_elements_mapped(case, {element: other}),
-            )
+            yield Neighbour("change", f"with {other}", element, with_elements_mapped(case, {element: other}))
     for edit in shapes.static(context):
         yield Neighbour("change", "with static sizes", "a dynamic size", next(iter(edit.candidates()), None))
         break

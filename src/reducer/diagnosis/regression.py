@@ -11,7 +11,7 @@ from reducer.bug.interestingness import InterestingnessTest
 from reducer.bug.observation import Shows, observe_again
 from reducer.diagnosis.diagnosis import Diagnosis, Subject
 from reducer.failure_kind import FailureKind
-from reducer.ir.data import Data
+from reducer.ir import Data
 from reducer.oracle.comparison import allowance, distance
 from reducer.oracle.references import Answer
 from reducer.oracle.verdict import Failure

@@ -8,7 +8,7 @@ from reducer.bug.bug import Cause
 from reducer.bug.search import BugSearch
 from reducer.diagnosis.blame import Blamer
 from reducer.diagnosis.diagnosis import Diagnosis, Subject
-from reducer.ir.printer import printed
+from reducer.ir import printed
 from reducer.oracle.verdict import Failure
 from reducer.reduction.interestingness import Finding
 from reducer.strictness import survivable

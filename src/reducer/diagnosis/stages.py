@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 
 from reducer.bug import wording
-from reducer.ir.case import Case
+from reducer.ir import Case
 from reducer.ir.data import as_element
 from reducer.oracle.comparison import Comparison
 from reducer.oracle.judge import Oracle, spelled_out

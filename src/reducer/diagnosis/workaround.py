@@ -20,7 +20,7 @@ from reducer.diagnosis.diagnosis import Diagnosis, Workaround
 from reducer.diagnosis.workaround_candidates import Change, changes
 from reducer.errors import Cancelled, ReducerError
 from reducer.events import Events
-from reducer.ir.case import Case
+from reducer.ir import Case
 from reducer.options import SPELLINGS
 from reducer.oracle.judge import Oracle
 from reducer.oracle.per_op_check import Culprit, is_deep, per_op_check

@@ -5,9 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from reducer.diagnosis.blame import Blame
-from reducer.ir import edits
-from reducer.ir.case import Case
-from reducer.ir.graph import Module, Op, Value
+from reducer.ir import Case, Module, Op, Value, edits
 from reducer.ir.language import Respelling
 from reducer.ir.types import bit_width, is_float, is_integer
 from reducer.ir.verifier import stays_valid

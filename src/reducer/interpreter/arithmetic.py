@@ -25,14 +25,10 @@ from reducer.interpreter.values import (
     unsigned,
     width,
 )
-from reducer.ir import affine, dense
-from reducer.ir.graph import Op, Value
-from reducer.ir.types import Array, type_named
+from reducer.ir import Array, Op, Value, affine, dense
+from reducer.ir.types import type_named
 from reducer.languages.linalg import scalars
-from reducer.languages.linalg.operands import (
-    DYNAMIC,
-    SEGMENTS,
-)
+from reducer.languages.linalg.operands import DYNAMIC, SEGMENTS
 
 _Function = Callable[..., Any]
 

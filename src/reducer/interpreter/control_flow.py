@@ -7,20 +7,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from reducer.interpreter.machine import Machine, meaning, number
-from reducer.interpreter.values import (
-    CannotEvaluate,
-    InvalidProgram,
-    Tensor,
-    chosen,
-    joined,
-    settled,
-)
-from reducer.ir import edits
-from reducer.ir.data import Data
-from reducer.ir.graph import Op
-from reducer.languages.linalg.operands import (
-    mixed,
-)
+from reducer.interpreter.values import CannotEvaluate, InvalidProgram, Tensor, chosen, joined, settled
+from reducer.ir import Data, Op, edits
+from reducer.languages.linalg.operands import mixed
 
 _ASSUMPTION = re.compile(r"assumption<([^>]*)>")
 

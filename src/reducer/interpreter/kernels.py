@@ -5,9 +5,7 @@ from dataclasses import replace
 from reducer.interpreter.machine import OutOfTime
 from reducer.interpreter.program import last_values
 from reducer.interpreter.values import CannotEvaluate
-from reducer.ir.case import Case
-from reducer.ir.data import Data
-from reducer.ir.graph import Block, Function, Module
+from reducer.ir import Block, Case, Data, Function, Module
 from reducer.languages.linalg import dispatches, scalars
 from reducer.languages.linalg.executables import OUTLINE
 from reducer.runtime.attempt import Attempt

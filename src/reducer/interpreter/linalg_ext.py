@@ -9,19 +9,9 @@ from scipy import special
 
 from reducer.interpreter.arithmetic import as_f64, element_of
 from reducer.interpreter.machine import Machine, meaning, number
-from reducer.interpreter.values import (
-    Cause,
-    Tensor,
-    chosen,
-    joined,
-    marked,
-    settled,
-    signed,
-    stored,
-)
-from reducer.ir import affine
-from reducer.ir.graph import Op
-from reducer.ir.types import Array, Shape, is_float
+from reducer.interpreter.values import Cause, Tensor, chosen, joined, marked, settled, signed, stored
+from reducer.ir import Array, Op, Shape, affine
+from reducer.ir.types import is_float
 from reducer.languages.linalg import structure
 
 

@@ -7,8 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from reducer.interpreter.values import CannotEvaluate, Cause, Tensor, marked
-from reducer.ir.graph import Block, Module, Op, Value
-from reducer.ir.types import Array
+from reducer.ir import Array, Block, Module, Op, Value
 from reducer.languages.linalg.structure import is_structured
 from reducer.runtime.attempt import Attempt
 

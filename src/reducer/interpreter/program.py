@@ -14,8 +14,7 @@ from reducer.interpreter import (
 )
 from reducer.interpreter.machine import Machine, OutOfTime
 from reducer.interpreter.values import CannotEvaluate, Cause, InvalidProgram, Tensor
-from reducer.ir.case import Case
-from reducer.ir.graph import Op
+from reducer.ir import Case, Op
 from reducer.ir.op_model import UndefinedBehaviour
 from reducer.languages.linalg import dispatches
 from reducer.runtime.attempt import Attempt

@@ -23,14 +23,11 @@ from reducer.interpreter.values import (
     stored,
     unsigned,
 )
-from reducer.ir import affine
+from reducer.ir import Array, Op, Shape, affine
 from reducer.ir.affine import AffineMap
-from reducer.ir.graph import Op
-from reducer.ir.types import Array, Shape, is_float
+from reducer.ir.types import is_float
 from reducer.languages.linalg import structure
-from reducer.languages.linalg.operands import (
-    segments,
-)
+from reducer.languages.linalg.operands import segments
 
 #: The most elements that one value of a payload holds at a time.
 _TILE_ELEMENTS = 1 << 22

@@ -21,14 +21,8 @@ from reducer.interpreter.values import (
     settled,
     width,
 )
-from reducer.ir import limits
-from reducer.ir.graph import Block, Op
-from reducer.ir.types import Array, Shape, Type
-from reducer.languages.linalg.operands import (
-    SEGMENTS,
-    mixed,
-    segments,
-)
+from reducer.ir import Array, Block, Op, Shape, Type, limits
+from reducer.languages.linalg.operands import SEGMENTS, mixed, segments
 from reducer.languages.linalg.slice_layout import slice_of
 
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from reducer.interpreter.machine import Machine, meaning, number
 from reducer.interpreter.values import Tensor
+from reducer.ir import Op
 from reducer.ir.attributes import Raw
-from reducer.ir.graph import Op
 from reducer.languages.linalg import scalars
 
 

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reducer.ir.types import DTYPES, Array, Shape, Type, bit_width
+from reducer.ir import Array, Shape, Type
+from reducer.ir.types import DTYPES, bit_width
 
 
 class CannotEvaluate(Exception):

@@ -54,11 +54,7 @@ class Case:
     def _inlined(self) -> "Case":
         return replace(self, module=edits.in_program_order(edits.inline_calls(self.module)))
 
-    def edited(
-        self,
-        module: Module,
-        new_arguments: Mapping[Value, Data] | None = None,
-    ) -> "Case":
+    def edited(self, module: Module, new_arguments: Mapping[Value, Data] | None = None) -> "Case":
         """This case with another module, less what nothing uses.
 
         Dead arguments go in the edit that kills them, because IREE 3.1.0 and older crash on one.

@@ -12,7 +12,7 @@ from reducer.ir.data import Data
 from reducer.ir.graph import Block, Module, Op, Value
 from reducer.ir.shape_relations import OpConstraints
 from reducer.ir.summands import Summands
-from reducer.ir.types import Array, is_inexact
+from reducer.ir.types import Array, Arrays, is_inexact
 
 #: In `names_axes` and `per_axis`: the first result, where a number means that operand.
 RESULT = -1
@@ -100,6 +100,8 @@ class OpModel:
     reads_sizes = False
     #: Whether it only changes the element type.
     is_conversion = False
+    #: What `rounding` gives, unless that depends on the op.
+    rounds = Rounding.APPROXIMATE
     #: Whether it rounds to steps, as `floor` does.
     has_steps = False
     #: Whether its result depends on the width of its floats, so that it cannot be computed in a wider type.
@@ -243,15 +245,13 @@ class OpModel:
         """Yields the valid range of each operand that holds indices."""
         return iter(())
 
-    def undefined_behaviour(
-        self, op: Op, operands: Sequence[Array], results: Sequence[Array]
-    ) -> Iterator[UndefinedBehaviour]:
+    def undefined_behaviour(self, op: Op, operands: Arrays, results: Arrays) -> Iterator[UndefinedBehaviour]:
         """Finds, in the op's recorded values, what the spec leaves open."""
         return iter(())
 
     def rounding(self, op: Op) -> Rounding:
         """Says how far correct implementations may be apart."""
-        return Rounding.APPROXIMATE
+        return self.rounds
 
     def rounded_inside(self, op: Op) -> Sequence[Op]:
         """Lists the scalar ops in its regions that round before the op's own results are formed."""
@@ -291,18 +291,17 @@ class OpModel:
 class Exact(OpModel):
     """An op that moves or picks values and computes none."""
 
-    def rounding(self, op: Op) -> Rounding:
-        return Rounding.NONE
+    rounds = Rounding.NONE
 
 
 _M = TypeVar("_M", bound=type[OpModel])
 
 
 class ModelTable:
-    """The op models of one language. `loader` names the module whose import registers them all."""
+    """The op models of one language. Importing the `files` of a `package` registers them all."""
 
-    def __init__(self, loader: str | None = None) -> None:
-        self._loader = loader
+    def __init__(self, package: str = "", files: str = "") -> None:
+        self._unloaded = [f"{package}.{name}" for name in files.split()]
         self._models: dict[str, OpModel] = {}
         self._default = OpModel()
 
@@ -321,10 +320,10 @@ class ModelTable:
 
     def named(self, name: str) -> OpModel:
         """Gives an op's model, else its dialect's, else one that pins the op's own types."""
-        if self._loader:
-            # Some of these imports are slow, so each waits for its language's first op.
-            importlib.import_module(self._loader)
-            self._loader = None
+        # Some of these imports are slow, so each waits for its language's first op.
+        for module in self._unloaded:
+            importlib.import_module(module)
+        self._unloaded = []
         return self._models.get(name) or self._models.get(f"{name.partition('.')[0]}.*", self._default)
 
 

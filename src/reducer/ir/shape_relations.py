@@ -101,6 +101,11 @@ class OpConstraints:
         for group in zip(*map(dims, values), strict=True):
             self.same(*group)
 
+    def same_axes(self, *lists: Iterable[Dim]) -> None:
+        """Makes the dims at each position of these lists the same, as far as the shortest goes."""
+        for group in zip(*lists):
+            self.same(*group)
+
     def drags(self, dim: Dim, other: Dim) -> None:
         """Dropping `dim` drops `other`, but `other` may go alone."""
         self.dragged.append((dim, other))

@@ -22,7 +22,7 @@ from reducer.bundle.folders import claimed
 from reducer.bundle.storage import Bundle
 from reducer.errors import CannotJudge, NothingToReduce
 from reducer.events import Events
-from reducer.ir.case import Case
+from reducer.ir import Case
 from reducer.jobs.reduce import Reduction, reduce_failure
 from reducer.jobs.triage import summary
 from reducer.jobs.triage.journal import BUGS, Journal

@@ -21,7 +21,7 @@ from reducer.diagnosis.steps import diagnose
 from reducer.diagnosis.workaround import find_workaround
 from reducer.errors import BadInput, NothingToReduce
 from reducer.events import Events
-from reducer.ir.case import Case
+from reducer.ir import Case
 from reducer.languages import registry as languages
 from reducer.oracle.control import SetupBroke
 from reducer.oracle.verdict import Failure, Passed

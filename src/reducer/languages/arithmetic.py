@@ -5,17 +5,10 @@ from collections.abc import Iterator
 import ml_dtypes
 import numpy as np
 
+from reducer.ir import Array, Op
 from reducer.ir.data import wide
-from reducer.ir.graph import Op
-from reducer.ir.op_model import OpModel, Rounding, UndefinedBehaviour
-from reducer.ir.types import DTYPES, ELEMENTS, Array, bit_width, integer_range, is_float, is_inexact, is_integer
-
-
-class RoundsOnce(OpModel):
-    """An op that gives the nearest number to the true result."""
-
-    def rounding(self, op: Op) -> Rounding:
-        return Rounding.ONCE
+from reducer.ir.op_model import Rounding, UndefinedBehaviour
+from reducer.ir.types import DTYPES, ELEMENTS, bit_width, integer_range, is_float, is_inexact, is_integer
 
 
 def undefined_division(dividend: Array, divisor: Array) -> Iterator[UndefinedBehaviour]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from reducer.errors import BadInput
-from reducer.ir.graph import Module, Op
+from reducer.ir import Module, Op
 from reducer.ir.language import Language
 from reducer.ir.mlir import InvalidModule
 from reducer.ir.op_model import OpModel

@@ -2,8 +2,9 @@
 
 import re
 
+from reducer.ir import Form, Type
 from reducer.ir.graph import NONE_TYPE
-from reducer.ir.types import BINDING_FORMS, Form, Type, is_integer, shaped_type, spelled_sizes, type_named
+from reducer.ir.types import BINDING_FORMS, is_integer, shaped_type, spelled_sizes, type_named
 
 _NONE = "!torch.none"
 _BINDING = "!iree_tensor_ext.dispatch.tensor"

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from reducer.ir import edits
-from reducer.ir.graph import Attributes, Op
+from reducer.ir import Op, edits
+from reducer.ir.graph import Attributes
 from reducer.ir.op_model import OpModel
 from reducer.ir.printer import Printer
 from reducer.ir.reader import Reader

@@ -6,9 +6,9 @@ from dataclasses import fields, is_dataclass, replace
 from itertools import count
 from typing import Any
 
-from reducer.ir import edits
+from reducer.ir import Function, Module, Op, edits
 from reducer.ir.attributes import Raw, quoted, unquoted
-from reducer.ir.graph import Attributes, Function, Module, Op
+from reducer.ir.graph import Attributes
 
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
 _SYMBOL = re.compile(rf"@({_STRING.pattern}|[\w$.]+)")

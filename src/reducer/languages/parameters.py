@@ -9,11 +9,9 @@ from typing import Any
 import numpy as np
 
 from reducer.errors import BadInput
-from reducer.ir import dense, edits
+from reducer.ir import Array, Data, Form, Module, Op, Type, Value, dense, edits
 from reducer.ir.attributes import Raw, quoted
-from reducer.ir.data import Data, mapped
-from reducer.ir.graph import Module, Op, Value
-from reducer.ir.types import Array, Form, Type
+from reducer.ir.data import mapped
 from reducer.languages.functions import GLOBAL_OP
 
 FLAG = "--parameters="

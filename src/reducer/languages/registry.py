@@ -1,6 +1,6 @@
 """The languages, and the choice of one for a module's text."""
 
-from reducer.ir.graph import Module
+from reducer.ir import Module
 from reducer.ir.reader import Resources, no_resources
 from reducer.languages.base import FrontEnd, code_of
 from reducer.languages.linalg.language import Linalg

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from reducer.errors import BadInput
+from reducer.ir import Array
 from reducer.ir.data import mapped
-from reducer.ir.types import Array
 
 _CHUNK = 1 << 24
 _CONSTANT = re.compile(rb"(?:constant\s+|value\s*=\s*|literal\()(dense<)$")

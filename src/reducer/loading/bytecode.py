@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from reducer.ir.types import Array
+from reducer.ir import Array
 
 _STRINGS, _RESOURCES, _RESOURCE_OFFSETS = 0, 5, 6
 _IS_ALIGNED = 0x80

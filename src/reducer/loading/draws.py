@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reducer.ir import edits
-from reducer.ir.data import Data, cast
-from reducer.ir.graph import Module, Value
-from reducer.ir.types import Array, Shape, integer_range, is_complex, is_inexact
+from reducer.ir import Array, Data, Module, Shape, Value, edits
+from reducer.ir.data import cast
+from reducer.ir.types import integer_range, is_complex, is_inexact
 from reducer.reduction.loop_control import loop_control_values
 from reducer.strictness import survivable
 

@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 
 from reducer.errors import BadInput
-from reducer.ir import npz
-from reducer.ir.data import Data, cast, mapped, wide
-from reducer.ir.graph import Value
+from reducer.ir import Array, Data, Value, npz
+from reducer.ir.data import cast, mapped, wide
 from reducer.ir.limits import check_tensor_bytes
-from reducer.ir.types import COMPLEX_NAMES, DTYPES, ELEMENTS, Array, integer_range, is_inexact, is_integer
+from reducer.ir.types import COMPLEX_NAMES, DTYPES, ELEMENTS, integer_range, is_inexact, is_integer
 
 #: An .npz file, arrays by their names, or one entry for each argument: an array, or text as iree-run-module spells it.
 Given = Path | Sequence[Any] | Mapping[str, Any]

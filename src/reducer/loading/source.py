@@ -13,12 +13,11 @@ from pathlib import Path
 import numpy as np
 
 from reducer.errors import BadInput
-from reducer.ir import dense, edits, limits
+from reducer.ir import Array, Data, Module, Type, dense, edits, limits
 from reducer.ir.attributes import unquoted
-from reducer.ir.data import Data, cast, mapped
-from reducer.ir.graph import Module
+from reducer.ir.data import cast, mapped
 from reducer.ir.mlir import BYTECODE_MAGIC, InvalidModule
-from reducer.ir.types import Array, Type, is_inexact
+from reducer.ir.types import is_inexact
 from reducer.languages import parameters
 from reducer.languages import registry as languages
 from reducer.languages.bindings import write_text_of_bytecode

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reducer.ir.data import Data, wide
-from reducer.ir.types import Array, epsilon, is_inexact
+from reducer.ir import Array, Data
+from reducer.ir.data import wide
+from reducer.ir.types import epsilon, is_inexact
 from reducer.lazy import cached_property
 
 #: Relative tolerances of the wide types. That of f32 is under the 5e-4 of a round trip through f16 or TF32.

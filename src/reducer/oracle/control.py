@@ -9,7 +9,7 @@ import numpy as np
 
 from reducer.errors import BadInput, CannotJudge, ReducerError
 from reducer.failure_kind import FailureKind
-from reducer.ir.case import Case
+from reducer.ir import Case
 from reducer.oracle.signature import Signature, headline, signature_of
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.outcome import Compiled, Inconclusive, Outcome, Ran, ToolFailure

@@ -10,11 +10,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from reducer.ir.case import Case
-from reducer.ir.data import Data, cast, wide
-from reducer.ir.graph import Op, Value
+from reducer.ir import Array, Case, Data, Op, Value
+from reducer.ir.data import cast, wide
 from reducer.ir.op_model import Rounding
-from reducer.ir.types import DTYPES, Array, bit_width, epsilon, is_complex, is_float, is_inexact
+from reducer.ir.types import DTYPES, bit_width, epsilon, is_complex, is_float, is_inexact
 from reducer.ir.verifier import stays_valid
 from reducer.ir.weights import is_weight
 from reducer.oracle import pieces

@@ -5,10 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from reducer.ir import edits
-from reducer.ir.case import Case
-from reducer.ir.data import Data, cast
-from reducer.ir.graph import Block, Module, Op, Value
+from reducer.ir import Block, Case, Data, Module, Op, Value, edits
+from reducer.ir.data import cast
 from reducer.ir.op_model import Rounding
 from reducer.ir.types import epsilon, is_inexact
 from reducer.oracle import pieces

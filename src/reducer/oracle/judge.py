@@ -7,8 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from reducer.failure_kind import FailureKind
-from reducer.ir.case import Case
-from reducer.ir.data import Data
+from reducer.ir import Case, Data
 from reducer.oracle import error_bounds, undefined
 from reducer.oracle.comparison import Comparison, Tolerance, allowance, any_wrong, distance
 from reducer.oracle.isolation import taken_apart

@@ -10,11 +10,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from reducer.ir.case import Case
-from reducer.ir.data import Data, as_element, wide
-from reducer.ir.graph import Block, Op
+from reducer.ir import Block, Case, Data, Op, printed
+from reducer.ir.data import as_element, wide
 from reducer.ir.op_model import Rounding
-from reducer.ir.printer import printed
 from reducer.ir.types import epsilon, is_inexact
 from reducer.oracle import pieces
 from reducer.oracle.comparison import Comparison, Tolerance, allowance

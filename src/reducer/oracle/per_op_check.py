@@ -7,9 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from reducer.failure_kind import FailureKind
-from reducer.ir.case import Case
-from reducer.ir.data import Data, as_element
-from reducer.ir.graph import Op
+from reducer.ir import Case, Data, Op
+from reducer.ir.data import as_element
 from reducer.ir.types import bit_width, is_float
 from reducer.ir.verifier import stays_valid
 from reducer.ir.weights import has_large_weights

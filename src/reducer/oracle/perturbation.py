@@ -8,12 +8,11 @@ from functools import partial
 import ml_dtypes
 import numpy as np
 
-from reducer.ir import edits
-from reducer.ir.data import Data, wide
-from reducer.ir.graph import Block, Module, Op, Value
+from reducer.ir import Array, Block, Data, Module, Op, Type, Value, edits
+from reducer.ir.data import wide
 from reducer.ir.op_model import OpModel, Rounding
 from reducer.ir.summands import Summands
-from reducer.ir.types import Array, Type, bit_width, epsilon, is_inexact
+from reducer.ir.types import bit_width, epsilon, is_inexact
 from reducer.oracle import summation
 from reducer.oracle.summation import SumError
 

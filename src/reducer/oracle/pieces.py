@@ -5,10 +5,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import replace
 from typing import TypeVar
 
-from reducer.ir import edits
-from reducer.ir.case import Case
-from reducer.ir.data import Data, as_element
-from reducer.ir.graph import Block, Module, Op, Value
+from reducer.ir import Block, Case, Data, Module, Op, Value, edits
+from reducer.ir.data import as_element
 from reducer.ir.weights import derived_from_weights
 from reducer.runtime.outcome import Inconclusive
 

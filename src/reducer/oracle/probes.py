@@ -4,9 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from reducer.ir import edits
-from reducer.ir.case import Case
-from reducer.ir.graph import Module, Op, Value
+from reducer.ir import Case, Module, Op, Value, edits
 from reducer.ir.op_model import Rounding
 from reducer.ir.weights import derived_from_weights
 

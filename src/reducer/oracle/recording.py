@@ -6,9 +6,8 @@ import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from reducer.ir.case import Case
-from reducer.ir.data import Data, as_element
-from reducer.ir.graph import Block, Op, Value
+from reducer.ir import Block, Case, Data, Op, Value
+from reducer.ir.data import as_element
 from reducer.ir.weights import derived_from_weights
 from reducer.oracle import pieces
 from reducer.oracle.references import Answer, References

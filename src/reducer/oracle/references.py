@@ -6,9 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from reducer.errors import Unsupported
-from reducer.ir.case import Case
-from reducer.ir.data import Data
-from reducer.ir.graph import Module
+from reducer.ir import Case, Data, Module
 from reducer.ir.printer import AS_RESOURCES
 from reducer.oracle import pieces
 from reducer.oracle.signature import headline

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from reducer.ir import Array
 from reducer.ir.data import cast, wide
 from reducer.ir.summands import Summands
-from reducer.ir.types import ELEMENTS, Array, bit_width, epsilon
+from reducer.ir.types import ELEMENTS, bit_width, epsilon
 
 #: So many sums are evaluated at least, by shuffling the terms if there are fewer elements.
 _TRIALS = 64

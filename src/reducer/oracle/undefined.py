@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from reducer.ir.case import Case
+from reducer.ir import Array, Case, Module, Op
 from reducer.ir.data import wide
-from reducer.ir.graph import Module, Op
 from reducer.ir.op_model import UndefinedBehaviour
-from reducer.ir.types import ELEMENTS, Array, is_inexact
+from reducer.ir.types import ELEMENTS, is_inexact
 from reducer.oracle.recording import Recorder, Values
 from reducer.runtime.attempt import Attempt
 

@@ -6,7 +6,7 @@ from enum import Enum
 
 from reducer.errors import CannotJudge
 from reducer.failure_kind import FailureKind
-from reducer.ir.data import Data
+from reducer.ir import Data
 from reducer.oracle.comparison import Comparison
 from reducer.oracle.signature import Signature
 from reducer.runtime.outcome import Inconclusive

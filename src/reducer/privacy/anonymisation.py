@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from reducer.ir.case import Case
-from reducer.ir.data import Data, cast
-from reducer.ir.types import Array, is_inexact
+from reducer.ir import Array, Case, Data
+from reducer.ir.data import cast
+from reducer.ir.types import is_inexact
 from reducer.ir.verifier import stays_valid
 from reducer.languages import names
 from reducer.oracle.verdict import Failure

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from reducer.bug.search import BugSearch
-from reducer.ir.case import Case
+from reducer.ir import Case
 from reducer.languages import names
 from reducer.oracle.verdict import Failure
 from reducer.privacy.anonymisation import Anonymiser, without_unread_inputs

@@ -7,11 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from reducer.bug.wording import number
-from reducer.ir import attributes, dense, edits
-from reducer.ir.case import Case
-from reducer.ir.data import Data, wide
-from reducer.ir.graph import Module, Op
-from reducer.ir.types import DTYPES, Type, is_inexact
+from reducer.ir import Case, Data, Module, Op, Type, attributes, dense, edits
+from reducer.ir.data import wide
+from reducer.ir.types import DTYPES, is_inexact
 from reducer.reduction.order import READABLE_ELEMENTS, static_values
 from reducer.reduction.passes.values import MadeUp
 

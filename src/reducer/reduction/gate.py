@@ -3,9 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from reducer.ir import edits
-from reducer.ir.case import Case
-from reducer.ir.printer import printed
+from reducer.ir import Case, edits, printed
 from reducer.ir.verifier import WHOLE_MODULE, verifier_errors
 from reducer.reduction.order import order
 

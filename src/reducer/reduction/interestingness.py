@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
-from reducer.ir.case import Case
+from reducer.ir import Case
 from reducer.reduction.passes.base import PassContext
 from reducer.runtime.attempt import Cancellation
 

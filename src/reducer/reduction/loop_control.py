@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from reducer.ir.graph import Module, Value
+from reducer.ir import Module, Value
 
 
 def loop_control_values(module: Module) -> set[int]:

@@ -6,11 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reducer.ir import edits
-from reducer.ir.case import Case
-from reducer.ir.data import Data, wide
-from reducer.ir.graph import Block, Module, Op
-from reducer.ir.types import DTYPES, Form, bit_width, is_complex
+from reducer.ir import Block, Case, Data, Form, Module, Op, edits
+from reducer.ir.data import wide
+from reducer.ir.types import DTYPES, bit_width, is_complex
 from reducer.results import Size
 
 #: Nobody reads more values than this, and measuring them for every candidate would be slow.

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Generic, NamedTuple
 
 from reducer.errors import Cancelled
-from reducer.ir.case import Case
+from reducer.ir import Case
 from reducer.reduction.gate import Gate
 from reducer.reduction.interestingness import F, Finding, Test, Uninteresting
 from reducer.reduction.order import order, size

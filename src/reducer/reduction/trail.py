@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Generic
 
-from reducer.ir.case import Case
+from reducer.ir import Case
 from reducer.reduction.interestingness import F, Finding
 from reducer.reduction.passes import OP_REMOVAL_PASSES
 

@@ -18,7 +18,7 @@ from reducer.bundle.storage import Bundle
 from reducer.bundle.upgrade import FORMATS, JOURNAL, read_journal
 from reducer.errors import BadInput, CannotJudge
 from reducer.failure_kind import FailureKind
-from reducer.ir.case import Case
+from reducer.ir import Case
 from reducer.loading import inputs
 from reducer.loading.source import load
 from reducer.options import SPELLINGS, Options

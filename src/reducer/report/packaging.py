@@ -16,10 +16,8 @@ from reducer.bundle.storage import OTHER_FAILURES, WORKAROUND_MODULE
 from reducer.bundle.templates import compare
 from reducer.diagnosis.diagnosis import Diagnosis
 from reducer.failure_kind import FailureKind
-from reducer.ir import npz
-from reducer.ir.case import Case
+from reducer.ir import Case, npz, printed
 from reducer.ir.data import as_element, storable, wide
-from reducer.ir.printer import printed
 from reducer.ir.types import bit_width, is_packed
 from reducer.languages import names
 from reducer.oracle.verdict import Failure

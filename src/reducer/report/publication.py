@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from reducer.bundle.record import LeftOutRecord, PrivateRecord
 from reducer.diagnosis.regression import expected_of
-from reducer.ir.case import Case
+from reducer.ir import Case
 from reducer.languages import names
 from reducer.oracle.verdict import Failure
 from reducer.privacy.provenance import Provenance

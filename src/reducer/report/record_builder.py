@@ -29,8 +29,7 @@ from reducer.bundle.record import (
 from reducer.bundle.upgrade import FORMATS
 from reducer.diagnosis.diagnosis import Diagnosis
 from reducer.diagnosis.stages import changed_lines
-from reducer.ir.case import Case
-from reducer.ir.printer import printed
+from reducer.ir import Case, printed
 from reducer.oracle.signature import Signature
 from reducer.oracle.verdict import Failure
 from reducer.reduction.order import size

@@ -10,10 +10,8 @@ import numpy as np
 from reducer.bundle.record import LeftOutRecord
 from reducer.confinement import is_inside
 from reducer.errors import BadInput
-from reducer.ir import npz
-from reducer.ir.case import Case
-from reducer.ir.data import Data, storable
-from reducer.ir.graph import Module
+from reducer.ir import Case, Data, Module, npz
+from reducer.ir.data import storable
 from reducer.languages.parameters import with_globals_as_constants
 from reducer.reduction.passes.arguments import as_constants
 from reducer.session.session import Session

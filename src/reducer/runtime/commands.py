@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from reducer.ir.data import Data
+from reducer.ir import Data
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from reducer.ir.data import Data
+from reducer.ir import Data
 
 Phase = Literal["compile", "run"]
 

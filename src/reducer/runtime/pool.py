@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from reducer.ir.data import Data
+from reducer.ir import Data
 from reducer.ir.types import DTYPES
 from reducer.runtime import memory
 from reducer.runtime.attempt import Attempt

@@ -16,7 +16,7 @@ from pathlib import Path
 from shutil import rmtree
 from typing import Any, Self, TypeVar
 
-from reducer.ir.data import Data
+from reducer.ir import Data
 from reducer.runtime import memory
 
 WORKERS = Path(__file__).parent / "workers"

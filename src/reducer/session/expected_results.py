@@ -1,7 +1,7 @@
 """Weighs the results that the user says are right against the reference."""
 
 from reducer.errors import BadInput
-from reducer.ir.case import Case
+from reducer.ir import Case
 from reducer.oracle.references import Answer
 from reducer.oracle.verdict import Failure, Passed
 from reducer.runtime.attempt import Attempt

@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from reducer.ir.case import Case
-from reducer.ir.data import Data
-from reducer.ir.types import Shape
+from reducer.ir import Case, Data, Shape
 from reducer.loading import draws
 from reducer.oracle.references import Answer
 from reducer.runtime.attempt import Attempt

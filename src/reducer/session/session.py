@@ -7,8 +7,7 @@ from pathlib import Path
 
 from reducer.errors import BadInput
 from reducer.events import Events, Notices
-from reducer.ir.data import Data
-from reducer.ir.graph import Value
+from reducer.ir import Data, Value
 from reducer.languages import parameters
 from reducer.loading.archives import Unpacked, unpacked
 from reducer.loading.inputs import expected_results, fitted

@@ -3,8 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from reducer.ir import edits
-from reducer.ir.graph import Module, Op
+from reducer.ir import Module, Op, edits
 from reducer.ir.shape_relations import Dim, OpConstraints, Relation, dims
 from reducer.lazy import cached_property
 from reducer.strictness import survivable

@@ -6,14 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from reducer.ir import edits
+from reducer.ir import Array, Case, Data, Op, Shape, Value, edits
 from reducer.ir.attributes import numbers, with_numbers
 from reducer.ir.axes import renumbered, without
-from reducer.ir.case import Case
-from reducer.ir.data import Data, cast, wide
-from reducer.ir.graph import Op, Value
+from reducer.ir.data import cast, wide
 from reducer.ir.shape_relations import Dim, dims
-from reducer.ir.types import Array, Shape
 from reducer.shapes.constraints import ShapeConstraints
 from reducer.shapes.solver import Solution
 

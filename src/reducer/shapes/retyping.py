@@ -5,9 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from reducer.ir import edits
-from reducer.ir.case import Case
-from reducer.ir.data import Data, cast, wide
+from reducer.ir import Case, Data, edits
+from reducer.ir.data import cast, wide
 from reducer.ir.types import integer_range, is_integer
 from reducer.ir.verifier import stays_valid
 

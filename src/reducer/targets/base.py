@@ -10,10 +10,8 @@ from typing import Protocol
 
 from reducer.errors import BadInput
 from reducer.events import Notice
-from reducer.ir.case import Case
-from reducer.ir.graph import Module
+from reducer.ir import Case, Module, printed
 from reducer.ir.language import Language
-from reducer.ir.printer import printed
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.outcome import Inconclusive, Outcome, Phase, ToolFailure
 from reducer.runtime.workspace import Workspace

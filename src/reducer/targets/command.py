@@ -13,8 +13,7 @@ import numpy as np
 
 from reducer.errors import BadInput
 from reducer.failure_kind import FailureKind
-from reducer.ir import npz
-from reducer.ir.case import Case
+from reducer.ir import Case, npz
 from reducer.ir.data import storable
 from reducer.runtime import machine, process
 from reducer.runtime.attempt import Attempt

@@ -3,9 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 
-from reducer.ir.case import Case
-from reducer.ir.data import Data
-from reducer.ir.graph import Block
+from reducer.ir import Block, Case, Data
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.outcome import Inconclusive, Outcome, Ran
 from reducer.runtime.workspace import Workspace

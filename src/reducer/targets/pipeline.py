@@ -4,9 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from reducer.failure_kind import FailureKind
-from reducer.ir.case import Case
-from reducer.ir.data import Data, as_element
-from reducer.ir.graph import Module
+from reducer.ir import Case, Data, Module
+from reducer.ir.data import as_element
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.outcome import Phase, ToolFailure
 from reducer.targets.reproducer import Expected

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from reducer.failure_kind import FailureKind
-from reducer.ir.case import Case
-from reducer.ir.data import Data, storable
+from reducer.ir import Case, Data
+from reducer.ir.data import storable
 from reducer.runtime import machine
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.commands import Commands

@@ -8,7 +8,7 @@ from reducer.bug.proxies.early_stop import EarlyStop
 from reducer.bug.proxies.evaluated_lowering import EvaluatedLowering
 from reducer.bug.proxies.fewer_repeats import FewerRepeats
 from reducer.bug.proxies.short_limit import ShortLimit
-from reducer.ir.case import Case
+from reducer.ir import Case
 
 #: The cheapest first.
 PROXIES: list[type[Proxy]] = [EarlyStop, EvaluatedLowering, ShortLimit, FewerRepeats]

@@ -9,7 +9,7 @@ from typing import Self
 
 from reducer.bug.interestingness import Answer, InterestingnessTest, Terms
 from reducer.bug.rejections import Cache
-from reducer.ir.case import Case
+from reducer.ir import Case
 from reducer.oracle.verdict import Failure
 from reducer.reduction.interestingness import Finding
 from reducer.reduction.passes.base import PassContext

@@ -7,7 +7,7 @@ from typing import Self
 from reducer.bug.interestingness import InterestingnessTest, Terms
 from reducer.bug.proxies.base import Proxy
 from reducer.failure_kind import FailureKind
-from reducer.ir.case import Case
+from reducer.ir import Case
 from reducer.ir.data import as_element
 from reducer.oracle.verdict import Failure
 from reducer.reduction.interestingness import Finding

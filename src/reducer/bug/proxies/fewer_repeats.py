@@ -7,7 +7,7 @@ from typing import Self
 from reducer.bug.interestingness import InterestingnessTest, Terms
 from reducer.bug.proxies.base import Proxy
 from reducer.failure_kind import FailureKind
-from reducer.ir.case import Case
+from reducer.ir import Case
 
 
 class FewerRepeats(Proxy):

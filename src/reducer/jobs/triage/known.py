@@ -13,7 +13,7 @@ from reducer.bundle.record import Record
 from reducer.bundle.upgrade import TRIAGE, upgrade
 from reducer.confinement import confined, is_inside
 from reducer.errors import BadInput
-from reducer.ir.case import Case
+from reducer.ir import Case
 from reducer.jobs.triage.recheck import still_fails
 from reducer.jobs.triage.summary import DistinctBug
 from reducer.loading.source import load

@@ -3,15 +3,11 @@
 from dataclasses import replace
 
 from reducer.errors import BadInput
-from reducer.ir import edits
+from reducer.ir import Block, Form, Function, Module, Op, Type, Value, edits
 from reducer.ir.attributes import Raw
-from reducer.ir.graph import Block, Function, Module, Op, Value
 from reducer.ir.printer import NO_OWNER
-from reducer.ir.types import Form, Type
 from reducer.languages.linalg import scalars
-from reducer.languages.linalg.operands import (
-    SEGMENTS,
-)
+from reducer.languages.linalg.operands import SEGMENTS
 
 ASYNC_SUFFIX = "$async"
 _BUFFER_VIEW = Type((), "!hal.buffer_view", Form.OPAQUE)

@@ -2,11 +2,8 @@
 
 from collections.abc import Sequence
 
-from reducer.ir import dense
-from reducer.ir.case import Case
-from reducer.ir.data import Data, as_element
-from reducer.ir.graph import Value
-from reducer.ir.printer import printed
+from reducer.ir import Case, Data, Value, dense, printed
+from reducer.ir.data import as_element
 from reducer.ir.types import is_float
 from reducer.languages.bindings import bindings
 

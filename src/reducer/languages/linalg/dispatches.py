@@ -4,16 +4,11 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from reducer.ir import edits
+from reducer.ir import Block, Form, Function, Module, Op, Type, Value, edits
 from reducer.ir.attributes import Raw
-from reducer.ir.graph import Block, Function, Module, Op, Value
-from reducer.ir.types import BINDING_FORMS, Form, Type, type_named
+from reducer.ir.types import BINDING_FORMS, type_named
 from reducer.languages.linalg import scalars
-from reducer.languages.linalg.operands import (
-    SEGMENTS,
-    SIZED_AXES,
-    segments,
-)
+from reducer.languages.linalg.operands import SEGMENTS, SIZED_AXES, segments
 from reducer.languages.linalg.slice_layout import EXTRACT_OP, INSERT_OP, LOAD_OP, STORE_OP, slice_of, with_slice
 
 OUTLINED_OP, INLINE_OP, REGION_OP = "flow.dispatch", "flow.dispatch.workgroups", "flow.dispatch.region"

@@ -4,16 +4,12 @@ import re
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from reducer.ir import edits
+from reducer.ir import Block, Form, Function, Module, Op, Type, Value, edits
 from reducer.ir.attributes import Int32, Raw
-from reducer.ir.graph import Block, Function, Module, Op, Value
 from reducer.ir.printer import NO_OWNER
-from reducer.ir.types import Form, Type
 from reducer.languages.linalg import scalars
 from reducer.languages.linalg.dispatches import SUBSPAN_OP
-from reducer.languages.linalg.operands import (
-    SEGMENTS,
-)
+from reducer.languages.linalg.operands import SEGMENTS
 from reducer.languages.linalg.slice_layout import LOAD_OP, STORE_OP, with_slice
 
 #: Of a module: its `Executable`. Of an outlined dispatch: its `Outline`. Of an inline one: its second region, as text.

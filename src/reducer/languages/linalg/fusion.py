@@ -6,10 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from reducer.ir import affine, edits
+from reducer.ir import Case, Op, affine, edits
 from reducer.ir.affine import AffineMap
-from reducer.ir.case import Case
-from reducer.ir.graph import Op
 from reducer.languages.linalg import structure
 from reducer.languages.linalg.operands import SEGMENTS
 from reducer.reduction.passes.base import Edit, PassContext, edit

@@ -6,10 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from reducer.errors import BadInput
-from reducer.ir import edits
+from reducer.ir import Form, Module, Op, Value, edits
 from reducer.ir.builders import Builders
-from reducer.ir.graph import Module, Op, Value
-from reducer.ir.types import Form, is_float
+from reducer.ir.types import is_float
 from reducer.languages.base import FrontEnd, Loader, code_of
 from reducer.languages.linalg import dispatches, passes, scalars, structure
 from reducer.languages.linalg.executables import EXECUTABLE, PHASE, RESUMED_PHASES

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
 
-from reducer.ir.graph import Op, Value
+from reducer.ir import Op, Value
 
 SEGMENTS = "operandSegmentSizes"
 #: What MLIR writes in a list of static numbers where an operand gives the number.

@@ -5,11 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from reducer.ir import edits
-from reducer.ir.case import Case
-from reducer.ir.data import Data
-from reducer.ir.graph import Module, Op, Value
-from reducer.ir.types import Form
+from reducer.ir import Case, Data, Form, Module, Op, Value, edits
 from reducer.languages.linalg import dispatches, scalars, structure
 from reducer.languages.linalg.executables import EXECUTABLE, PHASE
 from reducer.languages.linalg.fusion import fuse

@@ -4,11 +4,10 @@ import itertools
 from dataclasses import replace
 from typing import Any
 
+from reducer.ir import Block, Data, Form, Function, Module, Op, Type
 from reducer.ir.attributes import Raw, encode, quoted
-from reducer.ir.data import Data
-from reducer.ir.graph import Attributes, Block, Function, Module, Op
+from reducer.ir.graph import Attributes
 from reducer.ir.printer import Printed
-from reducer.ir.types import Form, Type
 from reducer.languages.functions import CALL_OP, FunctionPrinter
 from reducer.languages.linalg import abi, structure
 from reducer.languages.linalg.executables import (
@@ -20,9 +19,7 @@ from reducer.languages.linalg.executables import (
     Outline,
     with_bindings,
 )
-from reducer.languages.linalg.operands import (
-    SEGMENTS,
-)
+from reducer.languages.linalg.operands import SEGMENTS
 
 
 class LinalgPrinter(FunctionPrinter):

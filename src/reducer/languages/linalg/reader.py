@@ -5,21 +5,16 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from reducer.errors import BadInput
-from reducer.ir import affine, dense, edits
+from reducer.ir import Data, Function, Module, Op, affine, dense, edits
 from reducer.ir.affine import AffineMap
 from reducer.ir.attributes import unquoted
-from reducer.ir.data import Data
-from reducer.ir.graph import Attributes, Function, Module, Op, inline_operand
+from reducer.ir.graph import Attributes, inline_operand
 from reducer.ir.reader import Resources
 from reducer.ir.types import type_named
 from reducer.languages.functions import FunctionPrinter, FunctionReader
 from reducer.languages.linalg import abi, dispatches, scalars, structure
 from reducer.languages.linalg.executables import EXECUTABLE, OUTLINE, PHASE, WORKGROUP_COUNT, Executable, Outline
-from reducer.languages.linalg.operands import (
-    SEGMENTS,
-    SIZED_AXES,
-    shape_attribute,
-)
+from reducer.languages.linalg.operands import SEGMENTS, SIZED_AXES, shape_attribute
 
 if TYPE_CHECKING:
     from reducer.ir.language import Language

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from reducer.ir import Form, Op, Type, Value
 from reducer.ir.attributes import Raw, encode
 from reducer.ir.data import cast
-from reducer.ir.graph import Op, Value
-from reducer.ir.types import DTYPES, Form, Type, bit_width, is_float
+from reducer.ir.types import DTYPES, bit_width, is_float
 
 CONSTANT_OP = "arith.constant"
 #: A cast to the same type, which `Linalg.normalised` takes out.

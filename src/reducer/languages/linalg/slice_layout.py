@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from reducer.ir.graph import Op, Value
+from reducer.ir import Op, Value
 from reducer.languages.linalg.operands import Mixed, mixed, with_mixed
 
 LOAD_OP, STORE_OP = "iree_tensor_ext.dispatch.tensor.load", "iree_tensor_ext.dispatch.tensor.store"

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from reducer.ir import affine
+from reducer.ir import Block, Op, Value, affine
 from reducer.ir.affine import AffineMap
 from reducer.ir.attributes import Raw
 from reducer.ir.axes import without
-from reducer.ir.graph import Block, Op, Value
 from reducer.languages.linalg.operands import SEGMENTS
 
 GENERIC_OP, INDEX_OP = "linalg.generic", "linalg.index"

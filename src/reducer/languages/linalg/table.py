@@ -2,4 +2,6 @@
 
 from reducer.ir.op_model import ModelTable
 
-MODELS = ModelTable("reducer.languages.linalg.models.all")
+MODELS = ModelTable(
+    "reducer.languages.linalg.models", "arith control_flow flow linalg_ext slices structured tensor tosa"
+)

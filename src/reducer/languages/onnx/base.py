@@ -1,19 +1,19 @@
 """The model of any ONNX op: result sizes from shape inference, defaults from the schema."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from reducer.ir import Arrays, Form, Op, Value
 from reducer.ir.attributes import numbers, with_numbers
 from reducer.ir.axes import Gone, renumbered
-from reducer.ir.graph import OMITTED, Op, Value
+from reducer.ir.graph import OMITTED
 from reducer.ir.op_model import ABSENT, OpModel, Rounding, UndefinedBehaviour
 from reducer.ir.shape_relations import Dim, OpConstraints, dims
-from reducer.ir.types import Array, Form
 from reducer.languages.onnx import schemas
 from reducer.languages.onnx.inference import Rejected, infer, verifier_error
 from reducer.languages.onnx.operands import static_positions
@@ -71,7 +71,6 @@ class OnnxModel(OpModel):
     """Any ONNX op: result sizes from shape inference, defaults from the schema."""
 
     strict_indices = True
-    is_exact = False
 
     def constrain(self, op: Op, s: OpConstraints) -> None:
         s.pin(*self.static_operands(op))
@@ -137,12 +136,7 @@ class OnnxModel(OpModel):
         is_bias = formal is not None and schemas.is_optional(formal) and formal.name in ("B", "C")
         return "bias" if is_bias else f"operand {formal.name if formal else position}"
 
-    def rounding(self, op: Op) -> Rounding:
-        return Rounding.NONE if self.is_exact else Rounding.APPROXIMATE
-
-    def undefined_behaviour(
-        self, op: Op, operands: Sequence[Array], results: Sequence[Array]
-    ) -> Iterator[UndefinedBehaviour]:
+    def undefined_behaviour(self, op: Op, operands: Arrays, results: Arrays) -> Iterator[UndefinedBehaviour]:
         everything = tuple(range(len(op.results)))
         is_training = op.name == "onnx.Dropout" and len(operands) > 2 and bool(operands[2].all())
         if is_training or op.name.startswith(("onnx.Random", "onnx.Bernoulli", "onnx.Multinomial")):
@@ -154,7 +148,7 @@ class OnnxModel(OpModel):
 class ExactOnnxModel(OnnxModel):
     """An ONNX op that moves or picks values and computes none."""
 
-    is_exact = True
+    rounds = Rounding.NONE
 
 
 def constrain_by_inference(op: Op, s: OpConstraints) -> None:

@@ -4,13 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from reducer.ir.data import Data
-from reducer.ir.graph import Module, Op, Value
+from reducer.ir import Data, Module, Op, Value
 from reducer.ir.op_model import RunRegion
 from reducer.ir.shape_relations import OpConstraints, dims
-from reducer.languages.control_flow import Branch
 from reducer.languages.onnx.base import ExactOnnxModel, same
 from reducer.languages.onnx.table import MODELS
+from reducer.languages.shared_models import Branch
 
 
 @MODELS.register("onnx", "If")

@@ -1,13 +1,13 @@
 """Ops that work element by element, with NumPy's broadcasting."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
+from reducer.ir import Arrays, Op
 from reducer.ir.axes import Gone
-from reducer.ir.graph import Op
 from reducer.ir.op_model import Rounding, UndefinedBehaviour, with_fewer_operands
 from reducer.ir.shape_relations import OpConstraints, dims
-from reducer.ir.types import Array, is_integer
-from reducer.languages import arithmetic
+from reducer.ir.types import is_integer
+from reducer.languages import arithmetic, shared_models
 from reducer.languages.onnx.base import ExactOnnxModel, OnnxModel, constrain_by_inference, per_channel, setting, tensors
 from reducer.languages.onnx.protos import element_code
 from reducer.languages.onnx.table import MODELS
@@ -52,22 +52,22 @@ class Elementwise(OnnxModel):
 class ExactElementwise(Elementwise):
     """An elementwise op that does not round."""
 
-    is_exact = True
+    rounds = Rounding.NONE
 
 
 @MODELS.register("onnx", "BitShift")
 class Shift(ExactElementwise):
     """A shift of bits."""
 
-    def undefined_behaviour(
-        self, op: Op, operands: Sequence[Array], results: Sequence[Array]
-    ) -> Iterator[UndefinedBehaviour]:
+    def undefined_behaviour(self, op: Op, operands: Arrays, results: Arrays) -> Iterator[UndefinedBehaviour]:
         return arithmetic.shift_past_width(operands[1], is_defined=False)
 
 
 @MODELS.register("onnx", "Add Mul Sub")
-class Arithmetic(arithmetic.RoundsOnce, Elementwise):
+class Arithmetic(Elementwise):
     """An elementwise op that rounds once."""
+
+    rounds = Rounding.ONCE
 
 
 @MODELS.register("onnx", "Max Mean Min Sum")
@@ -83,16 +83,11 @@ class Variadic(Elementwise):
 
 @MODELS.register("onnx", "Div", has_relative_error=True)
 @MODELS.register("onnx", "Mod", has_steps=True)
-class Division(Elementwise):
+class Division(shared_models.Division, Elementwise):
     """A quotient or a remainder."""
 
     def rounding(self, op: Op) -> Rounding:
         return Rounding.APPROXIMATE if op.name == "onnx.Div" else Rounding.NONE
-
-    def undefined_behaviour(
-        self, op: Op, operands: Sequence[Array], results: Sequence[Array]
-    ) -> Iterator[UndefinedBehaviour]:
-        return arithmetic.undefined_division(operands[0], operands[1])
 
 
 @MODELS.register("onnx", "Cast", is_conversion=True)
@@ -113,9 +108,7 @@ class Cast(OnnxModel):
     def rounding(self, op: Op) -> Rounding:
         return arithmetic.conversion_rounding(op) if op.result.type.is_tensor and tensors(op) else Rounding.NONE
 
-    def undefined_behaviour(
-        self, op: Op, operands: Sequence[Array], results: Sequence[Array]
-    ) -> Iterator[UndefinedBehaviour]:
+    def undefined_behaviour(self, op: Op, operands: Arrays, results: Arrays) -> Iterator[UndefinedBehaviour]:
         # ONNX says what becomes of every float that is too large for a float type, f8 included.
         if is_integer(op.result.type.element):
             yield from arithmetic.undefined_conversion(operands[0], op.result.type.element)

@@ -7,10 +7,8 @@ from typing import Any
 
 import onnx
 
-from reducer.ir import edits
-from reducer.ir.data import Data
-from reducer.ir.graph import NONE_TYPE, OMITTED, Block, Module, Op, Value
-from reducer.ir.types import Form
+from reducer.ir import Block, Data, Form, Module, Op, Value, edits
+from reducer.ir.graph import NONE_TYPE, OMITTED
 from reducer.languages.onnx.protos import NotOnnx, element_code, node_proto, tensor_proto, type_proto
 from reducer.languages.onnx.schemas import schema_of
 from reducer.languages.onnx.syntax import OPSET

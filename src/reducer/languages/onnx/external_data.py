@@ -11,9 +11,9 @@ from google.protobuf.message import Message  # type: ignore[import-untyped]
 
 from reducer.confinement import is_inside
 from reducer.errors import BadInput
-from reducer.ir import limits, weights
-from reducer.ir.data import Data, mapped
-from reducer.ir.types import DTYPES, Array
+from reducer.ir import Array, Data, limits, weights
+from reducer.ir.data import mapped
+from reducer.ir.types import DTYPES
 from reducer.languages.onnx import wire
 
 _TENSOR = onnx.TensorProto

@@ -8,8 +8,7 @@ from difflib import SequenceMatcher
 from pathlib import Path
 
 from reducer.errors import BadInput
-from reducer.ir import edits, weights
-from reducer.ir.graph import Module
+from reducer.ir import Module, edits, weights
 from reducer.languages.base import Loader
 from reducer.runtime import installation, process
 from reducer.runtime.attempt import Attempt

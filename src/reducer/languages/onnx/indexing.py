@@ -1,14 +1,13 @@
 """The Gather and Scatter families. In ONNX, an index out of range is undefined."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
+from reducer.ir import Array, Arrays, Op
 from reducer.ir.axes import Gone
-from reducer.ir.graph import Op
 from reducer.ir.op_model import IndexRange, Rounding, UndefinedBehaviour
 from reducer.ir.shape_relations import OpConstraints, dims
-from reducer.ir.types import Array
 from reducer.languages.onnx.base import ExactOnnxModel, same, setting
 from reducer.languages.onnx.table import MODELS
 
@@ -39,9 +38,7 @@ class _Indexed(ExactOnnxModel):
         coordinates[setting(op, "axis")] = indices % op.operands[0].shape[setting(op, "axis")]
         return coordinates.reshape(indices.ndim, -1).T
 
-    def undefined_behaviour(
-        self, op: Op, operands: Sequence[Array], results: Sequence[Array]
-    ) -> Iterator[UndefinedBehaviour]:
+    def undefined_behaviour(self, op: Op, operands: Arrays, results: Arrays) -> Iterator[UndefinedBehaviour]:
         if "Scatter" in op.name and setting(op, "reduction", "none") == "none" and operands[1].size:
             targets = self.targets(op, operands[1])
             if len(np.unique(targets, axis=0)) < len(targets):

@@ -5,8 +5,8 @@ from functools import lru_cache
 
 import onnx
 
-from reducer.ir.graph import NONE_TYPE, OMITTED, Op
-from reducer.ir.types import Form, Type
+from reducer.ir import Form, Op, Type
+from reducer.ir.graph import NONE_TYPE, OMITTED
 from reducer.languages.onnx.protos import NotOnnx, element_code, node_proto, tensor_proto, type_proto
 from reducer.languages.onnx.schemas import schema_of
 

@@ -6,11 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from reducer.ir import Case, Form, Module, Value
 from reducer.ir.attributes import Raw
 from reducer.ir.builders import Builders
-from reducer.ir.case import Case
-from reducer.ir.graph import Module, Value
-from reducer.ir.types import Form
 from reducer.languages.base import FrontEnd, Loader
 from reducer.languages.onnx import importer
 from reducer.languages.onnx.syntax import IR_VERSION, OPSET, OnnxPrinter, OnnxReader

@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+from reducer.ir import Op
 from reducer.ir.attributes import numbers, with_numbers
 from reducer.ir.axes import Gone, disorder, renumbered, without
-from reducer.ir.graph import Op
 from reducer.ir.op_model import RESULT, with_fewer_operands
 from reducer.ir.shape_relations import OpConstraints, dims
 from reducer.languages.onnx.base import ExactOnnxModel, OnnxModel, operand, same, setting, with_axes_renumbered

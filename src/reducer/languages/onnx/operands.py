@@ -7,9 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from reducer.ir import edits
-from reducer.ir.data import Data
-from reducer.ir.graph import Module, Op, inline_operand
+from reducer.ir import Data, Module, Op, edits
+from reducer.ir.graph import inline_operand
 from reducer.languages.onnx.schemas import formal_input
 
 _STATIC = {

@@ -4,12 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from reducer.ir import summands
-from reducer.ir.graph import Op
+from reducer.ir import Array, Op, summands
 from reducer.ir.op_model import Rounding
 from reducer.ir.shape_relations import OpConstraints, dims
 from reducer.ir.summands import Summands
-from reducer.ir.types import Array
 from reducer.languages.onnx.base import OnnxModel, operand, setting, tensors
 from reducer.languages.onnx.table import MODELS
 
@@ -17,6 +15,8 @@ from reducer.languages.onnx.table import MODELS
 @MODELS.register("onnx", "MatMul MatMulInteger QLinearMatMul")
 class MatMul(OnnxModel):
     """A batched matrix product."""
+
+    rounds = Rounding.SUM
 
     def constrain_sizes(self, op: Op, s: OpConstraints) -> None:
         first, second = op.operands[0], op.operands[3 if op.name == "onnx.QLinearMatMul" else 1]
@@ -31,9 +31,6 @@ class MatMul(OnnxModel):
         s.broadcast([left[:-2], right[:-2]], batch)
         for value in (value for value in tensors(op) if value not in (first, second) and value.type.size > 1):
             s.pin(value, first, second)
-
-    def rounding(self, op: Op) -> Rounding:
-        return Rounding.SUM
 
     def terms(self, op: Op) -> int:
         return max(op.operands[0].shape[-1:], default=1)

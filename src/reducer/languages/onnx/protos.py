@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 import onnx
 
+from reducer.ir import Data, Form, Op, Type
 from reducer.ir.attributes import Raw
-from reducer.ir.data import Data
-from reducer.ir.graph import Op
-from reducer.ir.types import DTYPES, Form, Type, type_named
+from reducer.ir.types import DTYPES, type_named
 from reducer.languages.onnx.schemas import schema_of
 
 

@@ -3,14 +3,12 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from reducer.ir import summands
+from reducer.ir import Array, Arrays, Op, summands
 from reducer.ir.attributes import numbers
 from reducer.ir.axes import Gone, without
-from reducer.ir.graph import Op
 from reducer.ir.op_model import Rounding, UndefinedBehaviour
 from reducer.ir.shape_relations import OpConstraints, dims
 from reducer.ir.summands import Summands
-from reducer.ir.types import Array
 from reducer.languages.onnx.base import (
     ExactOnnxModel,
     OnnxModel,
@@ -103,9 +101,7 @@ class TopK(ExactOnnxModel):
         else:
             s.fix(result[axis])
 
-    def undefined_behaviour(
-        self, op: Op, operands: Sequence[Array], results: Sequence[Array]
-    ) -> Iterator[UndefinedBehaviour]:
+    def undefined_behaviour(self, op: Op, operands: Arrays, results: Arrays) -> Iterator[UndefinedBehaviour]:
         yield from super().undefined_behaviour(op, operands, results)
         if not setting(op, "sorted", 1) and results[0].shape[setting(op, "axis")] > 1:
             yield UndefinedBehaviour("the order of a TopK with sorted = 0", (0, 1))
@@ -114,8 +110,7 @@ class TopK(ExactOnnxModel):
 class _Normalisation(OnnxModel):
     """Scales by statistics of its operand."""
 
-    def rounding(self, op: Op) -> Rounding:
-        return Rounding.SUM
+    rounds = Rounding.SUM
 
     def terms(self, op: Op) -> int:
         return math.prod(op.operands[0].shape[1:])

@@ -5,7 +5,7 @@ from typing import Any
 
 import onnx
 
-from reducer.ir.graph import Op
+from reducer.ir import Op
 
 
 def schema_of(op: Op) -> Any:

@@ -3,10 +3,9 @@
 import struct
 from typing import Any
 
+from reducer.ir import Data, Form, Function, Op, Type
 from reducer.ir.attributes import Raw, quoted
-from reducer.ir.data import Data
-from reducer.ir.graph import Attributes, Function, Op
-from reducer.ir.types import Form, Type
+from reducer.ir.graph import Attributes
 from reducer.languages.torch.syntax import LITERAL_OP, TorchPrinter, TorchReader
 
 OPSET = "torch.onnx_meta.opset_version"

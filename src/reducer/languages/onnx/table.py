@@ -2,4 +2,4 @@
 
 from reducer.ir.op_model import ModelTable
 
-MODELS = ModelTable("reducer.languages.onnx.ops")
+MODELS = ModelTable("reducer.languages.onnx", "control_flow elementwise indexing movement products reduction windows")

@@ -6,14 +6,12 @@ from functools import partial, reduce
 
 import numpy as np
 
-from reducer.ir import summands
+from reducer.ir import Array, Arrays, Op, Value, summands
 from reducer.ir.attributes import numbers, with_numbers
 from reducer.ir.axes import Gone, without
-from reducer.ir.graph import Op, Value
 from reducer.ir.op_model import ABSENT, Rounding, UndefinedBehaviour, spatial_names
 from reducer.ir.shape_relations import Dim, OpConstraints, dims, window_count
 from reducer.ir.summands import Summands, Window
-from reducer.ir.types import Array
 from reducer.languages.onnx.base import OnnxModel, per_channel, setting, tensors
 from reducer.languages.onnx.table import MODELS
 
@@ -146,9 +144,7 @@ class Pool(_Windowed):
     def terms(self, op: Op) -> int:
         return math.prod(op.get("kernel_shape") or op.operands[0].shape[2:])
 
-    def undefined_behaviour(
-        self, op: Op, operands: Sequence[Array], results: Sequence[Array]
-    ) -> Iterator[UndefinedBehaviour]:
+    def undefined_behaviour(self, op: Op, operands: Arrays, results: Arrays) -> Iterator[UndefinedBehaviour]:
         yield from super().undefined_behaviour(op, operands, results)
         if "kernel_shape" not in op.attrs or setting(op, "count_include_pad") or "SAME" in setting(op, "auto_pad", ""):
             return

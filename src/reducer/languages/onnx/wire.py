@@ -7,7 +7,7 @@ import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
 from reducer.errors import BadInput
-from reducer.ir.types import Array
+from reducer.ir import Array
 
 #: The location that stands for the model's own file. No file can have this name.
 OWN_FILE = "\0"

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from reducer.ir import edits
+from reducer.ir import Block, Op, edits
 from reducer.ir.axes import without
-from reducer.ir.graph import Block, Op
 from reducer.ir.op_model import Rounding
 from reducer.languages.stablehlo.table import MODELS
 

@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from reducer.ir import dense
-from reducer.ir.graph import Module, Op
+from reducer.ir import Module, Op, dense
 from reducer.ir.op_model import RESULT, Exact, OpModel, Rounding
 from reducer.ir.shape_relations import Dim, OpConstraints, dims
 from reducer.languages.stablehlo import sharding

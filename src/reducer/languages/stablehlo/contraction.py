@@ -8,14 +8,13 @@ from functools import partial
 
 import numpy as np
 
-from reducer.ir import summands
+from reducer.ir import Array, Arrays, Op, Value, summands
 from reducer.ir.attributes import numbers, with_numbers
 from reducer.ir.axes import Gone, disorder, without
-from reducer.ir.graph import Op, Value
 from reducer.ir.op_model import ABSENT, RESULT, OpModel, Relayout, Rounding, UndefinedBehaviour, spatial_names
 from reducer.ir.shape_relations import Dim, OpConstraints, dims, window_count
 from reducer.ir.summands import Summands, Window
-from reducer.ir.types import DTYPES, Array, epsilon
+from reducer.ir.types import DTYPES, epsilon
 from reducer.languages.stablehlo.table import MODELS
 
 _TF32_EPSILON = 2.0**-10
@@ -24,10 +23,8 @@ _TF32_EPSILON = 2.0**-10
 class Contraction(OpModel):
     """A sum of products."""
 
+    rounds = Rounding.SUM
     optional = {"precision_config": ABSENT, "algorithm": ABSENT}
-
-    def rounding(self, op: Op) -> Rounding:
-        return Rounding.SUM
 
     def operand_epsilon(self, op: Op, of_target: float) -> float:
         if "algorithm" in op.attrs:
@@ -54,8 +51,7 @@ class Dot(Contraction):
         (*rows, inner), (other, *columns) = map(dims, op.operands)
         s.equal(inner, other)
         s.keep(inner, other)
-        for pair in zip(dims(op.result), rows + columns):
-            s.same(*pair)
+        s.same_axes(dims(op.result), rows + columns)
 
     def terms(self, op: Op) -> int:
         return op.operands[0].shape[-1]
@@ -147,9 +143,7 @@ class RaggedDot(Contraction):
             s.equal(*pair)
             s.keep(*pair)
 
-    def undefined_behaviour(
-        self, op: Op, operands: Sequence[Array], results: Sequence[Array]
-    ) -> Iterator[UndefinedBehaviour]:
+    def undefined_behaviour(self, op: Op, operands: Arrays, results: Arrays) -> Iterator[UndefinedBehaviour]:
         if (operands[2] < 0).any() or operands[2].sum(-1).max(initial=0) > max(operands[0].shape):
             yield UndefinedBehaviour("a ragged dot whose groups do not fit", may_crash=True)
 

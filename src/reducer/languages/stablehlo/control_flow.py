@@ -3,14 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from reducer.ir import edits
+from reducer.ir import Data, Module, Op, Value, edits
 from reducer.ir.axes import without
-from reducer.ir.data import Data
-from reducer.ir.graph import Module, Op, Value
 from reducer.ir.op_model import Carry, Exact, RunRegion
 from reducer.ir.shape_relations import OpConstraints
-from reducer.languages.control_flow import Barrier, Branch
 from reducer.languages.functions import Call
+from reducer.languages.shared_models import Barrier, Branch
 from reducer.languages.stablehlo.table import MODELS
 
 

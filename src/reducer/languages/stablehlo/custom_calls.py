@@ -5,9 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from reducer.ir import edits
-from reducer.ir.data import Data
-from reducer.ir.graph import Module, Op, Value
+from reducer.ir import Data, Module, Op, Value, edits
 from reducer.ir.op_model import OpModel, Rounding
 from reducer.ir.shape_relations import OpConstraints
 from reducer.ir.types import is_inexact

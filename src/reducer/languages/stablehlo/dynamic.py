@@ -1,12 +1,11 @@
 """Ops that take a shape as an operand."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from reducer.ir.graph import Op, Value
+from reducer.ir import Arrays, Op, Value
 from reducer.ir.op_model import Exact, UndefinedBehaviour
 from reducer.ir.shape_relations import OpConstraints, dims
-from reducer.ir.types import Array
 from reducer.languages.stablehlo.table import MODELS
 
 
@@ -67,9 +66,7 @@ class DynamicBroadcast(Shaped):
 class Random(Shaped):
     """Draws random numbers."""
 
-    def undefined_behaviour(
-        self, op: Op, operands: Sequence[Array], results: Sequence[Array]
-    ) -> Iterator[UndefinedBehaviour]:
+    def undefined_behaviour(self, op: Op, operands: Arrays, results: Arrays) -> Iterator[UndefinedBehaviour]:
         yield UndefinedBehaviour("random numbers")
 
 

@@ -1,15 +1,15 @@
 """Ops that work element by element."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
+from reducer.ir import Array, Arrays, Op
 from reducer.ir.axes import without
-from reducer.ir.graph import Op
 from reducer.ir.op_model import ABSENT, Exact, OpModel, Rounding, UndefinedBehaviour
 from reducer.ir.shape_relations import OpConstraints, dims
-from reducer.ir.types import Array, bit_width, is_complex, is_float
-from reducer.languages import arithmetic
+from reducer.ir.types import bit_width, is_complex, is_float
+from reducer.languages import arithmetic, shared_models
 from reducer.languages.stablehlo.table import MODELS
 
 
@@ -36,8 +36,10 @@ class Elementwise(OpModel):
 @MODELS.register("stablehlo", "add subtract")
 @MODELS.register("chlo", "square")
 @MODELS.register("stablehlo", "multiply", identity=1)
-class Arithmetic(arithmetic.RoundsOnce, Elementwise):
+class Arithmetic(Elementwise):
     """An elementwise op that rounds once."""
+
+    rounds = Rounding.ONCE
 
 
 @MODELS.register(
@@ -61,9 +63,7 @@ class ExactElementwise(Elementwise):
 class Shift(ExactElementwise):
     """A shift of bits."""
 
-    def undefined_behaviour(
-        self, op: Op, operands: Sequence[Array], results: Sequence[Array]
-    ) -> Iterator[UndefinedBehaviour]:
+    def undefined_behaviour(self, op: Op, operands: Arrays, results: Arrays) -> Iterator[UndefinedBehaviour]:
         return arithmetic.shift_past_width(operands[1], is_defined=True)
 
 
@@ -86,18 +86,13 @@ class Compare(ExactElementwise):
 
 @MODELS.register("stablehlo", "divide")
 @MODELS.register("stablehlo", "remainder", has_steps=True)
-class Division(Elementwise):
+class Division(shared_models.Division, Elementwise):
     """A quotient or a remainder."""
 
     has_relative_error = True
 
     def rounding(self, op: Op) -> Rounding:
         return Rounding.APPROXIMATE if op.name.endswith("divide") else Rounding.NONE
-
-    def undefined_behaviour(
-        self, op: Op, operands: Sequence[Array], results: Sequence[Array]
-    ) -> Iterator[UndefinedBehaviour]:
-        return arithmetic.undefined_division(operands[0], operands[1])
 
 
 @MODELS.register("stablehlo", "convert", is_conversion=True)
@@ -107,9 +102,7 @@ class Convert(Elementwise):
     def rounding(self, op: Op) -> Rounding:
         return arithmetic.conversion_rounding(op)
 
-    def undefined_behaviour(
-        self, op: Op, operands: Sequence[Array], results: Sequence[Array]
-    ) -> Iterator[UndefinedBehaviour]:
+    def undefined_behaviour(self, op: Op, operands: Arrays, results: Arrays) -> Iterator[UndefinedBehaviour]:
         return arithmetic.undefined_conversion(operands[0], op.result.type.element)
 
 
@@ -123,14 +116,11 @@ class Bitcast(Exact):
 
     def constrain(self, op: Op, s: OpConstraints) -> None:
         narrow, wide = sorted((dims(op.operands[0]), dims(op.result)), key=len)
-        for pair in zip(narrow, wide):
-            s.same(*pair)
+        s.same_axes(narrow, wide)
         s.fix(*wide[len(narrow) :])
         s.keep(*wide[len(narrow) :])
 
-    def undefined_behaviour(
-        self, op: Op, operands: Sequence[Array], results: Sequence[Array]
-    ) -> Iterator[UndefinedBehaviour]:
+    def undefined_behaviour(self, op: Op, operands: Arrays, results: Arrays) -> Iterator[UndefinedBehaviour]:
         if is_float(op.operands[0].type.element) and np.isnan(operands[0]).any():
             yield UndefinedBehaviour("the bits of a NaN")
 
@@ -159,9 +149,7 @@ class Broadcasting(Elementwise):
 class BroadcastingDivision(Broadcasting, Division):
     """A quotient or a remainder of broadcast operands."""
 
-    def undefined_behaviour(
-        self, op: Op, operands: Sequence[Array], results: Sequence[Array]
-    ) -> Iterator[UndefinedBehaviour]:
+    def undefined_behaviour(self, op: Op, operands: Arrays, results: Arrays) -> Iterator[UndefinedBehaviour]:
         def placed(array: Array) -> Array:
             if "broadcast_dimensions" not in op.attrs or array.ndim == op.result.rank:
                 return array

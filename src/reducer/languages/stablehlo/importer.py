@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 
 from reducer.errors import BadInput
-from reducer.ir.case import Case
-from reducer.ir.data import Data
-from reducer.ir.graph import Module
+from reducer.ir import Case, Data, Module
 from reducer.ir.mlir import InvalidModule
 from reducer.languages.base import Loader
 from reducer.languages.stablehlo import portable, round_trip

@@ -6,12 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from reducer.ir import Array, Arrays, Op, Value
 from reducer.ir.axes import Gone, renumbered, without
 from reducer.ir.data import wide
-from reducer.ir.graph import Op, Value
 from reducer.ir.op_model import Exact, IndexRange, Rounding, UndefinedBehaviour
 from reducer.ir.shape_relations import OpConstraints, dims
-from reducer.ir.types import Array
 from reducer.languages.stablehlo import bodies
 from reducer.languages.stablehlo.table import MODELS
 
@@ -127,8 +126,7 @@ class _Indexed(Exact):
         for axis, window_axis in view.window_of.items():
             s.within(windows[window_axis], operand[axis])
             s.drags(operand[axis], windows[window_axis])
-        for pair in zip(without(indices, [view.vector_dim]), without(windows, view.window_dims)):
-            s.same(*pair)
+        s.same_axes(without(indices, [view.vector_dim]), without(windows, view.window_dims))
         for axis, indices_axis in zip(view.operand_batching, view.indices_batching):
             s.same(operand[axis], indices[indices_axis])
         s.keep(*(operand[axis] for axis in view.index_map))
@@ -178,9 +176,7 @@ class _Indexed(Exact):
         if high.size:
             yield IndexRange(view.indices, 0, high.reshape(shape))
 
-    def undefined_behaviour(
-        self, op: Op, operands: Sequence[Array], results: Sequence[Array]
-    ) -> Iterator[UndefinedBehaviour]:
+    def undefined_behaviour(self, op: Op, operands: Arrays, results: Arrays) -> Iterator[UndefinedBehaviour]:
         view = self.view(op)
         if op.get("indices_are_sorted") and view.index_map:
             starts = view.starts(operands[op.operands.index(view.indices)])
@@ -261,9 +257,7 @@ class Scatter(_Indexed):
         view = self.view(op)
         return math.prod(without(view.indices.shape, [view.vector_dim, *view.indices_batching])) + 1
 
-    def undefined_behaviour(
-        self, op: Op, operands: Sequence[Array], results: Sequence[Array]
-    ) -> Iterator[UndefinedBehaviour]:
+    def undefined_behaviour(self, op: Op, operands: Arrays, results: Arrays) -> Iterator[UndefinedBehaviour]:
         yield from super().undefined_behaviour(op, operands, results)
         view, everything = self.view(op), tuple(range(len(results)))
         writes = np.bincount(view.written_positions(operands[len(results)]), minlength=view.operand.type.size)

@@ -5,10 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from reducer.ir import edits
-from reducer.ir.case import Case
-from reducer.ir.data import Data
-from reducer.ir.graph import Module, Op, Value
+from reducer.ir import Case, Data, Module, Op, Value, edits
 from reducer.ir.types import is_complex
 
 #: Measured: a step of a scalar region takes about four times as long as one term of a matmul.

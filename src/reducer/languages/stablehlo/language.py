@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from reducer.errors import Unsupported
+from reducer.ir import Case, Module, Op, Value
 from reducer.ir.axes import Gone
 from reducer.ir.builders import Builders
-from reducer.ir.case import Case
-from reducer.ir.graph import Module, Op, Value
 from reducer.ir.language import Respelling
 from reducer.ir.shape_relations import Relation
 from reducer.languages.base import FrontEnd, Loader, code_of

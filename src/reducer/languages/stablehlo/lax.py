@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from reducer.ir.data import Data, storable
-from reducer.ir.graph import Block, Module, Op, Value
+from reducer.ir import Block, Data, Module, Op, Value
+from reducer.ir.data import storable
 from reducer.languages.stablehlo.syntax import STRUCT_FIELDS
 
 _SAME = """abs add atan2 cbrt ceil clamp complex floor imag is_finite log logistic real rsqrt select shift_left

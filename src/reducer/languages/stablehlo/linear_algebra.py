@@ -1,24 +1,22 @@
 """Factorisations, solvers, Fourier transforms and batch norms."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
+from reducer.ir import Arrays, Op
 from reducer.ir.attributes import Raw
 from reducer.ir.data import wide
-from reducer.ir.graph import Op
 from reducer.ir.op_model import OpModel, Rounding, UndefinedBehaviour
 from reducer.ir.shape_relations import OpConstraints, dims
-from reducer.ir.types import Array
 from reducer.languages.stablehlo.table import MODELS
 
 
 class _Summing(OpModel):
     """An op whose results are long sums."""
 
-    def rounding(self, op: Op) -> Rounding:
-        return Rounding.SUM
+    rounds = Rounding.SUM
 
     def terms(self, op: Op) -> int:
         return op.operands[0].shape[-1]
@@ -35,9 +33,7 @@ class Cholesky(_Summing):
         s.equal(*dims(op.result)[-2:])
         s.keep(*dims(op.result)[-2:])
 
-    def undefined_behaviour(
-        self, op: Op, operands: Sequence[Array], results: Sequence[Array]
-    ) -> Iterator[UndefinedBehaviour]:
+    def undefined_behaviour(self, op: Op, operands: Arrays, results: Arrays) -> Iterator[UndefinedBehaviour]:
         unused = np.triu(np.ones(op.result.shape, bool), 1)
         if not np.isfinite(wide(results[0])).all():
             yield UndefinedBehaviour("a cholesky of a matrix that is not positive definite")
@@ -56,8 +52,7 @@ class TriangularSolve(_Summing):
     def constrain(self, op: Op, s: OpConstraints) -> None:
         a, b = map(dims, op.operands)
         s.same_shape(op.result, op.operands[1])
-        for pair in zip(a[:-2], b):
-            s.same(*pair)
+        s.same_axes(a[:-2], b)
         s.equal(*a[-2:], b[-2 if op["left_side"] else -1])
         s.keep(*a[-2:], *b[-2:])
 
@@ -70,8 +65,7 @@ class Fft(_Summing):
         source, result = dims(op.operands[0]), dims(op.result)
         kind = op["fft_type"].text
         signal, spectrum = (result, source) if "IRFFT" in kind else (source, result)
-        for pair in zip(signal[:-1], spectrum):
-            s.same(*pair)
+        s.same_axes(signal[:-1], spectrum)
         if "RFFT" in kind:
             s.derive(spectrum[-1], lambda size: size // 2 + 1 if size else 0, signal[-1])
         else:

@@ -14,9 +14,7 @@ from typing import Any
 import numpy as np
 
 from reducer.errors import Unsupported
-from reducer.ir import edits
-from reducer.ir.data import Data
-from reducer.ir.graph import Block, Module, Op, Value
+from reducer.ir import Block, Data, Module, Op, Value, edits
 from reducer.languages.stablehlo import collectives, sharding
 from reducer.languages.stablehlo.collectives import MANUAL
 

@@ -1,14 +1,14 @@
 """Ops that make or rearrange values by their attributes alone."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
+from reducer.ir import Arrays, Op, Value
 from reducer.ir.axes import Gone, disorder, renumbered, without
-from reducer.ir.graph import Op, Value
-from reducer.ir.op_model import RESULT, Exact, Relayout, UndefinedBehaviour, with_fewer_operands
+from reducer.ir.op_model import RESULT, Exact, Relayout, UndefinedBehaviour
 from reducer.ir.shape_relations import OpConstraints, dims
-from reducer.ir.types import Array
+from reducer.languages import shared_models
 from reducer.languages.stablehlo.table import MODELS
 
 
@@ -40,9 +40,7 @@ class RandomBits(Exact):
     def constrain(self, op: Op, s: OpConstraints) -> None:
         s.pin(op.operands[0], op.results[0])
 
-    def undefined_behaviour(
-        self, op: Op, operands: Sequence[Array], results: Sequence[Array]
-    ) -> Iterator[UndefinedBehaviour]:
+    def undefined_behaviour(self, op: Op, operands: Arrays, results: Arrays) -> Iterator[UndefinedBehaviour]:
         yield UndefinedBehaviour("random bits, which differ between implementations", open_results=(0, 1))
 
 
@@ -102,14 +100,10 @@ class Broadcast(Exact):
 
 
 @MODELS.register("stablehlo", "transpose")
-class Transpose(Exact):
+class Transpose(shared_models.Transpose):
     """Permutes the axes."""
 
     names_axes = {"permutation": 0}
-
-    def constrain(self, op: Op, s: OpConstraints) -> None:
-        for result, axis in zip(dims(op.result), op["permutation"]):
-            s.same(result, dims(op.operands[0])[axis])
 
     def relayouts(self, op: Op) -> Iterator[Relayout]:
         yield Relayout(op.with_attrs(permutation=tuple(range(op.result.rank))), op.operands[0], op["permutation"])
@@ -135,18 +129,7 @@ class Reverse(Exact):
         return super().cost(op) + len(op["dimensions"])
 
 
-@MODELS.register("stablehlo", "concatenate")
-class Concatenate(Exact):
-    """Joins tensors along an axis."""
-
-    names_axes = {"dimension": RESULT}
-
-    def constrain(self, op: Op, s: OpConstraints) -> None:
-        s.joined(op.result, op.operands, op["dimension"])
-
-    def simpler(self, op: Op) -> Iterator[Op]:
-        yield from super().simpler(op)
-        yield from with_fewer_operands(op)
+MODELS.register("stablehlo", "concatenate", names_axes={"dimension": RESULT})(shared_models.Concatenate)
 
 
 @MODELS.register("stablehlo", "slice")

@@ -4,9 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from reducer.ir import edits
-from reducer.ir.case import Case
-from reducer.ir.graph import Op, Value
+from reducer.ir import Case, Op, Value, edits
 from reducer.languages.stablehlo import sharding
 from reducer.reduction.passes.base import Edit, PassContext, all_then_chunks, edit
 

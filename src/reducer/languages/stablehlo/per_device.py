@@ -5,10 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from reducer.ir import Block, Case, Data, Function, Module, Op, Value
 from reducer.ir.attributes import Int32, Raw
-from reducer.ir.case import Case
-from reducer.ir.data import Data
-from reducer.ir.graph import Block, Function, Module, Op, Value
 from reducer.languages.stablehlo import collectives, lockstep, sharding
 from reducer.reduction.passes.base import Edit, PassContext, edit
 

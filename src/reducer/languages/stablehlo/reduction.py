@@ -6,14 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from reducer.ir import summands
+from reducer.ir import Array, Arrays, Op, Value, summands
 from reducer.ir.axes import without
 from reducer.ir.data import wide
-from reducer.ir.graph import Op, Value
 from reducer.ir.op_model import Exact, OpModel, Rounding, UndefinedBehaviour
 from reducer.ir.shape_relations import OpConstraints, dims, window_count
 from reducer.ir.summands import Summands, Window
-from reducer.ir.types import Array
 from reducer.languages.stablehlo import bodies
 from reducer.languages.stablehlo.table import MODELS
 
@@ -31,9 +29,7 @@ class _Reduction(OpModel):
     def rounding(self, op: Op) -> Rounding:
         return bodies.rounding(op.regions[-1])
 
-    def undefined_behaviour(
-        self, op: Op, operands: Sequence[Array], results: Sequence[Array]
-    ) -> Iterator[UndefinedBehaviour]:
+    def undefined_behaviour(self, op: Op, operands: Arrays, results: Arrays) -> Iterator[UndefinedBehaviour]:
         body = op.regions[-1]
         name = bodies.combiner(body)
         if name in bodies.IDENTITIES:
@@ -56,8 +52,7 @@ class Reduce(_Reduction):
     def constrain(self, op: Op, s: OpConstraints) -> None:
         s.same_shape(*op.operands[: len(op.results)])
         s.same_shape(*op.results)
-        for pair in zip(dims(op.result), without(dims(op.operands[0]), op["dimensions"])):
-            s.same(*pair)
+        s.same_axes(dims(op.result), without(dims(op.operands[0]), op["dimensions"]))
 
     def terms(self, op: Op) -> int:
         return math.prod(op.operands[0].shape[axis] for axis in op["dimensions"])
@@ -143,9 +138,7 @@ class SelectAndScatter(ReduceWindow):
     def without_result(self, op: Op, index: int) -> Op | None:
         return None
 
-    def undefined_behaviour(
-        self, op: Op, operands: Sequence[Array], results: Sequence[Array]
-    ) -> Iterator[UndefinedBehaviour]:
+    def undefined_behaviour(self, op: Op, operands: Arrays, results: Arrays) -> Iterator[UndefinedBehaviour]:
         yield from super().undefined_behaviour(op, operands, results)
         yield UndefinedBehaviour(f"a selection by {bodies.op_names(op.regions[0])}", open_results=())
 
@@ -178,9 +171,7 @@ class Sort(Exact):
         axis = op.get("dimension", -1) % op.result.rank
         return {} if op.get("is_stable") else dict.fromkeys(range(len(op.operands)), (axis,))
 
-    def undefined_behaviour(
-        self, op: Op, operands: Sequence[Array], results: Sequence[Array]
-    ) -> Iterator[UndefinedBehaviour]:
+    def undefined_behaviour(self, op: Op, operands: Arrays, results: Arrays) -> Iterator[UndefinedBehaviour]:
         body = op.regions[0]
         used = {value for inner in body.ops for value in inner.operands_and_captures}
         keys = [i for i in range(len(results)) if used & set(body.arguments[2 * i : 2 * i + 2])]
@@ -216,8 +207,7 @@ class TopK(Exact):
     def constrain(self, op: Op, s: OpConstraints) -> None:
         (*batch, whole), (*out_batch, part) = dims(op.operands[0]), dims(op.result)
         s.same_shape(*op.results)
-        for pair in zip(batch, out_batch):
-            s.same(*pair)
+        s.same_axes(batch, out_batch)
         s.require(lambda part, whole: part <= whole, part, whole)
         s.keep(part, whole)
         s.mirror("k", 0, part)

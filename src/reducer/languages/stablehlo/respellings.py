@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from reducer.ir.data import Data
-from reducer.ir.graph import Op, Value
+from reducer.ir import Data, Op, Value
 from reducer.ir.language import Respelling
 
 

@@ -3,9 +3,9 @@
 import re
 from dataclasses import replace
 
-from reducer.ir import edits
+from reducer.ir import Module, Op, edits
 from reducer.ir.attributes import Int32, Raw, unquoted
-from reducer.ir.graph import Attributes, Module, Op
+from reducer.ir.graph import Attributes
 from reducer.languages.stablehlo import sharding
 from reducer.languages.stablehlo.collectives import MANUAL
 

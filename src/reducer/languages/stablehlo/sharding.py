@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from reducer.ir import edits
+from reducer.ir import Module, Op, Value, edits
 from reducer.ir.attributes import Int32, Raw
 from reducer.ir.axes import Gone, without
-from reducer.ir.graph import Attributes, Module, Op, Value
+from reducer.ir.graph import Attributes
 from reducer.ir.shape_relations import Relation, Required, dims
 
 PARTITIONS = "mhlo.num_partitions"

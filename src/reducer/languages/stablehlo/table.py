@@ -2,4 +2,8 @@
 
 from reducer.ir.op_model import ModelTable
 
-MODELS = ModelTable("reducer.languages.stablehlo.ops")
+MODELS = ModelTable(
+    "reducer.languages.stablehlo",
+    """collectives contraction control_flow custom_calls dynamic elementwise indexing linear_algebra
+    movement reduction""",
+)

@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 
-from reducer.ir import edits
-from reducer.ir.case import Case
-from reducer.ir.graph import Value
+from reducer.ir import Case, Value, edits
 from reducer.reduction.passes.base import Edit, PassContext, edit
 
 

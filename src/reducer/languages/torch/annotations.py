@@ -9,13 +9,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
-from reducer.ir import affine, edits
+from reducer.ir import Block, Form, Function, Op, Type, Value, affine, edits
 from reducer.ir.affine import AffineMap
 from reducer.ir.attributes import Raw
-from reducer.ir.graph import Attributes, Block, Function, Op, Value
+from reducer.ir.graph import Attributes
 from reducer.ir.printer import NO_OWNER
 from reducer.ir.shape_relations import Derived, Dim, Relation, Required, dims
-from reducer.ir.types import Form, Type, type_named
+from reducer.ir.types import type_named
 
 SYMBOLIC_SHAPES, MUTATIONS = "symbolic shapes", "mutable arguments"
 _SYMBOL_OP, _BIND_OP = "torch.symbolic_int", "torch.bind_symbolic_shape"

@@ -5,11 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from reducer.ir import summands
-from reducer.ir.graph import Op, Value
+from reducer.ir import Array, Arrays, Op, Value, summands
 from reducer.ir.op_model import Rounding, UndefinedBehaviour, spatial_names
 from reducer.ir.summands import Summands, Window
-from reducer.ir.types import Array
 from reducer.languages.arithmetic import shift_past_width, undefined_division
 from reducer.languages.torch.base import MODELS, AtenModel, arrays_by_name, named_axes, tensors
 
@@ -42,9 +40,7 @@ class Division(Approximate):
     def is_discontinuous(self, op: Op) -> bool:
         return "rounding_mode" in op.attrs or super().is_discontinuous(op)
 
-    def undefined_behaviour(
-        self, op: Op, operands: Sequence[Array], results: Sequence[Array]
-    ) -> Iterator[UndefinedBehaviour]:
+    def undefined_behaviour(self, op: Op, operands: Arrays, results: Arrays) -> Iterator[UndefinedBehaviour]:
         if len(operands) == 2 and results and results[0].dtype.kind in "iu":
             yield from undefined_division(operands[0], operands[1])
 
@@ -53,9 +49,7 @@ class Division(Approximate):
 class Shift(AtenModel):
     """A shift of bits."""
 
-    def undefined_behaviour(
-        self, op: Op, operands: Sequence[Array], results: Sequence[Array]
-    ) -> Iterator[UndefinedBehaviour]:
+    def undefined_behaviour(self, op: Op, operands: Arrays, results: Arrays) -> Iterator[UndefinedBehaviour]:
         if results and (amounts := arrays_by_name(op, operands).get("other")) is not None:
             yield from shift_past_width(np.asarray(amounts).astype(results[0].dtype), is_defined=False)
 

@@ -6,9 +6,10 @@ import struct
 from dataclasses import replace
 from typing import Any
 
-from reducer.ir.graph import OMITTED, Attributes, Block, Function, Op, Value
+from reducer.ir import Block, Function, Op, Type, Value
+from reducer.ir.graph import OMITTED, Attributes
 from reducer.ir.printer import NO_OWNER
-from reducer.ir.types import Type, type_named
+from reducer.ir.types import type_named
 from reducer.languages.torch import annotations, calls
 from reducer.languages.torch.calls import CALL, SCALAR_OPS, UNREGISTERED, Device
 from reducer.languages.torch.syntax import LITERAL_OP, NONE_OP, TorchPrinter, TorchReader

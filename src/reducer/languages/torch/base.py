@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from reducer.ir import Array, Arrays, Op, Shape, Type, Value
 from reducer.ir.axes import Gone, renumbered, without
-from reducer.ir.graph import Op, Value
 from reducer.ir.op_model import ABSENT, ModelTable, OpModel, Rounding, UndefinedBehaviour
 from reducer.ir.shape_relations import OpConstraints, dims
-from reducer.ir.types import Array, Shape, Type
 from reducer.languages.arithmetic import undefined_conversion
 from reducer.languages.torch import calls, parameters
 from reducer.languages.torch.parameters import AXES, DTYPE_CODES, SHAPES, STORAGE
@@ -19,7 +18,7 @@ from reducer.languages.torch.probing import constrain_by_probing
 from reducer.languages.torch.pytorch import Inferred
 
 #: By the name of an op without its overload.
-MODELS = ModelTable("reducer.languages.torch.ops")
+MODELS = ModelTable("reducer.languages.torch", "arithmetic control_flow indexing movement")
 #: With one of these false or zero, an op that can draw random numbers draws none.
 _RANDOM_SWITCHES = ("dropout", "dropout_p", "train", "training")
 _WIDENED = {"f64": "f32", "complex<f64>": "complex<f32>"}
@@ -139,9 +138,7 @@ class AtenModel(OpModel):
         along = math.prod(source.shape[axis] for axis in named_axes(op)) if source.rank else 1
         return max(along, source.type.size // max(op.result.type.size, 1), 2)
 
-    def undefined_behaviour(
-        self, op: Op, operands: Sequence[Array], results: Sequence[Array]
-    ) -> Iterator[UndefinedBehaviour]:
+    def undefined_behaviour(self, op: Op, operands: Arrays, results: Arrays) -> Iterator[UndefinedBehaviour]:
         switches = (op.get(name, True) for name in _RANDOM_SWITCHES)
         if "nondeterministic_seeded" in calls.call_of(op).tags and all(switches):
             yield UndefinedBehaviour("random numbers", tuple(range(len(op.results))))

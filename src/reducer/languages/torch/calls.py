@@ -11,10 +11,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeGuard
 
-from reducer.ir import edits
+from reducer.ir import Module, Op, Type, Value, edits
 from reducer.ir.attributes import Raw
-from reducer.ir.graph import OMITTED, Module, Op, Value
-from reducer.ir.types import Type
+from reducer.ir.graph import OMITTED
 from reducer.languages.torch.pytorch import Inferred, Parameter, PyTorch
 
 #: The attribute that holds the `Call`, and the one that says that MLIR knows the op only as `torch.operator`.

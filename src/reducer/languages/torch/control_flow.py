@@ -3,12 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from reducer.ir import edits
-from reducer.ir.case import Case
-from reducer.ir.graph import Op, Value
+from reducer.ir import Case, Op, Value, edits
 from reducer.ir.op_model import Exact, steps_toward
 from reducer.ir.shape_relations import OpConstraints
-from reducer.languages.control_flow import Branch
+from reducer.languages.shared_models import Branch
 from reducer.languages.torch import calls
 from reducer.languages.torch.base import MODELS
 from reducer.reduction.passes.base import Edit, PassContext, all_then_chunks, edit

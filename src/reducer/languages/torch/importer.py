@@ -6,8 +6,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from reducer.errors import BadInput
-from reducer.ir import npz, weights
-from reducer.ir.graph import Module
+from reducer.ir import Module, npz, weights
 from reducer.languages.base import Loader
 from reducer.languages.torch import pt2_archive, pytorch
 from reducer.runtime import process

@@ -1,15 +1,14 @@
 """Ops that take indices. PyTorch refuses one that is out of range, and a compiler need not check."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from reducer.ir.graph import Op, Value
+from reducer.ir import Arrays, Op, Value
 from reducer.ir.op_model import IndexRange, Rounding, UndefinedBehaviour
 from reducer.ir.shape_relations import OpConstraints
-from reducer.ir.types import Array
 from reducer.languages.torch import calls
 from reducer.languages.torch.base import MODELS, AtenModel, arrays_by_name, named_axes
 
@@ -42,9 +41,7 @@ class AlongAxis(AtenModel):
 class Scatter(AlongAxis):
     """Overwrites along one axis."""
 
-    def undefined_behaviour(
-        self, op: Op, operands: Sequence[Array], results: Sequence[Array]
-    ) -> Iterator[UndefinedBehaviour]:
+    def undefined_behaviour(self, op: Op, operands: Arrays, results: Arrays) -> Iterator[UndefinedBehaviour]:
         if len(operands) > 2 and "reduce" not in op.attrs and operands[1].ndim and named_axes(op):
             axis = named_axes(op)[0] if operands[1].ndim > 1 else 0
             if (np.diff(np.sort(operands[1], axis), axis=axis) == 0).any():
@@ -70,9 +67,7 @@ class Subscript(AtenModel):
     def terms(self, op: Op) -> int:
         return max(value.type.size for value in op.operands[1:]) + 1
 
-    def undefined_behaviour(
-        self, op: Op, operands: Sequence[Array], results: Sequence[Array]
-    ) -> Iterator[UndefinedBehaviour]:
+    def undefined_behaviour(self, op: Op, operands: Arrays, results: Arrays) -> Iterator[UndefinedBehaviour]:
         given = arrays_by_name(op, operands)
         if "values" not in given or given.get("accumulate") or not calls.is_list(given["indices"]):
             return

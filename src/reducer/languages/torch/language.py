@@ -4,11 +4,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from reducer.ir import Form, Module, Op, Value
 from reducer.ir.builders import Builders
-from reducer.ir.graph import Module, Op, Value
 from reducer.ir.op_model import OpModel
 from reducer.ir.shape_relations import Relation
-from reducer.ir.types import Form
 from reducer.languages.base import FrontEnd, Loader
 from reducer.languages.torch import annotations, calls, control_flow, importer
 from reducer.languages.torch.aten_syntax import AtenPrinter, AtenReader

@@ -1,14 +1,13 @@
 """Ops that make, move or pick values, and compute none."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
+from reducer.ir import Arrays, Op
 from reducer.ir.axes import Gone, without
-from reducer.ir.graph import Op
 from reducer.ir.op_model import Rounding, UndefinedBehaviour
 from reducer.ir.shape_relations import OpConstraints, dims
-from reducer.ir.types import Array
 from reducer.languages.arithmetic import conversion_rounding
 from reducer.languages.torch import calls
 from reducer.languages.torch.base import MODELS, AtenModel, named_axes, tensors
@@ -88,9 +87,7 @@ class Conversion(AtenModel):
 class Empty(Movement):
     """Memory that nobody has written."""
 
-    def undefined_behaviour(
-        self, op: Op, operands: Sequence[Array], results: Sequence[Array]
-    ) -> Iterator[UndefinedBehaviour]:
+    def undefined_behaviour(self, op: Op, operands: Arrays, results: Arrays) -> Iterator[UndefinedBehaviour]:
         yield UndefinedBehaviour("the contents of an empty tensor")
 
 
@@ -102,9 +99,7 @@ class Ordering(Movement):
         # PyTorch takes a scalar here, but MLIR's verifier wants an axis.
         return super().drop(op, gone) if len(gone(op.operands[0])) < op.operands[0].rank else None
 
-    def undefined_behaviour(
-        self, op: Op, operands: Sequence[Array], results: Sequence[Array]
-    ) -> Iterator[UndefinedBehaviour]:
+    def undefined_behaviour(self, op: Op, operands: Arrays, results: Arrays) -> Iterator[UndefinedBehaviour]:
         if op.get("sorted") is False:
             yield UndefinedBehaviour("the order of an unsorted topk", tuple(range(len(op.results))))
             return

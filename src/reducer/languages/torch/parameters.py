@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from reducer.ir.graph import Op, Value
+from reducer.ir import Op, Value
 from reducer.ir.op_model import distance, steps_toward
 from reducer.languages.torch import calls
 from reducer.languages.torch.pytorch import Parameter

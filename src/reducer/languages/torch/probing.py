@@ -4,9 +4,8 @@ import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
-from reducer.ir.graph import Op
+from reducer.ir import Op, Shape
 from reducer.ir.shape_relations import Dim, OpConstraints, dims
-from reducer.ir.types import Shape
 from reducer.languages.torch import calls, parameters
 
 #: How many sets of dims are tried as the partners of one, before all that have its size are taken.

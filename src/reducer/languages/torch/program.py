@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from reducer.ir.case import Case
-from reducer.ir.data import Data
-from reducer.ir.graph import OMITTED, Block, Op, Value
+from reducer.ir import Block, Case, Data, Op, Value
+from reducer.ir.graph import OMITTED
 from reducer.languages.torch import calls
 
 

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reducer.errors import BadInput
-from reducer.ir import limits, zips
-from reducer.ir.data import Data, mapped
-from reducer.ir.types import DTYPES, Array
+from reducer.ir import Array, Data, limits, zips
+from reducer.ir.data import mapped
+from reducer.ir.types import DTYPES
 from reducer.languages.base import Loader
 from reducer.languages.torch import saved_tensors
 from reducer.languages.torch.saved_tensors import NeedsPickle

@@ -9,7 +9,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from reducer.ir.types import DTYPES, Shape
+from reducer.ir import Shape
+from reducer.ir.types import DTYPES
 from reducer.runtime.pool import EngineFailed, Message, Pool, pool_of
 from reducer.runtime.workspace import Workspace
 

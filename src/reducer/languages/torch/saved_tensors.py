@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reducer.ir import limits, zips
-from reducer.ir.types import DTYPES, Array
+from reducer.ir import Array, limits, zips
+from reducer.ir.types import DTYPES
 
 _STORAGE_ELEMENTS = {
     **{"Bool": "i1", "Byte": "ui8", "Char": "i8", "Short": "i16", "Int": "i32", "Long": "i64"},

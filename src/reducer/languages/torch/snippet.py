@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from reducer.ir.case import Case
-from reducer.ir.data import Data, storable, wide
-from reducer.ir.graph import Op, Value
+from reducer.ir import Case, Data, Op, Value
+from reducer.ir.data import storable, wide
 from reducer.ir.types import DTYPES, is_inexact
 from reducer.languages.torch import calls, parameters
 from reducer.languages.torch.pytorch import Parameter

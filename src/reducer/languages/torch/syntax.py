@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from reducer.ir.graph import OMITTED, Block
+from reducer.ir import Block
+from reducer.ir.graph import OMITTED
 from reducer.ir.printer import NO_OWNER
 from reducer.languages.dialect_types import signed
 from reducer.languages.functions import FunctionPrinter, FunctionReader

@@ -5,9 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from reducer.ir import edits
-from reducer.ir.case import Case
-from reducer.ir.graph import Op, Value
+from reducer.ir import Case, Op, Value, edits
 from reducer.reduction.loop_control import loop_control_values
 from reducer.reduction.order import static_values
 from reducer.reduction.passes.base import Edit, PassContext, all_then_chunks, edit

@@ -3,11 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from reducer.ir import edits
+from reducer.ir import Case, Data, Op, edits
 from reducer.ir.attributes import numbers, with_numbers
-from reducer.ir.case import Case
-from reducer.ir.data import Data
-from reducer.ir.graph import Op
 from reducer.ir.op_model import Relayout
 from reducer.reduction.passes.base import Edit, PassContext, edit
 from reducer.reduction.passes.windows import with_data_variants

@@ -10,9 +10,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 
-from reducer.ir.case import Case
-from reducer.ir.data import Data
-from reducer.ir.graph import Module, Op, Value
+from reducer.ir import Case, Data, Module, Op, Value
 
 Values = Mapping[int, Data]
 _T = TypeVar("_T")

@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 
-from reducer.ir import edits
-from reducer.ir.case import Case
-from reducer.ir.graph import Module, Op, Value
+from reducer.ir import Case, Module, Op, Value, edits
 from reducer.ir.verifier import verifier_errors
 from reducer.reduction.loop_control import loop_control_values
 from reducer.reduction.passes.base import Edit, PassContext, edit

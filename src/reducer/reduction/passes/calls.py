@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from reducer.ir import edits
-from reducer.ir.case import Case
+from reducer.ir import Case, edits
 from reducer.reduction.passes.base import Edit, PassContext, all_then_chunks, edit
 
 

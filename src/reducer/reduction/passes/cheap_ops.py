@@ -5,10 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from reducer.ir import edits
-from reducer.ir.case import Case
-from reducer.ir.data import Data, cast, wide
-from reducer.ir.graph import Op, Value
+from reducer.ir import Case, Data, Op, Value, edits
+from reducer.ir.data import cast, wide
 from reducer.ir.types import is_unsigned
 from reducer.reduction.passes.base import Edit, PassContext, edit
 

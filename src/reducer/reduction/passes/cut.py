@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from reducer.ir.case import Case
-from reducer.ir.graph import Module, Op, Value
+from reducer.ir import Case, Module, Op, Value
 from reducer.ir.types import BINDING_FORMS
 from reducer.reduction.order import static_values
 from reducer.reduction.passes.base import Edit, PassContext, chunks

@@ -3,9 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from reducer.ir import edits
-from reducer.ir.case import Case
-from reducer.ir.graph import Module, Value
+from reducer.ir import Case, Module, Value, edits
 from reducer.ir.shape_relations import Dim
 from reducer.ir.types import DTYPES, is_complex, is_float
 from reducer.ir.verifier import stays_valid

@@ -3,10 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from reducer.ir import edits
-from reducer.ir.case import Case
-from reducer.ir.data import Data
-from reducer.ir.graph import Block, Op, Value
+from reducer.ir import Block, Case, Data, Op, Value, edits
 from reducer.ir.op_model import Carry
 from reducer.ir.types import is_integer
 from reducer.reduction.loop_control import loop_control_values

@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from reducer.ir import edits
-from reducer.ir.case import Case
-from reducer.ir.graph import Attributes, Function, Module, Op
+from reducer.ir import Case, Function, Module, Op, edits
+from reducer.ir.graph import Attributes
 from reducer.reduction.passes.base import Edit, PassContext, all_then_chunks, edit
 
 _ENTRY_NAME = "the entry function's name"

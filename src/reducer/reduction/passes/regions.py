@@ -3,10 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from reducer.ir import edits
-from reducer.ir.case import Case
-from reducer.ir.data import Data
-from reducer.ir.graph import Block, Module, Op, Value
+from reducer.ir import Block, Case, Data, Module, Op, Value, edits
 from reducer.reduction.loop_control import loop_control_values
 from reducer.reduction.passes.base import Edit, PassContext, chunks, edit
 from reducer.reduction.passes.results import without_unused_results

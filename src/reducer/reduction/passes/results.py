@@ -3,10 +3,8 @@
 from collections.abc import Iterator
 from functools import partial
 
-from reducer.ir import edits
+from reducer.ir import Case, Op, edits
 from reducer.ir.axes import without
-from reducer.ir.case import Case
-from reducer.ir.graph import Op
 from reducer.reduction.passes.base import Edit, PassContext, chunks, edit
 
 

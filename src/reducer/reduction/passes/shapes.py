@@ -3,9 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from reducer.ir import edits
-from reducer.ir.case import Case
-from reducer.ir.graph import Op, Value
+from reducer.ir import Case, Op, Value, edits
 from reducer.ir.shape_relations import Dim, dims
 from reducer.ir.verifier import stays_valid
 from reducer.reduction.passes.base import Edit, PassContext, edit

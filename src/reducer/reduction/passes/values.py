@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from reducer.ir.case import Case
-from reducer.ir.data import Data, cast, wide
-from reducer.ir.types import Array, is_inexact
+from reducer.ir import Array, Case, Data
+from reducer.ir.data import cast, wide
+from reducer.ir.types import is_inexact
 from reducer.reduction.loop_control import loop_control_values
 from reducer.reduction.order import READABLE_ELEMENTS, element_costs, static_values, value_cost
 from reducer.reduction.passes.base import Edit, PassContext, edit

@@ -5,9 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from reducer.ir.case import Case
+from reducer.ir import Case, Value
 from reducer.ir.data import wide
-from reducer.ir.graph import Value
 from reducer.ir.shape_relations import Dim, dims
 from reducer.reduction.order import READABLE_ELEMENTS
 from reducer.reduction.passes.base import PassContext

@@ -7,9 +7,7 @@ import numpy as np
 from reducer.interpreter.machine import OutOfTime
 from reducer.interpreter.program import evaluate
 from reducer.interpreter.values import CannotEvaluate
-from reducer.ir.case import Case
-from reducer.ir.data import Data
-from reducer.ir.printer import printed
+from reducer.ir import Case, Data, printed
 from reducer.languages.linalg.language import Linalg, has_tosa
 from reducer.lazy import cached_property
 from reducer.runtime import process

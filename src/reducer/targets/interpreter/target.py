@@ -2,9 +2,7 @@
 
 from pathlib import Path
 
-from reducer.ir.case import Case
-from reducer.ir.graph import Module
-from reducer.ir.printer import printed
+from reducer.ir import Case, Module, printed
 from reducer.languages.stablehlo import interpretation
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.outcome import Outcome, Ran

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from reducer.errors import BadInput
-from reducer.ir.graph import Module
+from reducer.ir import Module
 from reducer.ir.types import bit_width
 from reducer.languages.linalg.executables import EXECUTABLE, PHASE
 from reducer.targets.command_line import RunFlags

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from reducer.errors import BadInput
 from reducer.failure_kind import FailureKind
-from reducer.ir.case import Case
+from reducer.ir import Case
 from reducer.runtime import process
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.commands import Commands

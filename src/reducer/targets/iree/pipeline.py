@@ -12,9 +12,7 @@ from cachetools import LRUCache
 
 from reducer.errors import BadInput
 from reducer.failure_kind import FailureKind
-from reducer.ir import edits
-from reducer.ir.case import Case
-from reducer.ir.graph import Module
+from reducer.ir import Case, Module, edits
 from reducer.ir.mlir import InvalidModule
 from reducer.languages import registry
 from reducer.languages.base import FrontEnd

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from reducer.events import Notice
-from reducer.ir.printer import printed
+from reducer.ir import printed
 from reducer.languages import registry as languages
 from reducer.runtime import process
 from reducer.runtime.attempt import Attempt

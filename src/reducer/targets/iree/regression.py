@@ -5,9 +5,7 @@ from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from typing import TYPE_CHECKING
 
-from reducer.ir.case import Case
-from reducer.ir.printer import printed
-from reducer.ir.types import Form
+from reducer.ir import Case, Form, printed
 from reducer.languages.linalg.check_function import with_test_function
 from reducer.targets.iree import reproducer
 from reducer.targets.iree.flags import stage_flags

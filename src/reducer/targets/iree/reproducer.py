@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from reducer.failure_kind import FailureKind
-from reducer.ir.case import Case
-from reducer.ir.data import Data, as_element
-from reducer.ir.types import Type
+from reducer.ir import Case, Data, Type
+from reducer.ir.data import as_element
 from reducer.runtime import machine
 from reducer.runtime.commands import Commands
 from reducer.runtime.outcome import Phase

@@ -18,11 +18,9 @@ from cachetools import LRUCache
 
 from reducer.errors import BadInput
 from reducer.events import Notice
-from reducer.ir.case import Case
-from reducer.ir.data import Data, as_element
-from reducer.ir.graph import Module, Value
-from reducer.ir.printer import printed
-from reducer.ir.types import Form, Type, bit_width
+from reducer.ir import Case, Data, Form, Module, Type, Value, printed
+from reducer.ir.data import as_element
+from reducer.ir.types import bit_width
 from reducer.ir.weights import are_large
 from reducer.languages.linalg.dispatches import SUBSPAN_OP
 from reducer.languages.linalg.executables import EXECUTABLE

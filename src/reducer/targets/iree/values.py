@@ -5,8 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from reducer.ir.data import Data, cast, storable, wide
-from reducer.ir.types import COMPLEX_NAMES, DTYPES, Array, Shape, Type, bit_width, is_complex, is_float, is_packed
+from reducer.ir import Array, Data, Shape, Type
+from reducer.ir.data import cast, storable, wide
+from reducer.ir.types import COMPLEX_NAMES, DTYPES, bit_width, is_complex, is_float, is_packed
 
 _INLINE_ELEMENTS = 64
 

@@ -9,9 +9,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from reducer.ir import Case, Data
 from reducer.ir.attributes import quoted
-from reducer.ir.case import Case
-from reducer.ir.data import Data
 from reducer.ir.types import is_packed
 from reducer.ir.verifier import stays_valid
 from reducer.ir.weights import are_large, is_weight

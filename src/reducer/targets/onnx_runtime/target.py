@@ -3,9 +3,7 @@
 from functools import partial
 from pathlib import Path
 
-from reducer.ir.case import Case
-from reducer.ir.graph import Module
-from reducer.ir.printer import printed
+from reducer.ir import Case, Module, printed
 from reducer.languages.onnx import export
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.outcome import Inconclusive, Outcome

@@ -8,10 +8,8 @@ from typing import Any
 import numpy as np
 
 from reducer.errors import BadInput
-from reducer.ir import npz
-from reducer.ir.case import Case
-from reducer.ir.data import Data, storable, wide
-from reducer.ir.printer import printed
+from reducer.ir import Case, Data, npz, printed
+from reducer.ir.data import storable, wide
 from reducer.languages.torch import annotations, pytorch
 from reducer.languages.torch.program import program_of
 from reducer.languages.torch.snippet import snippet

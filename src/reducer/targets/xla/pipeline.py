@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from reducer.errors import BadInput
 from reducer.failure_kind import FailureKind
-from reducer.ir.case import Case
-from reducer.ir.graph import Module
+from reducer.ir import Case, Module
 from reducer.ir.mlir import InvalidModule
 from reducer.languages import registry
 from reducer.languages.bindings import text_of_bytecode

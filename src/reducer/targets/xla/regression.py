@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from textwrap import indent
 from typing import TYPE_CHECKING
 
-from reducer.ir.case import Case
+from reducer.ir import Case
 from reducer.languages.stablehlo import lax
 from reducer.targets.pipeline import RegressionTest, Symptom
 from reducer.targets.xla.reproducer import setting_of

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from reducer.failure_kind import FailureKind
-from reducer.ir.case import Case
+from reducer.ir import Case
 from reducer.languages.stablehlo import lax
 from reducer.runtime import machine
 from reducer.runtime.commands import Commands

@@ -12,10 +12,7 @@ from pathlib import Path
 
 from reducer.errors import BadInput, CannotJudge
 from reducer.events import Notice
-from reducer.ir import edits
-from reducer.ir.case import Case
-from reducer.ir.graph import Module
-from reducer.ir.printer import printed
+from reducer.ir import Case, Module, edits, printed
 from reducer.languages.stablehlo import portable
 from reducer.runtime import installation, machine
 from reducer.runtime.attempt import Attempt

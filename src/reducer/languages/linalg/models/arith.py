@@ -4,17 +4,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from reducer.ir import Op
 from reducer.ir.attributes import encode
-from reducer.ir.graph import Op
-from reducer.ir.op_model import (
-    ABSENT,
-    Exact,
-    OpModel,
-    Rounding,
-)
+from reducer.ir.op_model import ABSENT, Exact, OpModel, Rounding
 from reducer.ir.shape_relations import OpConstraints
 from reducer.ir.types import bit_width, is_float
-from reducer.languages import arithmetic
 from reducer.languages.linalg import scalars
 from reducer.languages.linalg.table import MODELS
 
@@ -36,8 +30,10 @@ class Elementwise(OpModel):
 
 @MODELS.register("arith", "addf subf mulf")
 @MODELS.register("math", "fma")
-class RoundedOnce(arithmetic.RoundsOnce, Elementwise):
+class RoundedOnce(Elementwise):
     """Gives the nearest number to the true result."""
+
+    rounds = Rounding.ONCE
 
 
 @MODELS.register("arith", "*")

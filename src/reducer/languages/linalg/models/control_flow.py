@@ -3,16 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from reducer.ir import edits
+from reducer.ir import Op, Value, edits
 from reducer.ir.axes import without
-from reducer.ir.graph import Op, Value
-from reducer.ir.op_model import (
-    Carry,
-    Exact,
-)
+from reducer.ir.op_model import Carry, Exact
 from reducer.ir.shape_relations import OpConstraints
-from reducer.languages.control_flow import Barrier, Branch
 from reducer.languages.linalg.table import MODELS
+from reducer.languages.shared_models import Barrier, Branch
 
 MODELS.register("scf", "if index_switch execute_region")(Branch)
 MODELS.register("util", "optimization_barrier assume.int")(Barrier)

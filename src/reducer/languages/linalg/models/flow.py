@@ -1,11 +1,8 @@
 """IREE's dispatches, their bindings, and the tensor ops of its flow dialect."""
 
-from reducer.ir.graph import Op
-from reducer.ir.op_model import (
-    Exact,
-)
+from reducer.ir import Form, Op
+from reducer.ir.op_model import Exact
 from reducer.ir.shape_relations import OpConstraints, dims
-from reducer.ir.types import Form
 from reducer.languages.linalg import dispatches
 from reducer.languages.linalg.models.tensor import keep_dynamic
 from reducer.languages.linalg.operands import segments, with_segment

@@ -4,14 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from reducer.ir import affine
+from reducer.ir import Op, affine
 from reducer.ir.affine import AffineMap
 from reducer.ir.axes import Gone, without
-from reducer.ir.graph import Op
-from reducer.ir.op_model import (
-    IndexRange,
-    Rounding,
-)
+from reducer.ir.op_model import IndexRange, Rounding
 from reducer.ir.shape_relations import OpConstraints, dims
 from reducer.languages.linalg import scalars, structure
 from reducer.languages.linalg.models.structured import Configurable, constrain_by_maps, maps_without
@@ -26,13 +22,14 @@ def _tie_outputs(op: Op, s: OpConstraints) -> None:
 class Moving(Configurable):
     """Picks or moves values."""
 
-    def rounding(self, op: Op) -> Rounding:
-        return Rounding.NONE
+    rounds = Rounding.NONE
 
 
 @MODELS.register("iree_linalg_ext", "fft")
 class Fft(Configurable):
     """One stage of butterflies along the last axis."""
+
+    rounds = Rounding.APPROXIMATE
 
     def constrain(self, op: Op, s: OpConstraints) -> None:
         inputs, outputs = op.operands[:-2], op.operands[-2:]
@@ -42,9 +39,6 @@ class Fft(Configurable):
         least = last.size if stage is None else 1 << int(stage)
         s.require(lambda size: size >= least and size.bit_count() == 1, last)
         s.keep(last)
-
-    def rounding(self, op: Op) -> Rounding:
-        return Rounding.APPROXIMATE
 
 
 @MODELS.register("iree_linalg_ext", "sort")
@@ -86,8 +80,7 @@ class AlongAxis(Configurable):
         whole = dims(op.operands[0])
         s.keep(whole[op["dimension"]])
         for value in (value for value in op.operands + op.results if value.type.is_tensor):
-            for pair in zip(whole if value.rank == len(whole) else without(whole, [op["dimension"]]), dims(value)):
-                s.same(*pair)
+            s.same_axes(whole if value.rank == len(whole) else without(whole, [op["dimension"]]), dims(value))
 
     def rounding(self, op: Op) -> Rounding:
         return Rounding.SUM if op.name.endswith("scan") else Rounding.NONE
@@ -134,6 +127,8 @@ class Indexed(Configurable):
 class Attention(Configurable):
     """Scaled dot-product attention, with an indexing map for each operand."""
 
+    rounds = Rounding.SUM
+
     def _maps(self, op: Op) -> tuple[AffineMap, ...]:
         return affine.maps_in(op["indexing_maps"].text)
 
@@ -147,9 +142,6 @@ class Attention(Configurable):
 
     def drop(self, op: Op, gone: Gone) -> Op | None:
         return op.with_attrs(indexing_maps=structure.spelled_maps(maps_without(self._maps(op), op.operands, gone)))
-
-    def rounding(self, op: Op) -> Rounding:
-        return Rounding.SUM
 
     def terms(self, op: Op) -> int:
         return max(op.operands[1].shape)

@@ -4,12 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
+from reducer.ir import Op, Value
 from reducer.ir.axes import Gone, without
-from reducer.ir.graph import Op, Value
-from reducer.ir.op_model import (
-    Exact,
-    steps_toward,
-)
+from reducer.ir.op_model import Exact, steps_toward
 from reducer.ir.shape_relations import OpConstraints, dims
 from reducer.languages.linalg.operands import SEGMENTS, Mixed, mixed, with_mixed, with_segment
 from reducer.languages.linalg.slice_layout import INSERT_OP, slice_of, with_slice

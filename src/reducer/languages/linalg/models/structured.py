@@ -8,22 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from reducer.ir import affine, edits
+from reducer.ir import Array, Op, Value, affine, edits
 from reducer.ir.affine import AffineMap
 from reducer.ir.axes import Gone, disorder, renumbered, without
-from reducer.ir.graph import Op, Value
-from reducer.ir.op_model import (
-    ABSENT,
-    Exact,
-    OpModel,
-    Relayout,
-    Rounding,
-    distance,
-    steps_toward,
-)
+from reducer.ir.op_model import ABSENT, Exact, OpModel, Relayout, Rounding, distance, steps_toward
 from reducer.ir.shape_relations import OpConstraints, dims
 from reducer.ir.summands import Summands
-from reducer.ir.types import Array, is_float, is_inexact
+from reducer.ir.types import is_float, is_inexact
 from reducer.languages.linalg import scalars, structure
 from reducer.languages.linalg.operands import DYNAMIC, segments
 from reducer.languages.linalg.table import MODELS
@@ -302,14 +293,12 @@ class OnIndices(Exact):
 class Softmax(Configurable):
     """Normalises exponentials along one axis."""
 
+    rounds = Rounding.SUM
     names_axes = {"dimension": 0}
 
     def constrain(self, op: Op, s: OpConstraints) -> None:
         s.same_shape(*op.operands, *op.results)
         s.keep(dims(op.operands[0])[op["dimension"]])
-
-    def rounding(self, op: Op) -> Rounding:
-        return Rounding.SUM
 
     def terms(self, op: Op) -> int:
         return int(op.operands[0].shape[op["dimension"]])

@@ -1,27 +1,16 @@
 """Ops that make, reshape, join and index tensors and plain buffers."""
 
 import json
-from collections.abc import Iterator
 from dataclasses import replace
 
+from reducer.ir import Form, Module, Op, Value
 from reducer.ir.attributes import Raw
 from reducer.ir.axes import Gone, renumbered, without
-from reducer.ir.graph import Module, Op, Value
-from reducer.ir.op_model import (
-    RESULT,
-    Exact,
-    with_fewer_operands,
-)
+from reducer.ir.op_model import RESULT, Exact
 from reducer.ir.shape_relations import Dim, OpConstraints, dims
-from reducer.ir.types import Form
+from reducer.languages import shared_models
 from reducer.languages.linalg import scalars
-from reducer.languages.linalg.operands import (
-    SEGMENTS,
-    SIZED_AXES,
-    mixed,
-    with_mixed,
-    with_segment,
-)
+from reducer.languages.linalg.operands import SEGMENTS, SIZED_AXES, mixed, with_mixed, with_segment
 from reducer.languages.linalg.table import MODELS
 
 
@@ -113,17 +102,7 @@ class Element(Exact):
         return replace(op, operands=without(op.operands, indices))
 
 
-@MODELS.register("tensor", "concat")
-class Concat(Exact):
-    """Joins tensors along one axis."""
-
-    names_axes = {"dim": RESULT}
-
-    def constrain(self, op: Op, s: OpConstraints) -> None:
-        s.joined(op.result, op.operands, op[next(iter(self.names_axes))])
-
-    def simpler(self, op: Op) -> Iterator[Op]:
-        yield from with_fewer_operands(op)
+MODELS.register("tensor", "concat", names_axes={"dim": RESULT})(shared_models.Concatenate)
 
 
 def reassociation(op: Op) -> list[list[int]]:

@@ -6,23 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from reducer.ir import Form, Op
 from reducer.ir.attributes import numbers, with_numbers
 from reducer.ir.axes import Gone, without
-from reducer.ir.graph import Op
-from reducer.ir.op_model import (
-    RESULT,
-    Exact,
-    IndexRange,
-    OpModel,
-    Rounding,
-)
+from reducer.ir.op_model import RESULT, Exact, IndexRange, OpModel, Rounding
 from reducer.ir.shape_relations import Dim, OpConstraints, dims, window_count
-from reducer.ir.types import Form
-from reducer.languages import arithmetic
-from reducer.languages.linalg.models.tensor import Concat
-from reducer.languages.linalg.operands import (
-    shape_attribute,
-)
+from reducer.languages import shared_models
+from reducer.languages.linalg.operands import shape_attribute
 from reducer.languages.linalg.table import MODELS
 
 
@@ -48,8 +38,10 @@ class Elementwise(OpModel):
 
 @MODELS.register("tosa", "add sub cast")
 @MODELS.register("tosa", "mul", count=2)
-class RoundedOnce(arithmetic.RoundsOnce, Elementwise):
+class RoundedOnce(Elementwise):
     """Gives the nearest number to the true result."""
+
+    rounds = Rounding.ONCE
 
 
 @MODELS.register(
@@ -91,8 +83,7 @@ class AlongAxis(OpModel):
                 s.keep(result[axis])
                 s.fix(result.pop(axis))
             source.pop(axis)
-        for pair in zip(source, result):
-            s.same(*pair)
+        s.same_axes(source, result)
 
     def rounding(self, op: Op) -> Rounding:
         return Rounding.SUM if op.name.endswith(("sum", "product")) else Rounding.NONE
@@ -105,15 +96,14 @@ class AlongAxis(OpModel):
 class Matmul(OpModel):
     """A batch of matrix products."""
 
+    rounds = Rounding.SUM
+
     def constrain(self, op: Op, s: OpConstraints) -> None:
         left, right, result = dims(op.operands[0]), dims(op.operands[1]), dims(op.result)
         s.pin(*op.operands[2:])
         s.keep(*left, *right, *result)
         for group in ((left[0], right[0], result[0]), (left[1], result[1]), (left[2], right[1]), (right[2], result[2])):
             s.equal(*group)
-
-    def rounding(self, op: Op) -> Rounding:
-        return Rounding.SUM
 
     def terms(self, op: Op) -> int:
         return op.operands[0].shape[-1]
@@ -183,18 +173,8 @@ class Pool(Windowed):
         return math.prod(op["kernel"])
 
 
-MODELS.register("tosa", "concat", names_axes={"axis": RESULT})(Concat)
-
-
-@MODELS.register("tosa", "transpose")
-class Transpose(Exact):
-    """Permutes the axes."""
-
-    names_axes = {"perms": 0}
-
-    def constrain(self, op: Op, s: OpConstraints) -> None:
-        for result, axis in zip(dims(op.result), op["perms"]):
-            s.same(result, dims(op.operands[0])[axis])
+MODELS.register("tosa", "concat", names_axes={"axis": RESULT})(shared_models.Concatenate)
+MODELS.register("tosa", "transpose", names_axes={"perms": 0})(shared_models.Transpose)
 
 
 class Shaped(Exact):
