@@ -28,11 +28,9 @@ class Spelling(NamedTuple):
 
 def _option(default: Any, flags: str, metavar: str | None, help: str, **more: Any) -> Any:
     metadata = {"spelling": Spelling(tuple(flags.split()), help, metavar, **more)}
-    return (
-        field(default_factory=default, metadata=metadata)
-        if callable(default)
-        else field(default=default, metadata=metadata)
-    )
+    if callable(default):
+        return field(default_factory=default, metadata=metadata)
+    return field(default=default, metadata=metadata)
 
 
 def available_cores() -> int:
@@ -176,11 +174,8 @@ class Options:
             _parse_size(str(self.max_memory))
         if self.invert_test and not self.test:
             raise BadInput("--invert-test needs --test")
-        if (
-            self.reference == "auto"
-            and (self.runner or self.test)
-            and (self.reference_flags or self.reference_toolchain)
-        ):
+        has_own_reference = self.reference_flags or self.reference_toolchain
+        if self.reference == "auto" and (self.runner or self.test) and has_own_reference:
             raise BadInput("--reference-flag and --reference-toolchain need a --reference")
         try:
             re.compile(self.match or "")

@@ -123,11 +123,9 @@ class InterestingnessTest:
         # With the same ops, the time may be that of a cached compile.
         has_fewer_ops = size(candidate).ops < size(best.case).ops
         seconds = min(time.monotonic() - start, best.failure.seconds) if has_fewer_ops else best.failure.seconds
-        return Finding(
-            self.contexts.sized(candidate, terms.attempt),
-            replace(answer.failure, seconds=seconds),
-            is_provisional=answer.is_provisional or not terms.is_conclusive,
-        )
+        is_provisional = answer.is_provisional or not terms.is_conclusive
+        sized = self.contexts.sized(candidate, terms.attempt)
+        return Finding(sized, replace(answer.failure, seconds=seconds), is_provisional)
 
     def confirm(self, found: Finding[Failure], seconds: float) -> Finding[Failure] | None:
         """Runs a provisional finding on the target, with all its repeats. Gives None unless it fails in time."""

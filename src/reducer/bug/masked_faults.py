@@ -51,18 +51,12 @@ def find_masked_fault(session: Session, case: Case, passed: Passed) -> Culprit |
             return culprit
         errors = None
     # Without values, what has been tolerated is a crash.
-    kinds = (
-        (FailureKind.MISMATCH,)
-        if passed.closeness
-        else (FailureKind.RUN_ERROR, FailureKind.RUN_CRASH, FailureKind.HANG)
-    )
+    at_run_time = (FailureKind.RUN_ERROR, FailureKind.RUN_CRASH, FailureKind.HANG)
+    kinds = (FailureKind.MISMATCH,) if passed.closeness else at_run_time
     tested = ["each op is right on the target's own operands"] if passed.is_checked_by_op else []
     for variant in _variants(session, inlined, passed, errors, attempt):
-        if (
-            not variant.case
-            or not variant.case.module.body.returns
-            or not stays_valid(variant.case.module, inlined.module)
-        ):
+        module = variant.case.module if variant.case else None
+        if not (variant.case and module and module.body.returns and stays_valid(module, inlined.module)):
             continue
         session.events.doing(f"seeing whether {variant.if_it_fails}")
         verdict = session.oracle.judge(variant.case, attempt, patience=PATIENT_SECONDS)

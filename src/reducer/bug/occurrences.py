@@ -70,9 +70,7 @@ def _alike(module: Module, occurrence: Occurrence, wildcards: set[int]) -> Itera
             for position, neighbour in edges[own]:
                 if neighbour in occurrence and neighbour not in matched:
                     near = (
-                        other
-                        for side, other in edges[matched[own]]
-                        if (side > 0) == (position > 0) and other not in matched.values()
+                        id for side, id in edges[matched[own]] if side * position > 0 and id not in matched.values()
                     )
                     fitting = (
                         other for other in near if neighbour in wildcards or ops[other].name == ops[neighbour].name

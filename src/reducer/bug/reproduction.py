@@ -165,12 +165,8 @@ def _masking(judged: tuple[_Run, Passed]) -> tuple[bool, bool, bool, bool]:
     """Sort key for passing runs: the one most likely to hide a real error wins."""
     run, passed = judged
     is_noticeable = passed.closeness is not None and passed.closeness.is_noticeable
-    return (
-        run.draw != WILD,
-        passed.may_mask_faults or bool(passed.open_ops),
-        is_noticeable,
-        bool(passed.tolerated_difference),
-    )
+    may_mask_faults = passed.may_mask_faults or bool(passed.open_ops)
+    return run.draw != WILD, may_mask_faults, is_noticeable, bool(passed.tolerated_difference)
 
 
 def _run(session: Session, draw: str, case: Case, source: Path | None) -> _Run:

@@ -25,11 +25,8 @@ def suspects(per_op: PerOpCheck, case: Case, failure: Failure, attempt: Attempt)
     if failure.kind is FailureKind.MISMATCH:
         return _ranked_by_own_error(per_op, case, attempt)
     lines = re.findall(r"(?:repro|module)\.mlir:(\d+):\d+: (?:error|note: called from)", failure.diagnostics)
-    located = (
-        ops_on_lines(case.module, list(map(int, lines[:4])))
-        if lines and failure.kind is FailureKind.COMPILE_ERROR
-        else []
-    )
+    is_located = lines and failure.kind is FailureKind.COMPILE_ERROR
+    located = ops_on_lines(case.module, list(map(int, lines[:4]))) if is_located else []
     ops = [op for op in case.module.body.ops if not op.is_constant]
     words = set(re.findall(r"[a-z_]+", failure.signature.message.lower()))
     named = [op.id for op in ops if case.module.language.short_name(op).lower() in words]
@@ -77,11 +74,8 @@ def suspects_inside(oracle: Oracle, case: Case, loop: Op, attempt: Attempt) -> l
     oracle.target.reset()
     expected, actual = ({v.id: data for v, data in zip(values, side)} for side in (answer.results, outcome.results))
     # What an earlier iteration got wrong comes back through the carries, and is no fault of those who read it.
-    tainted = {
-        argument.id: _error(expected[value.id], actual[value.id])
-        for argument, value in zip(body.arguments, body.returns)
-        if value.id in actual
-    }
+    carries = ((argument, value) for argument, value in zip(body.arguments, body.returns) if value.id in actual)
+    tainted = {argument.id: _error(expected[value.id], actual[value.id]) for argument, value in carries}
     jumps = (*_jumps(body.ops, expected, actual, tainted), *_jumps(body.ops, expected, actual))
     return list(dict.fromkeys(value for _, value in jumps))
 

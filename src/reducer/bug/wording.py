@@ -110,8 +110,6 @@ def closeness(found: Closeness) -> str:
         bound = f"{found.bound:.3g}" if np.isfinite(found.bound) else "anything"
         sentence = f"the largest error against {found.reference} is {found.error:.3g}"
         sentence += f", at {found.place}, where {bound} is allowed"
-    return (
-        f"{sentence}; the bound is too wide to mean anything, as half the result would pass too"
-        if found.is_too_wide
-        else sentence
-    )
+    if found.is_too_wide:
+        return f"{sentence}; the bound is too wide to mean anything, as half the result would pass too"
+    return sentence

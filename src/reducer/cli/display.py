@@ -127,7 +127,7 @@ def show_findings(findings: TriageResult, folder: Path) -> None:
     console = Console(highlight=False)
     table = Table("places" if findings.rest else "modules", "bug", "reproducer", box=None, header_style="bold")
     for bug in findings.bugs:
-        title = _text("(known) " * bug.is_known + bug.title)
+        title = _text(f"(known) {bug.title}" if bug.is_known else bug.title)
         if bug.workaround:
             title += _text(f"\nworkaround: {advice(bug.workaround)}", "green")
         table.add_row(str(len(bug.places if findings.rest else bug.modules)), title, str(bug.size))

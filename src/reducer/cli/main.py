@@ -75,11 +75,9 @@ def _request(module: Path | None, given: dict[str, Any]) -> "Request":
     request = Request(
         sys.stdin.buffer.read() if str(module) == "-" else module or b"", chosen, inputs, expected=expected
     )
-    return (
-        from_commands(transcript.read(), Path(getattr(transcript, "name", "")).parent, request)
-        if transcript
-        else request
-    )
+    if transcript:
+        return from_commands(transcript.read(), Path(getattr(transcript, "name", "")).parent, request)
+    return request
 
 
 def _one_of(file: Path | None, values: tuple[str, ...], names: str) -> Path | tuple[str, ...] | None:

@@ -103,14 +103,8 @@ class Blamer:
             return Blame(None, failing.phase, evidence, before=failing.before, alone=alone)
         evidence = f"the module is valid before {failing.name}, which {_DOES[failure.kind]} on it"
         evidence += ", also when it runs alone" if alone else ""
-        return Blame(
-            failing.name,
-            failing.phase,
-            evidence,
-            Cause(frozenset({failing.name}), failing.name),
-            failing.before,
-            alone=alone,
-        )
+        cause = Cause(frozenset({failing.name}), failing.name)
+        return Blame(failing.name, failing.phase, evidence, cause, failing.before, alone=alone)
 
     def _of_run(self, found: Finding[Failure]) -> tuple[Blame, Finding[Failure] | None]:
         """Gives the blame, and the kernel that is wrong by itself, if it comes to that."""
@@ -133,12 +127,8 @@ class Blamer:
     def _after_the_stages(self, last: Case | None, known: str) -> tuple[Blame, Finding[Failure] | None]:
         last_phase = self.pipeline.last_phase
         kernels = self.pipeline.kernels(last, self.attempt) if last else None
-        both = Blame(
-            None,
-            last_phase if CODE_GENERATION in last_phase else f"{last_phase} or {CODE_GENERATION}",
-            known,
-            Cause(frozenset({CODE_GENERATION, last_phase})),
-        )
+        either = last_phase if CODE_GENERATION in last_phase else f"{last_phase} or {CODE_GENERATION}"
+        both = Blame(None, either, known, Cause(frozenset({CODE_GENERATION, last_phase})))
         if kernels is None or len(kernels) > _MOST_KERNELS:
             return both, None
         with ThreadPoolExecutor(self.jobs) as executor:

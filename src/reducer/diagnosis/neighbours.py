@@ -55,21 +55,16 @@ def _attributes(case: Case, ops: list[Op]) -> Iterator[Neighbour]:
         model, seen = case.module.model(op), set()
         for simpler in model.simpler(op):
             changed = [name for name in op.attrs if simpler.get(name) != op[name]]
-            lost = [
-                i
-                for i, value in enumerate(op.operands)
-                if value.id >= 0 and (simpler.operands[i:] or [OMITTED])[0] != value
-            ]
+            kept = (*simpler.operands, *[OMITTED] * len(op.operands))
+            lost = [i for i, value in enumerate(op.operands) if value.id >= 0 and kept[i] != value]
             if changed:
                 name = model.leading_attribute(changed)
                 label = name.lstrip("$")
                 need = f"{label} = {model.spelled_attribute(op, name)}"
                 is_kept = name in simpler.attrs
-                change = (
-                    f"with {label} = {model.spelled_attribute(simpler, name)}"
-                    if is_kept
-                    else f"with the default {label}"
-                )
+                change = f"with the default {label}"
+                if is_kept:
+                    change = f"with {label} = {model.spelled_attribute(simpler, name)}"
             elif lost and len(simpler.operands_and_captures) == len(op.operands_and_captures) - 1:
                 need = f"the {model.operand_name(op, lost[0])}"
                 change = f"without {need}"
@@ -77,14 +72,10 @@ def _attributes(case: Case, ops: list[Op]) -> Iterator[Neighbour]:
                 continue
             if need not in seen:
                 seen.add(need)
-                yield Neighbour(
-                    "change",
-                    change,
-                    f"{need}{f' on {case.module.language.short_name(op)}' if len(ops) > 1 else ''}",
-                    _refitted(case, op, simpler),
-                    not changed or name not in model.defaults(op) or not model.is_idle(op, name),
-                    (op.id, name) if changed else None,
-                )
+                on_op = f" on {case.module.language.short_name(op)}" if len(ops) > 1 else ""
+                is_feature = not changed or name not in model.defaults(op) or not model.is_idle(op, name)
+                attribute = (op.id, name) if changed else None
+                yield Neighbour("change", change, need + on_op, _refitted(case, op, simpler), is_feature, attribute)
 
 
 def one_step_nearer(case: Case, id: int, name: str) -> Iterator[Neighbour]:
@@ -130,13 +121,9 @@ def _sizes(case: Case) -> Iterator[Neighbour]:
 def _ops(context: PassContext) -> Iterator[Neighbour]:
     ops = [op for op in context.module.body.ops if not op.is_constant]
     for op in ops if len(ops) > 1 else ():
-        yield Neighbour(
-            "change",
-            "without it",
-            f"the {context.module.language.short_name(op)}",
-            cut.extract_subgraph(context, {other.id for other in ops} - {op.id}),
-            is_feature=False,
-        )
+        name = context.module.language.short_name(op)
+        others = cut.extract_subgraph(context, {other.id for other in ops} - {op.id})
+        yield Neighbour("change", "without it", f"the {name}", others, is_feature=False)
 
 
 def _siblings(case: Case, ops: list[Op]) -> Iterator[Neighbour]:
@@ -145,12 +132,9 @@ def _siblings(case: Case, ops: list[Op]) -> Iterator[Neighbour]:
         for name in [name for name in family if name != op.name][:_SIBLINGS]:
             sibling = replace(op, name=name)
             module = edits.replace_op(case.module, op, sibling)
+            change = f"with {' in place of '.join(map(case.module.language.short_name, (sibling, op)))}"
             yield Neighbour(
-                "sibling",
-                f"with {' in place of '.join(map(case.module.language.short_name, (sibling, op)))}",
-                "",
-                _with_identity(replace(case, module=module), sibling),
-                is_feature=False,
+                "sibling", change, "", _with_identity(replace(case, module=module), sibling), is_feature=False
             )
 
 

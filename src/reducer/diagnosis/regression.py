@@ -49,11 +49,8 @@ def with_regression_tests(subject: Subject, diagnosis: Diagnosis) -> Diagnosis:
     """Adds the tests that have been seen to fail, and what the project's bug form asks for."""
     found, test, target = subject.result, subject.test, subject.session.target
     failure, attempt, expected = found.failure, Attempt(subject.session.timeout), expected_of(found.failure)
-    if (
-        failure.signature.phase == "run"
-        and not failure.comparisons
-        and isinstance(answer := test.oracle.answer(found.case, attempt), Answer)
-    ):
+    lacks_results = failure.signature.phase == "run" and not failure.comparisons
+    if lacks_results and isinstance(answer := test.oracle.answer(found.case, attempt), Answer):
         expected = [Expected(data, float(np.nanmax(allowance(data), initial=0))) for data in answer.results]
     kept: dict[str, RegressionTest] = {}
     symptom = Symptom(failure.kind, failure.signature.phase, expected, diagnosis.blame.alone)
@@ -71,12 +68,8 @@ def _fails(proposed: RegressionTest, found: Finding[Failure], test: Interestingn
     if proposed.case:
         again = Finding(proposed.case, found.failure)
         return isinstance(observe_again(test.bug, again, test.oracle, replace(attempt, is_control=True)), Shows)
-    done = _run(
-        test.oracle.target,
-        proposed.command,
-        {proposed.name: proposed.text, **proposed.helpers, **proposed.data},
-        attempt,
-    )
+    files = {proposed.name: proposed.text, **proposed.helpers, **proposed.data}
+    done = _run(test.oracle.target, proposed.command, files, attempt)
     if found.failure.kind is FailureKind.HANG:
         return done.status is None
     if found.failure.kind is FailureKind.OUT_OF_MEMORY or done.exceeded_memory:

@@ -111,15 +111,9 @@ def _sort(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Sequence[Tens
         return machine.run(op.regions[0], [side for pair in zip(left, right) for side in pair])[0].array
 
     results = _sorted(precedes, tensors)
-    earlier, later = (
-        _at(
-            results,
-            np.broadcast_to(
-                np.arange(1, tensors[0].shape[-1]) - back, (*tensors[0].shape[:-1], tensors[0].shape[-1] - 1)
-            ),
-        )
-        for back in (1, 0)
-    )
+    *batch, length = tensors[0].shape
+    pairs = (np.broadcast_to(np.arange(1, length) - back, (*batch, length - 1)) for back in (1, 0))
+    earlier, later = (_at(results, positions) for positions in pairs)
     is_tie = np.broadcast_to(precedes(earlier, later) == precedes(later, earlier), earlier[0].shape)
     is_unordered = ~is_tie & precedes(later, earlier)
     undefined = joined(tensor.causes.max(-1, keepdims=True) for tensor in tensors)
@@ -194,11 +188,8 @@ def _scatter(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
         arguments = [updates.moved(partial(_picked, 0, now)), result.moved(partial(_picked, 0, places[now]))]
         result = result.written(places[now], machine.run(op.regions[0], arguments)[0])
     region = op.regions[0]
-    commutes = (
-        len(region.ops) == 1
-        and region.ops[0].name in structure.COMBINERS
-        and set(region.ops[0].operands) == set(region.arguments)
-    )
+    is_combiner = len(region.ops) == 1 and region.ops[0].name in structure.COMBINERS
+    commutes = is_combiner and set(region.ops[0].operands) == set(region.arguments)
     is_open = repeated & (op.get("unique_indices", True) or not commutes)
     everywhere = None if causes is None else causes.max()
     return _tainted(result, everywhere, marked(is_open, Cause.ORDER)).moved(lambda array: array.reshape(original.shape))

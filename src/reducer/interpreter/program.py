@@ -57,9 +57,5 @@ def undefined_behaviour(case: Case, attempt: Attempt) -> Iterator[tuple[Op, Unde
         for code in np.unique(result.causes) if result.poison is not None else ():
             if code:
                 op = case.module.producers[value.id]
-                yield (
-                    op,
-                    UndefinedBehaviour(
-                        Cause(code).words, (op.results.index(value),), result.causes == code, is_traced=True
-                    ),
-                )
+                position, mask = op.results.index(value), result.causes == code
+                yield op, UndefinedBehaviour(Cause(code).words, (position,), mask, is_traced=True)

@@ -155,30 +155,21 @@ class _Nest:
         ]
 
         def widened(array: Array) -> Array:
-            wide = (
-                as_f64(array)
-                if is_float(element)
-                else unsigned(array, element)
-                if name.endswith("ui")
-                else signed(array)
-            )
+            if is_float(element):
+                wide = as_f64(array)
+            else:
+                wide = unsigned(array, element) if name.endswith("ui") else signed(array)
             return wide.reshape(wide.shape or (1,) * len(shape))
 
         arrays, fold = [widened(operand.array) for operand in operands], _FOLDS[name]
         extent = [shape[loop] if loop in loops else size for loop, size in enumerate(arrays[0].shape)]
         if combiner.product:
-            total = _contracted(
-                np.broadcast_to(arrays[0], extent) if _is_unspanned(arrays, loops, shape) else arrays[0],
-                arrays[1],
-                loops,
-            )
+            left = np.broadcast_to(arrays[0], extent) if _is_unspanned(arrays, loops, shape) else arrays[0]
+            total = _contracted(left, arrays[1], loops)
         else:
             total = fold.reduce(np.broadcast_to(arrays[0], extent), axis=loops, keepdims=True)
-        causes = (
-            operand.causes.max(axis=loops if operand.shape else None, keepdims=True)
-            for operand in operands
-            if operand.poison is not None
-        )
+        poisoned = (operand for operand in operands if operand.poison is not None)
+        causes = (operand.causes.max(axis=loops if operand.shape else None, keepdims=True) for operand in poisoned)
         return settled(stored(fold(widened(start.array), total), element), joined([start.poison, *causes]))
 
 
@@ -224,11 +215,8 @@ def _pack(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     read = source.moved(
         lambda array: array[tuple(np.minimum(place, size - 1) for place, size in zip(places, source.shape))]
     )
-    padding = (
-        operands[2]
-        if segments(op)[2]
-        else Tensor(np.zeros((), source.array.dtype), np.array(Cause.UNWRITTEN, np.uint8))
-    )
+    unwritten = Tensor(np.zeros((), source.array.dtype), np.array(Cause.UNWRITTEN, np.uint8))
+    padding = operands[2] if segments(op)[2] else unwritten
     return chosen(inside, read, padding)
 
 

@@ -107,11 +107,8 @@ def _reinterpret(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor
     if min(width(element), width(element_of(op.operands[0]))) < 8:
         raise CannotEvaluate(f"it has no {op.name} of packed types")
     array = np.ascontiguousarray(source.array).reshape(-1).view(dtype_of(element))
-    return _reshaped(
-        op,
-        settled(array, source.causes.max(initial=0)),
-        _shape(op.result.type, operands[len(operands) - op[SEGMENTS][2] :]),
-    )
+    shape = _shape(op.result.type, operands[len(operands) - op[SEGMENTS][2] :])
+    return _reshaped(op, settled(array, source.causes.max(initial=0)), shape)
 
 
 @meaning("tensor", "concat")
@@ -138,11 +135,8 @@ def _generate(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
 
 @meaning("tensor", "pad")
 def _pad(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
-    source, low, high = (
-        operands[0],
-        machine.numbers(mixed(op, "static_low", 1)),
-        machine.numbers(mixed(op, "static_high", 2)),
-    )
+    source = operands[0]
+    low, high = machine.numbers(mixed(op, "static_low", 1)), machine.numbers(mixed(op, "static_high", 2))
     if min(*low, *high, 0, 0) < 0:
         raise CannotEvaluate("tensor.pad has a negative padding")
     padded = _generated(machine, op.regions[0], tuple(map(sum, zip(low, source.shape, high))))

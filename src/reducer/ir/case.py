@@ -104,11 +104,8 @@ class Case:
 
     def with_run_time_sizes(self, values: Mapping[int, Data]) -> "Case":
         """Notes in the types the sizes that their dynamic axes had. The text stays the same."""
-        types = {
-            value.id: _sized(value.type, values[value.id].shape)
-            for value in self.module.values()
-            if value.id in values and values[value.id].shape != value.shape
-        }
+        resized = (v for v in self.module.values() if v.id in values and values[v.id].shape != v.shape)
+        types = {value.id: _sized(value.type, values[value.id].shape) for value in resized}
         return replace(self, module=edits.retype(self.module, types)) if types else self
 
 

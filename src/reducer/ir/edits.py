@@ -142,11 +142,9 @@ def without_dead_symbols(module: Module) -> Module:
         if (name := pending.pop()) not in live:
             live.add(name)
             pending += _symbols_of(helpers[name]) if name in helpers else ()
-    return replace(
-        module,
-        helpers=tuple(function for function in module.helpers if function.name in live),
-        declarations=tuple(op for op in module.declarations if op.get("sym_name") in (None, *live)),
-    )
+    called = tuple(function for function in module.helpers if function.name in live)
+    declarations = tuple(op for op in module.declarations if op.get("sym_name") in (None, *live))
+    return replace(module, helpers=called, declarations=declarations)
 
 
 def with_entry_named_main(module: Module) -> Module:

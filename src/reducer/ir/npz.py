@@ -98,11 +98,9 @@ def _member(archive: zipfile.ZipFile, member: str, name: str, raw: Array | None)
 def from_storable(array: Array, type: Type) -> Array:
     """Raw bits become the type that the signature names."""
     is_exotic = type.is_tensor and type.dtype.type.__module__ != "numpy"
-    return (
-        array.view(type.dtype)
-        if is_exotic and array.dtype.kind in "uV" and array.itemsize == type.dtype.itemsize
-        else array
-    )
+    if is_exotic and array.dtype.kind in "uV" and array.itemsize == type.dtype.itemsize:
+        return array.view(type.dtype)
+    return array
 
 
 def load_results(path: Path, types: Sequence[Type]) -> tuple[Data, ...]:

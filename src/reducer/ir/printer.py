@@ -62,7 +62,7 @@ class Printed:
         yield _HELD.sub(lambda match: f"dense_resource<{names[match[1]]}>", self.elided_assembly)
         yield "{-#\n  dialect_resources: {\n    builtin: {"
         for number, (digest, data) in enumerate(self.held.items()):
-            yield f'{"," * bool(number)}\n      {names[digest]}: "0x{_ALIGNMENT}'
+            yield f'{"," if number else ""}\n      {names[digest]}: "0x{_ALIGNMENT}'
             yield from (chunk.hex() for chunk in data.chunks())
             yield '"'
         yield "\n    }\n  }\n#-}\n"
@@ -135,11 +135,8 @@ class Printer:
     def function(self, function: Function) -> None:
         """Writes a function."""
         body = function.body
-        attrs = {
-            **function.attrs,
-            "sym_name": function.name,
-            "function_type": attributes.Raw(_signature(body.arguments, body.returns)),
-        }
+        signature = attributes.Raw(_signature(body.arguments, body.returns))
+        attrs = {**function.attrs, "sym_name": function.name, "function_type": signature}
         for name, values, table in (
             ("arg_attrs", body.arguments, function.argument_attrs),
             ("res_attrs", body.returns, function.result_attrs),

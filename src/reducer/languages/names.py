@@ -24,13 +24,8 @@ _DISPATCH = re.compile(r".*?(?=_dispatch_\d)")
 
 def names_in(module: Module) -> list[str]:
     """Lists the names of symbols, axes and parameters, and the labels, that `anonymised` takes out."""
-    labels = (
-        text
-        for attrs in _dictionaries(module)
-        for name, value in attrs.items()
-        if _is_label(name, value)
-        for text in _strings(value)
-    )
+    entries = (entry for attrs in _dictionaries(module) for entry in attrs.items())
+    labels = (text for name, value in entries if _is_label(name, value) for text in _strings(value))
     own = _strings(module.attrs.get("sym_name"))
     return list(dict.fromkeys([*own, *_new_names(module), *labels]))
 

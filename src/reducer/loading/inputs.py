@@ -82,12 +82,8 @@ def _has_type(array: Array, value: Value) -> bool:
 
 
 def _arrays(given: Given, values: Sequence[Value], names: Sequence[str]) -> list[Array]:
-    if (
-        isinstance(given, Sequence)
-        and len(given) == 1
-        and isinstance(given[0], str)
-        and re.fullmatch(r"@.*\.npz", given[0])
-    ):
+    only = given[0] if isinstance(given, Sequence) and len(given) == 1 else None
+    if isinstance(given, Sequence) and isinstance(only, str) and re.fullmatch(r"@.*\.npz", only):
         given = Path(given[0][1:])
     try:
         if isinstance(given, Path):

@@ -86,17 +86,8 @@ def load(
     own_bytes = None if weights or loader.generated_count else loader.own_bytes
     as_written = as_written if as_written and len(as_written.module.declarations) > len(module.declarations) else None
     module = module.language.normalised(module)
-    return Source(
-        module,
-        digest,
-        own_bytes,
-        weights,
-        loader.notices,
-        loader.example_inputs,
-        loader.input_names,
-        loader.output_names,
-        as_written,
-    )
+    names = loader.input_names, loader.output_names
+    return Source(module, digest, own_bytes, weights, loader.notices, loader.example_inputs, *names, as_written)
 
 
 def _check_calls(module: Module) -> None:
@@ -223,5 +214,5 @@ class _Loader:
             return BadInput(f"{self.name} is not a valid module: {str(error)[:400]}")
         line = cleaned.split("\n")[int(place[1]) - 1].strip()
         old = "failed to satisfy constraint" in str(error) or "invalid kind of attribute" in str(error)
-        hint = "\nIf an older release wrote it, name that environment with --toolchain." * old
+        hint = "\nIf an older release wrote it, name that environment with --toolchain." if old else ""
         return BadInput(f"{self.name}:{place[1]}:{place[2]}: {str(error)[:400]}\n  {line[:200]}{hint}")

@@ -115,11 +115,9 @@ class Comparison:
     @property
     def excess(self) -> float:
         """The largest error, as a multiple of the largest that is allowed."""
-        return (
-            np.inf
-            if self.has_wrong_shape
-            else float(self._distance.max(initial=0) / (self.allowed.max(initial=0) or 0.5))
-        )
+        if self.has_wrong_shape:
+            return np.inf
+        return float(self._distance.max(initial=0) / (self.allowed.max(initial=0) or 0.5))
 
     def worst_ratio(self, unit: Array) -> float:
         """Gives the largest ratio of an element's error to its `unit`. Any error is infinitely many times zero."""

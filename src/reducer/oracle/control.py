@@ -91,12 +91,8 @@ class Control:
         if case.flags:
             yield f"without {' '.join(case.flags)}", target, replace(case, flags=()), self.timeout
         if settings.chip:
-            yield (
-                f"without --chip {settings.chip}",
-                target.reconfigured(replace(settings, chip=None)),
-                case,
-                self.timeout,
-            )
+            default_chip = target.reconfigured(replace(settings, chip=None))
+            yield f"without --chip {settings.chip}", default_chip, case, self.timeout
         for names, plainer in (
             (" ".join(settings.run_flags), replace(settings, run_flags=())),
             (", ".join(settings.env), replace(settings, env={})),

@@ -110,11 +110,8 @@ def _widenings(case: Case, widest: str) -> Iterator[Case]:
     module, floats = case.module, list(filter(is_float, DTYPES))
     ops = list(module.walk())
     mappings = [{element: "f32" for element in floats if bit_width(element) < 32}]
-    if (
-        widest == "f64"
-        and len(ops) <= 3 * _F64_OPS
-        and sum(value.type.size for value in module.values()) <= _F64_ELEMENTS
-    ):
+    elements = sum(value.type.size for value in module.values())
+    if widest == "f64" and len(ops) <= 3 * _F64_OPS and elements <= _F64_ELEMENTS:
         mappings.insert(0, dict.fromkeys(floats, "f64") | {"complex<f32>": "complex<f64>"})
     if pieces.is_too_large(case) or any(module.model(op).depends_on_width for op in ops):
         mappings = []
@@ -146,11 +143,8 @@ def _variants(
         flushed = wide_case.with_data(
             {id: Data(cast(np.where(mask, 0, known[id].array), known[id].element)) for id, mask in denormals.items()}
         )
-        yield (
-            with_factors(flushed, [np.ones(()) if f.denormal is None else ~f.denormal for f in factors]),
-            _MARGIN,
-            False,
-        )
+        normal = [np.ones(()) if factor.denormal is None else ~factor.denormal for factor in factors]
+        yield with_factors(flushed, normal), _MARGIN, False
     random = np.random.default_rng(0)
     has_steps = any(plain.module.model(op).is_discontinuous(op) for op in plain.module.walk())
     for number in range(1, _MOST_RUNS + 1) if factors else ():

@@ -97,11 +97,8 @@ def taken_apart(case: Case, values: Values) -> Case | None:
 def isolable_ops(module: Module, values: Values) -> list[Op]:
     """Lists the ops whose values are known, in loops too. Of a large model it gives one of each kind and shape."""
     everything = (op for outer in module.body.ops for op in (outer, *tensor_level_ops(module, outer)))
-    ops = [
-        op
-        for op in everything
-        if not op.is_constant and not module.model(op).is_control_flow and _is_recorded(op, values)
-    ]
+    plain = (op for op in everything if not op.is_constant and not module.model(op).is_control_flow)
+    ops = [op for op in plain if _is_recorded(op, values)]
     if len(ops) > _ISOLATED_OPS or sum(map(_bytes, ops)) > _ISOLATED_BYTES:
         ops = one_of_each_form(ops)
     totals = np.cumsum([_bytes(op) for op in ops])

@@ -99,11 +99,9 @@ class Oracle:
         """Judges what the target has made of a case."""
         if isinstance(outcome, Compiled):
             why = self.target.describe().why_it_cannot_run
-            return (
-                Inconclusive(f"it compiles for {self.target.name}, but numerics need the device: {why}")
-                if why
-                else Passed()
-            )
+            if why:
+                return Inconclusive(f"it compiles for {self.target.name}, but numerics need the device: {why}")
+            return Passed()
         if isinstance(outcome, Inconclusive):
             return outcome
         # A check that did not finish must neither blame nor excuse.

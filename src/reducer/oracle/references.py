@@ -153,11 +153,8 @@ class References:
     def snippet(self, case: Case, attempt: Attempt) -> Snippet | None:
         """Asks the references for the case in the words of its framework."""
         asked = [*filter(None, [self.chosen]), *self._within(case, QUICK_SECONDS)]
-        found = (
-            reference.reproducer.snippet(case, attempt)
-            for reference in asked
-            if reference.accepts(case.module.language)
-        )
+        able = (reference for reference in asked if reference.accepts(case.module.language))
+        found = (reference.reproducer.snippet(case, attempt) for reference in able)
         return next(filter(None, found), None)
 
     def _within(self, case: Case, seconds: float, like: Case | None = None) -> Iterator[Target]:

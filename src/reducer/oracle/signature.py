@@ -165,11 +165,8 @@ def _crash_message(diagnostics: str) -> str:
         in_system = [bool(_SYSTEM_LIBRARY.search(" ".join(frame))) for frame in frames]
         # Everything down to the C library is the signal handler.
         start = in_system.index(True) if any(in_system[:8]) else 0
-        culprits = [
-            symbol
-            for (_, symbol), is_system in zip(frames[start:], in_system[start:])
-            if not is_system and not _NOT_THE_CULPRIT.search(symbol)
-        ]
+        symbols = (symbol for (_, symbol), is_system in zip(frames[start:], in_system[start:]) if not is_system)
+        culprits = [symbol for symbol in symbols if not _NOT_THE_CULPRIT.search(symbol)]
         if culprits:
             return _CALLED_BY.join(map(_function_name, culprits[:_FRAMES]))
     # Python's fault handler prints our own frames, which say nothing.

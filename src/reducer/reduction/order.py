@@ -98,12 +98,8 @@ def _expanded_ops(module: Module, block: Block, within: tuple[str, ...]) -> int:
 
 
 def _metadata(module: Module) -> int:
-    count = (
-        len(module.attrs)
-        + len(module.declarations)
-        + module.language.metadata_cost(module)
-        + (0 if module.entry.name == "main" else 1)
-    )
+    count = len(module.attrs) + len(module.declarations) + module.language.metadata_cost(module)
+    count += 0 if module.entry.name == "main" else 1
     count += sum(len(op.attrs) for op in module.declarations)
     for function in module.functions:
         count += len(function.attrs)

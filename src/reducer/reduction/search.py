@@ -117,11 +117,9 @@ class _Rounds(Generic[F]):
                 cancellation.check()
                 answer = self.test(candidate, best, item.edit.keeps_values, cancellation)
                 if _log.isEnabledFor(logging.DEBUG):
-                    verdict = (
-                        "interesting"
-                        if isinstance(answer, Finding)
-                        else f"{type(answer).__name__.lower()}: {answer.why}"
-                    )
+                    verdict = "interesting"
+                    if not isinstance(answer, Finding):
+                        verdict = f"{type(answer).__name__.lower()}: {answer.why}"
                     _log.debug("try %s (%s): %s", name, size(candidate), verdict)
                 if isinstance(answer, Finding):
                     result.accepted = answer

@@ -138,12 +138,8 @@ def stored_bug(record: Record) -> Bug:
 
 def asked_of(session: Session) -> dict[str, str]:
     """Digests what a run on one module was asked."""
-    return digests(
-        session.options,
-        module=session.source.digest,
-        inputs=[item.digest for item in session.inputs or ()],
-        expected=[item.digest for item in session.expected or ()],
-    )
+    inputs, expected = ([item.digest for item in given or ()] for given in (session.inputs, session.expected))
+    return digests(session.options, module=session.source.digest, inputs=inputs, expected=expected)
 
 
 def refuse_if_changed(header: dict[str, Any], asked: dict[str, str]) -> None:

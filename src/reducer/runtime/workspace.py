@@ -40,12 +40,8 @@ class Workspace:
         self._lock = threading.RLock()
         self._stored: dict[str, Path] = {}
         self._closing = contextlib.ExitStack()
-        self._janitor = subprocess.Popen(
-            [sys.executable, "-I", "-S", WORKERS / "janitor.py"],
-            stdin=subprocess.PIPE,
-            start_new_session=True,
-            bufsize=0,
-        )
+        command = [sys.executable, "-I", "-S", str(WORKERS / "janitor.py")]
+        self._janitor = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True, bufsize=0)
         self.remove_at_end(self.folder)
         if not _PLAIN_PATH.fullmatch(str(self.folder)):
             self.folder = self._plain_link_to(self.folder)

@@ -130,11 +130,9 @@ def open_session(request: Request, workspace: Workspace, events: Events) -> Sess
         notices.add("no inputs were given, so those that the model was exported with are used")
         request = replace(request, inputs=source.example_inputs)
     inputs = None if request.inputs is None else fitted(request.inputs, arguments, notices.add, source.input_names)
-    expected = (
-        None
-        if request.expected is None
-        else expected_results(request.expected, source.module.body.returns, source.output_names)
-    )
+    expected = None
+    if request.expected is not None:
+        expected = expected_results(request.expected, source.module.body.returns, source.output_names)
     if expected is not None and (target.gives_verdict or (inputs is None and arguments)):
         raise BadInput("expected results need the inputs that they are for, and a --target or a --runner")
     timeout = options.timeout or round(_BASE_SECONDS + _SECONDS_PER_OP * sum(1 for _ in source.module.walk()), -1)

@@ -42,17 +42,8 @@ def _derivations(case: Case) -> list[str]:
                 name: value.digest if isinstance(value, Data) else value for name, value in sorted(op.attrs.items())
             }
             for position, value in enumerate(op.results):
-                described = repr(
-                    (
-                        op.name,
-                        attrs,
-                        operands,
-                        regions,
-                        position,
-                        value.type.element,
-                        value.shape if not value.type.dynamic else (),
-                    )
-                )
+                shape = () if value.type.dynamic else value.shape
+                described = repr((op.name, attrs, operands, regions, position, value.type.element, shape))
                 digests[value.id] = hashlib.sha256(described.encode()).hexdigest()
         return [digests.get(value.id, "") for value in block.returns]
 

@@ -57,11 +57,8 @@ def members(patterns: Sequence[str], output: Path) -> tuple[list[Member], list[P
             elif not _BELONGING.fullmatch(path.name) or (_is_module(path.name) and not _is_file_in(path, root)):
                 skipped.append(path)
     if not found:
-        hint = (
-            "; a link that leaves the folder is followed only if you name it"
-            if any(map(os.path.islink, skipped))
-            else ""
-        )
+        has_links = any(map(os.path.islink, skipped))
+        hint = "; a link that leaves the folder is followed only if you name it" if has_links else ""
         raise BadInput(f"there is no module ({', '.join(MODULE_SUFFIXES)}) in {', '.join(patterns)}{hint}")
     listing = cache(lambda folder: sorted(path.name for path in folder.glob("*")))
     suite = []

@@ -37,10 +37,9 @@ class Journal:
             refuse_if_changed(header, asked)
             # What could not be judged may be judged now. A bundle that lies elsewhere is not read, and is made again.
             places = [folder, *map(Path, options.known)]
+            judged = (entry for entry in entries if entry["answer"]["outcome"] != "unjudged")
             self.answers = {
-                e["task"]: e["answer"]
-                for e in entries
-                if e["answer"]["outcome"] != "unjudged" and self._lies_in(e["answer"], places)
+                entry["task"]: entry["answer"] for entry in judged if self._lies_in(entry["answer"], places)
             }
             self._append("")
             return

@@ -47,7 +47,7 @@ def triage(
         summary.check_junit_path(junit)
     members, skipped = discovery.members(paths, output)
     if skipped:
-        named = ", ".join(map(str, skipped[:_NAMED_FILES])) + ", ..." * (len(skipped) > _NAMED_FILES)
+        named = ", ".join(map(str, skipped[:_NAMED_FILES])) + (", ..." if len(skipped) > _NAMED_FILES else "")
         events.notice(f"these files are not taken for modules: {named}")
     with (
         claimed(output),

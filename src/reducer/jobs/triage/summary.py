@@ -174,11 +174,8 @@ def _as_markdown(findings: TriageResult, folder: Path) -> str:
     ]
     parts += [table(("Rank", "Modules", "Bug", "Reproducer"), rows)] if rows else []
     for rank, bug in enumerate(findings.bugs, 1):
-        parts += [
-            f"## {rank}. {escaped(bug.title)}",
-            *map(escaped, _facts(bug)),
-            _listed(bug.places or list(map(str, bug.modules))),
-        ]
+        where = _listed(bug.places or list(map(str, bug.modules)))
+        parts += [f"## {rank}. {escaped(bug.title)}", *map(escaped, _facts(bug)), where]
     if findings.fixed:
         parts += ["## Fixed", _listed([bug.title for bug in findings.fixed])]
     if findings.skipped:

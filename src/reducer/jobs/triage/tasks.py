@@ -75,12 +75,7 @@ def _judged(request: Request) -> Answer:
     verdict = check(request, Events(), warm_workspace())
     if not verdict.failed:
         return {"outcome": "passed"}
-    return {
-        "outcome": "failed",
-        "kind": verdict.kind,
-        "signature": verdict.signature,
-        "is_specific": verdict.is_specific,
-    }
+    return {"outcome": "failed", **{name: getattr(verdict, name) for name in ("kind", "signature", "is_specific")}}
 
 
 def _reduced(request: Request, bundle: Path) -> Answer:

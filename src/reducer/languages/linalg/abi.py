@@ -73,12 +73,8 @@ def wrapped(module: Module) -> Function:
     def exported(tensor: Value) -> Value:
         sizing = [scalars.size_of(tensor, axis, ids) for axis in sorted(tensor.type.dynamic)]
         operands, attrs = (tensor, *(ops[-1].result for ops in sizing)), {"source_encoding": Raw(str(tensor.type))}
-        after.extend(
-            [
-                *(op for ops in sizing for op in ops),
-                Op(0, _EXPORT_OP, operands, (Value(next(ids), _BUFFER_VIEW),), attrs),
-            ]
-        )
+        after.extend(op for ops in sizing for op in ops)
+        after.append(Op(0, _EXPORT_OP, operands, (Value(next(ids), _BUFFER_VIEW),), attrs))
         return after[-1].result
 
     arguments = tuple(imported(value) if value.type.is_tensor else value for value in body.arguments)
@@ -95,11 +91,8 @@ def with_initialisers_inlined(module: Module) -> Module:
     stored = {next(edits.symbols_in(op.attrs)): op.operands[0] for op in inside if op.name == "util.global.store"}
     if not stored or mutable & stored.keys():
         return module
-    module = edits.inline_calls(
-        replace(module, declarations=tuple(op for op in module.declarations if op not in initialisers)).with_body(
-            replace(module.body, ops=(*inside, *module.body.ops))
-        )
-    )
+    module = replace(module, declarations=tuple(op for op in module.declarations if op not in initialisers))
+    module = edits.inline_calls(module.with_body(replace(module.body, ops=(*inside, *module.body.ops))))
     replacements = {}
 
     def forward(op: Op) -> list[Op]:

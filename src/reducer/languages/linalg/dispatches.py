@@ -75,12 +75,8 @@ def _moves_everything(op: Op) -> bool:
         return True
     whole, part, offsets, sizes, strides = slice_of(op)
     has_all_sizes = tuple(size for size in sizes if isinstance(size, Value)) == segments(op)[-4]
-    return (
-        whole.type._replace(form=Form.TENSOR) == part.type
-        and has_all_sizes
-        and set(offsets) <= {0}
-        and set(strides) <= {1}
-    )
+    is_dense = set(offsets) <= {0} and set(strides) <= {1}
+    return whole.type._replace(form=Form.TENSOR) == part.type and has_all_sizes and is_dense
 
 
 def _needs_bindings(ops: Iterable[Op]) -> bool:
@@ -191,12 +187,9 @@ def _with_configuration(body: Block, translation: Raw | None) -> Block:
         return body
     root = max(configured, key=lambda op: len(op["lowering_config"].text))
     info = f"lowering_config = {root['lowering_config'].text}, translation_info = {translation.text}"
-    return edits.rewrite_block(
-        body,
-        lambda op: [
-            op.with_attrs(
-                lowering_config=None,
-                compilation_info=Raw(f"#iree_codegen.compilation_info<{info}>") if op.id == root.id else None,
-            )
-        ],
-    )
+    compilation_info = Raw(f"#iree_codegen.compilation_info<{info}>")
+
+    def with_info(op: Op) -> list[Op]:
+        return [op.with_attrs(lowering_config=None, compilation_info=compilation_info if op.id == root.id else None)]
+
+    return edits.rewrite_block(body, with_info)

@@ -83,13 +83,8 @@ def with_bindings(module: Module) -> Interface:
         flags = '"ReadOnly|Indirect"' if is_read else "Indirect"
         bindings.append(f"#hal.pipeline.binding<storage_buffer, {flags}>")
         name, operands, results = (LOAD_OP, [binding], [tensor]) if is_read else (STORE_OP, [tensor, binding], [])
-        op = Op(
-            0,
-            name,
-            (*operands, *sizes.values()),
-            tuple(results),
-            {SEGMENTS: (*[1] * len(operands), len(sizes), 0, 0, 0)},
-        )
+        segments = (*[1] * len(operands), len(sizes), 0, 0, 0)
+        op = Op(0, name, (*operands, *sizes.values()), tuple(results), {SEGMENTS: segments})
         return with_slice(
             op, [0] * tensor.rank, [sizes.get(axis, n) for axis, n in enumerate(tensor.shape)], [1] * tensor.rank
         )

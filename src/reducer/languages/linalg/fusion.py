@@ -53,10 +53,7 @@ def _fused(case: Case, producer: Op, user: Op, position: int) -> Case:
     ops = (*edits.rewrite_block(inner, renumbered).ops, *rest.ops)
     payload = replace(rest, arguments=spliced(outer.arguments, inner.arguments), ops=ops)
     operands, outputs = spliced(user.operands, producer.operands), len(outer.returns)
-    fused = replace(structure.as_generic(user), operands=operands, regions=(payload,)).with_attrs(
-        **{
-            structure.MAPS: spliced(maps, list(map(moved, structure.maps(producer)))),
-            SEGMENTS: (len(operands) - outputs, outputs),
-        }
-    )
+    fused_maps = spliced(maps, list(map(moved, structure.maps(producer))))
+    fused = replace(structure.as_generic(user), operands=operands, regions=(payload,))
+    fused = fused.with_attrs(**{structure.MAPS: fused_maps, SEGMENTS: (len(operands) - outputs, outputs)})
     return case.edited(edits.replace_op(edits.replace_op(case.module, producer), user, fused))

@@ -59,14 +59,7 @@ class Linalg(FrontEnd):
     passes = passes.PASSES
     models_are_complete = False
     is_interpreted = True
-    bystanders = (
-        "linalg.fill",
-        "arith.negf",
-        "tensor.collapse_shape",
-        "tensor.expand_shape",
-        "tensor.cast",
-        "tensor.dim",
-    )
+    bystanders = "linalg.fill arith.negf tensor.collapse_shape tensor.expand_shape tensor.cast tensor.dim".split()
 
     def recognises(self, code: str) -> bool:
         return _OWN_OP.search(code) is not None

@@ -48,15 +48,9 @@ def checks(context: PassContext) -> Iterator[Edit]:
 def payloads(context: PassContext) -> Iterator[Edit]:
     """Put a payload's argument, an earlier scalar or a constant in the place of a scalar that is computed."""
     control = loop_control_values(context.module) if context.runs else set()
-    found = [
-        (block, op)
-        for block in context.module.body.blocks()
-        for op in block.ops
-        if len(op.results) == 1
-        and scalars.is_scalar(op.result.type)
-        and not op.is_constant
-        and op.result.id not in control
-    ]
+    single = ((block, op) for block in context.module.body.blocks() for op in block.ops if len(op.results) == 1)
+    computed = ((block, op) for block, op in single if scalars.is_scalar(op.result.type) and not op.is_constant)
+    found = [(block, op) for block, op in computed if op.result.id not in control]
     for block, op in reversed(found[-_FEW_SCALARS:]):
         earlier = [*block.arguments, *(value for other in block.ops[: block.ops.index(op)] for value in other.results)]
         fitting = [value for value in earlier if value.type == op.result.type and value not in op.operands]

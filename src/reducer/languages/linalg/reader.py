@@ -123,11 +123,8 @@ class LinalgReader(FunctionReader):
             (printer := FunctionPrinter()).block(op.regions[1])
             count = "\n".join(printer.lines).replace("%v", "%count")
             return replace(op.with_attrs(**{WORKGROUP_COUNT: count}), regions=op.regions[:1])
-        shapes = {
-            shape_attribute(i): self._shapes[value.id]
-            for i, value in enumerate(op.operands)
-            if value.id in self._shapes
-        }
+        held = ((i, value) for i, value in enumerate(op.operands) if value.id in self._shapes)
+        shapes = {shape_attribute(i): self._shapes[value.id] for i, value in held}
         operands = (
             inline_operand(name) if (name := shape_attribute(i)) in shapes else value
             for i, value in enumerate(op.operands)

@@ -161,11 +161,8 @@ def constrain_by_inference(op: Op, s: OpConstraints) -> None:
     for value in others:
         for dim in dims(value):
             alike = [other for other in known if other.size == dim.size and other.owner != dim.owner]
-            at_right = [
-                other
-                for other in alike
-                if other.owner == source.id and source.rank - other.axis == value.rank - dim.axis
-            ]
+            from_right = value.rank - dim.axis
+            at_right = [other for other in alike if other.owner == source.id and source.rank - other.axis == from_right]
             if alike and dim.size > 1:
                 s.equal(dim, (at_right or alike)[0])
             else:

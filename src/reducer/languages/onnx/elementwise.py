@@ -99,11 +99,9 @@ class Cast(OnnxModel):
         s.same_shape(op.result, op.operands[0])
 
     def refit(self, op: Op) -> Op:
-        return (
-            op.with_attrs(to=element_code(op.result.type.element))
-            if "to" in op.attrs and op.result.type.is_tensor
-            else op
-        )
+        if "to" in op.attrs and op.result.type.is_tensor:
+            return op.with_attrs(to=element_code(op.result.type.element))
+        return op
 
     def rounding(self, op: Op) -> Rounding:
         return arithmetic.conversion_rounding(op) if op.result.type.is_tensor and tensors(op) else Rounding.NONE

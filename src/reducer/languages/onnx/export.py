@@ -31,11 +31,8 @@ def save(module: Module, path: Path, typed: bool = True) -> None:
     imports = [onnx.helper.make_opsetid(domain, version) for domain, version in opsets.items()]
     # The lowest version that will do, since onnxruntime trails the onnx package.
     ir_version = max(onnx.helper.find_min_ir_version_for(imports, ignore_unknown=True), 7)
-    model = onnx.helper.make_model(
-        exporter.graph(module.body, module.entry.name, len(module.body.arguments)),
-        opset_imports=imports,
-        ir_version=ir_version,
-    )
+    graph = exporter.graph(module.body, module.entry.name, len(module.body.arguments))
+    model = onnx.helper.make_model(graph, opset_imports=imports, ir_version=ir_version)
     path.write_bytes(model.SerializeToString())
 
 
@@ -105,11 +102,8 @@ class _Exporter:
         known = [domain for domain in self.domains if onnx.defs.has(kind, domain)]
         domain = "" if schema else next(iter(known or [d for d in self.domains if not d.startswith("ai.onnx")]), "")
         node = node_proto(op, operands, [self.name(value) for value in op.results], domain)
-        subgraphs = (
-            sorted(a.name for a in schema.attributes.values() if int(a.type) == onnx.AttributeProto.GRAPH)
-            if schema
-            else []
-        )
+        declared = schema.attributes.values() if schema else ()
+        subgraphs = sorted(a.name for a in declared if int(a.type) == onnx.AttributeProto.GRAPH)
         node.attribute.extend(
             onnx.helper.make_attribute(name, self.graph(region, name, 2 if kind == "Loop" else 0))
             for name, region in zip(subgraphs, op.regions)

@@ -60,10 +60,6 @@ def node_proto(op: Op, inputs: Sequence[str], outputs: Sequence[str], domain: st
 def _attribute(value: Any) -> Any:
     if isinstance(value, str):
         return value.encode(errors="surrogateescape")
-    return (
-        tensor_proto(value)
-        if isinstance(value, Data)
-        else list(map(_attribute, value))
-        if isinstance(value, tuple)
-        else value
-    )
+    if isinstance(value, Data):
+        return tensor_proto(value)
+    return list(map(_attribute, value)) if isinstance(value, tuple) else value

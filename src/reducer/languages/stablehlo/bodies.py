@@ -26,11 +26,9 @@ def op_names(body: Block) -> str:
 
 def rounding(body: Block) -> Rounding:
     """Says whether combining elements by this body rounds."""
-    return (
-        Rounding.SUM
-        if any(MODELS.named(op.name).rounding(op) is not Rounding.NONE for op in body.ops)
-        else Rounding.NONE
-    )
+    if any(MODELS.named(op.name).rounding(op) is not Rounding.NONE for op in body.ops):
+        return Rounding.SUM
+    return Rounding.NONE
 
 
 def without_result(op: Op, result: int, operands: Sequence[int], arguments: Sequence[int]) -> Op | None:

@@ -109,13 +109,9 @@ def _convolution(op: Op, x: list[str], regions: list[str]) -> str:
 def _indices(op: Op, name: str) -> str:
     """JAX wants the index vector last."""
     rank, axis = op.operands[1].rank, op["index_vector_dim"]
-    return (
-        f"{name}[..., None]"
-        if axis == rank
-        else name
-        if axis == rank - 1
-        else f"jax.numpy.moveaxis({name}, {axis}, -1)"
-    )
+    if axis == rank:
+        return f"{name}[..., None]"
+    return name if axis == rank - 1 else f"jax.numpy.moveaxis({name}, {axis}, -1)"
 
 
 def _numbers(op: Op, kind: str) -> str:

@@ -65,11 +65,8 @@ def _without_bindings(function: Function) -> Function:
 
 def _without_mutation(function: Function) -> Function:
     body = function.body
-    current = {
-        value.id: Value(value.id, type_named(value.type.element.replace(_MUTABLE, _IMMUTABLE)))
-        for value in body.arguments
-        if value.type.element.startswith(_MUTABLE)
-    }
+    tensors = (value for value in body.arguments if value.type.element.startswith(_MUTABLE))
+    current = {v.id: Value(v.id, type_named(v.type.element.replace(_MUTABLE, _IMMUTABLE))) for v in tensors}
     users = [op for op in body.ops if any(value.id in current for value in op.operands_and_captures)]
     if not current or any(op.name not in (_READ_OP, _WRITE_OP) for op in users):
         return function
@@ -132,11 +129,8 @@ def _with_mutation(function: Function, ids: Iterator[int]) -> Function:
         if written.get(value.id) in defined and str(defined[written[value.id]].type) == str(value.type)
     }
     reads = (Op(NO_OWNER, _READ_OP, (new,), (old,)) for old, new in mutable.items())
-    writes = (
-        Op(NO_OWNER, _WRITE_OP, (defined[written[old.id]], new), ())
-        for old, new in mutable.items()
-        if written[old.id] != old.id
-    )
+    changed = ((old, new) for old, new in mutable.items() if written[old.id] != old.id)
+    writes = (Op(NO_OWNER, _WRITE_OP, (defined[written[old.id]], new), ()) for old, new in changed)
     arguments = tuple(mutable.get(value, value) for value in body.arguments)
     return replace(function, body=replace(body, arguments=arguments, ops=(*reads, *body.ops, *writes)))
 

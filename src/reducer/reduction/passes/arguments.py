@@ -30,11 +30,8 @@ def weights(context: PassContext) -> Iterator[Edit]:
 def constants(context: PassContext) -> Iterator[Edit]:
     """Turn constants into arguments, and arguments that hold a shape or an initial value into constants."""
     for chunk in all_then_chunks(_loose_constants(context), lambda op: op.id):
-        yield Edit(
-            frozenset(op.id for op in chunk),
-            partial(context.case.with_constants_as_arguments, chunk),
-            keeps_values=True,
-        )
+        promote = partial(context.case.with_constants_as_arguments, chunk)
+        yield Edit(frozenset(op.id for op in chunk), promote, keeps_values=True)
     static = static_values(context.module)
     for values in all_then_chunks([v for v in context.module.body.arguments if v.id in static], lambda value: value.id):
         yield Edit(

@@ -37,11 +37,8 @@ def _sources(module: Module, op: Op, result: Value) -> list[Value]:
         producer = module.producers.get(producer.operands_and_captures[0].id)
     fitting = [value for value in ancestors if value.type == result.type]
     computed = [value for value in fitting if value.id in module.producers]
-    return list(
-        dict.fromkeys(
-            [*(computed or fitting)[-1:], *(value for value in op.operands_and_captures if value.type == result.type)]
-        )
-    )
+    operands = (value for value in op.operands_and_captures if value.type == result.type)
+    return list(dict.fromkeys([*(computed or fitting)[-1:], *operands]))
 
 
 def _redirected(case: Case, result: Value, source: Value) -> Case:

@@ -24,12 +24,8 @@ def cheap_ops(context: PassContext) -> Iterator[Edit]:
                 yield edit((op.id, "producer"), _as_producer, context, op)
         else:
             for value in op.operands_and_captures:
-                if (
-                    value.type.is_tensor
-                    and build.has_cheap_op(value)
-                    and value.id in context.module.producers
-                    and value.id not in context.case.known
-                ):
+                is_computed = value.id in context.module.producers and value.id not in context.case.known
+                if value.type.is_tensor and build.has_cheap_op(value) and is_computed:
                     yield edit((op.id, value.id), _as_user, context.case, op, value)
 
 

@@ -59,16 +59,9 @@ def operands_to_args(context: PassContext) -> Iterator[Edit]:
     used = {value.id for op in everything for value in op.operands_and_captures}
     for op in everything if len(everything) <= _FEW_OPS else ():
         if any(result.id in used for result in op.results):
-            yield Edit(
-                (op.id, "argument"),
-                partial(extract_subgraph, context, ids - {op.id}, lambda value: False),
-                keeps_values=True,
-            )
-            yield Edit(
-                (op.id, "constant"),
-                partial(extract_subgraph, context, ids - {op.id}, lambda value: True),
-                keeps_values=True,
-            )
+            without_it = partial(extract_subgraph, context, ids - {op.id})
+            yield Edit((op.id, "argument"), partial(without_it, lambda value: False), keeps_values=True)
+            yield Edit((op.id, "constant"), partial(without_it, lambda value: True), keeps_values=True)
 
 
 def computing(module: Module) -> list[Op]:
@@ -91,12 +84,8 @@ def _neighbourhood(context: PassContext, centre: int, upstream: int, downstream:
         }
     frontier = {centre}
     for _ in range(upstream):
-        frontier = {
-            producers[v.id].id
-            for id in frontier & by_id.keys()
-            for v in by_id[id].operands_and_captures
-            if v.id in producers
-        }
+        read = (value for id in frontier & by_id.keys() for value in by_id[id].operands_and_captures)
+        frontier = {producers[value.id].id for value in read if value.id in producers}
         found |= frontier
     return frozenset(op.id for op in everything if op.id in found)
 
@@ -139,11 +128,8 @@ def extract_subgraph(
     is_constant = as_constant or _was_constant(context)
     fresh = context.module.fresh_ids()
     data = {value: context.value(value) for value in incoming}
-    folded = [
-        context.module.language.build.constant(next(fresh), value, data.pop(value))
-        for value in incoming
-        if is_constant(value)
-    ]
+    build = context.module.language.build
+    folded = [build.constant(next(fresh), value, data.pop(value)) for value in incoming if is_constant(value)]
     module = context.module.with_body(replace(body, ops=(*folded, *kept), returns=tuple(returns)))
     return context.case.edited(module, data)
 

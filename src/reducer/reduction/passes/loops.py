@@ -33,11 +33,8 @@ def iteration(context: PassContext) -> Iterator[Edit]:
 def _body_alone(context: PassContext, op: Op) -> Iterator[Case]:
     body, recorded = op.regions[-1], context.iterations(op)
     inside = Block((), body.ops, tuple(dict.fromkeys(v for v in body.returns if v.id in context.module.producers)))
-    constants = [
-        context.module.producers[v.id]
-        for v in body.captured
-        if v.id in context.case.known and v.id not in context.case.bound
-    ]
+    constant_ids = context.case.known.keys() - context.case.bound.keys()
+    constants = [context.module.producers[value.id] for value in body.captured if value.id in constant_ids]
     incoming = [v for v in (*body.arguments, *body.captured) if all(v != constant.result for constant in constants)]
     module = context.module.with_body(replace(inside, ops=(*constants, *body.ops)))
     # A late iteration often shows what the first, on zeros, does not.

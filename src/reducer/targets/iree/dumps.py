@@ -80,11 +80,8 @@ class CrashReproducer(NamedTuple):
 
 def crash_reproducer(text: str) -> CrashReproducer | None:
     """Takes a reproducer's pipeline out of its text."""
-    block = re.search(
-        r'(,\s*)?external_resources: \{\s*mlir_reproducer: \{\s*pipeline: "((?:[^"\\]|\\.)*)".*?\}\s*\}',
-        text,
-        re.DOTALL,
-    )
+    pattern = r'(,\s*)?external_resources: \{\s*mlir_reproducer: \{\s*pipeline: "((?:[^"\\]|\\.)*)".*?\}\s*\}'
+    block = re.search(pattern, text, re.DOTALL)
     if block is None:
         return None
     rest = re.sub(r"\{-#\s*#-\}", "", text.replace(block[0], ""))

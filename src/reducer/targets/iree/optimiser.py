@@ -39,12 +39,8 @@ class _Reproducer(Reproducer):
 
     def commands(self, case: Case, kind: FailureKind, phase: Phase, expected: Sequence[Expected] = ()) -> Commands:
         command, before = shlex.join(["iree-opt", "repro.mlir", *joined(case.flags)]), exports(self.target.settings.env)
-        return Commands(
-            [*before, "need iree-opt"],
-            f'{command} -o "$work/out.mlir"',
-            pasteable="\n".join([*before, command]),
-            needs_attachment=False,
-        )
+        pasteable, in_script = "\n".join([*before, command]), f'{command} -o "$work/out.mlir"'
+        return Commands([*before, "need iree-opt"], in_script, pasteable=pasteable, needs_attachment=False)
 
     def variables(self) -> dict[str, str]:
         return {"PATH": path_with([self.target.toolchain.optimiser])}
@@ -105,8 +101,6 @@ def joined(flags: Sequence[str]) -> list[str]:
     """Puts the single passes together into one pipeline again."""
     passes = [flag.partition("=")[2].partition("(") for flag in flags if flag_name(flag) == _PIPELINE]
     others = [flag for flag in flags if flag_name(flag) != _PIPELINE]
-    return (
-        [*others, f"--{_PIPELINE}={passes[0][0]}({','.join(inner[:-1] for _, _, inner in passes)})"]
-        if passes
-        else others
-    )
+    if passes:
+        return [*others, f"--{_PIPELINE}={passes[0][0]}({','.join(inner[:-1] for _, _, inner in passes)})"]
+    return others

@@ -140,12 +140,8 @@ class IreePipeline(Pipeline):
                 yield dump
 
     def stages(self, case: Case, attempt: Attempt) -> list[Stage]:
-        return [
-            Stage(
-                dump.pass_name, dumps.phase_of(dump.pass_name, dump.text), dump.text, dumps.is_pipeline(dump.pass_name)
-            )
-            for dump in self._changes(case, attempt, "flow")
-        ]
+        changes = ((dump.pass_name, dump.text) for dump in self._changes(case, attempt, "flow"))
+        return [Stage(name, dumps.phase_of(name, text), text, dumps.is_pipeline(name)) for name, text in changes]
 
     def kernel_stages(self, kernel: Case, attempt: Attempt) -> list[Stage]:
         found: dict[str, Stage] = {}

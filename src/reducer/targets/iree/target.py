@@ -131,11 +131,9 @@ class Iree(Target):
     def wrong_chip(self, flags: tuple[str, ...]) -> str | None:
         by_flag = [flag.partition("=")[2] for flag in flags if flag_name(flag) in self.platform.chip_flags]
         chip, gpu = by_flag[-1] if by_flag else self.settings.chip, self.placement.gpu
-        return (
-            f"the chip {chip} is not the card's: {gpu.name} is {gpu.chip}"
-            if chip and gpu and gpu.rejects(chip)
-            else None
-        )
+        if chip and gpu and gpu.rejects(chip):
+            return f"the chip {chip} is not the card's: {gpu.name} is {gpu.chip}"
+        return None
 
     def reference_flags(self, case: Case) -> tuple[str, ...]:
         return ("--iree-input-demote-f64-to-f32=false",)

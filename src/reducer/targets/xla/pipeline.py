@@ -69,12 +69,8 @@ class XlaPipeline(Pipeline):
         if case not in self._dumped:
             with self.target.workspace.subfolder() as folder:
                 # With ".*" XLA dumps only after a change, and so would not show the pass that it ends in.
-                flags = (
-                    *case.flags,
-                    f"--xla_dump_to={folder}",
-                    "--xla_dump_hlo_pass_re=.+",
-                    "--xla_dump_large_constants=true",
-                )
+                dumping = (f"--xla_dump_to={folder}", "--xla_dump_hlo_pass_re=.+", "--xla_dump_large_constants=true")
+                flags = (*case.flags, *dumping)
                 outcome = self.target.execute(
                     replace(case, flags=flags), replace(attempt, compile_only=True, is_control=True)
                 )

@@ -111,12 +111,8 @@ def _snippet(case: Case, phase: Phase, platform: str, is_small: bool) -> str:
     )
     inputs, module = f"inputs = [{', '.join(arrays)}]", case.module
     has_custom_calls = any(module.model(op).calls_external_code(op) for op in module.walk())
-    if (
-        has_custom_calls
-        or module.partitions > 1
-        or module.declarations
-        or any(value.type.dynamic for value in module.values())
-    ):
+    is_dynamic = any(value.type.dynamic for value in module.values())
+    if has_custom_calls or module.partitions > 1 or module.declarations or is_dynamic:
         lines = [_ENGINE.read_text("utf-8"), inputs, f"engine = Engine({platform!r}, 0, {module.partitions})"]
         lines.append("program = engine.compile('repro.mlir', inputs)")
         running = ["print(engine.run(program, inputs))"]

@@ -94,11 +94,8 @@ class Structured(Configurable):
         maps = structure.maps(op)
         loops = loops_gone(maps, op.operands, gone)
         has_any_rank = all(structure.map_loops(map) in ([], list(range(map.dimensions))) for map in maps)
-        if (
-            not has_any_rank
-            or op[structure.REDUCTIONS]
-            or {"indexing_maps", "permutation", "dimensions"} & op.attrs.keys()
-        ):
+        names_axes = {"indexing_maps", "permutation", "dimensions"} & op.attrs.keys()
+        if not has_any_rank or op[structure.REDUCTIONS] or names_axes:
             op = structure.as_generic(op)
         changes = {
             structure.MAPS: maps_without(maps, op.operands, gone),
@@ -169,11 +166,8 @@ class Structured(Configurable):
             return ()
         combiners = filter(None, (structure.combiner(op, output) for output in range(len(op.results))))
         last = {inner.id for found in combiners for inner in (found.op, found.product) if inner}
-        rounded = [
-            inner
-            for inner in _float_ops(op)
-            if is_float(inner.result.type.element) and MODELS.named(inner.name).rounding(inner) is not Rounding.NONE
-        ]
+        floats = (inner for inner in _float_ops(op) if is_float(inner.result.type.element))
+        rounded = [inner for inner in floats if MODELS.named(inner.name).rounding(inner) is not Rounding.NONE]
         is_alone = len(rounded) == 1 and rounded[0].result in op.regions[0].returns
         return [] if is_alone else [inner for inner in rounded if inner.id not in last]
 

@@ -146,12 +146,8 @@ class Regroup(Exact):
 
     def refit(self, op: Op) -> Op:
         if op.operands[0].type == op.result.type:
-            return replace(
-                op,
-                name="tensor.cast" if op.result.type.form is Form.TENSOR else "memref.cast",
-                operands=op.operands[:1],
-                attrs={},
-            )
+            name = "tensor.cast" if op.result.type.form is Form.TENSOR else "memref.cast"
+            return replace(op, name=name, operands=op.operands[:1], attrs={})
         if "static_output_shape" not in op.attrs or not op.result.type.is_tensor:
             return op
         old, type = mixed(op, "static_output_shape", 1), op.result.type
