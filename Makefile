@@ -35,8 +35,8 @@ bench: setup
 
 # Needs the git history, for the release that it runs beside this tree.
 bench-speed: setup
+	$(BIN)/python -m benchmarks.reduce_corpus --beside f7dea5c
 	$(BIN)/python -m benchmarks.speed
-	$(BIN)/python -m benchmarks.speed --release none --planted 20 --first 2000
 
 bench-verdicts: setup
 	$(BIN)/python -m benchmarks.verdicts healthy

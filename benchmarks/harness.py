@@ -1,5 +1,6 @@
 """The corpus, its toolchains, and one measured run of reduce-repro."""
 
+import compileall
 import json
 import os
 import shutil
@@ -71,7 +72,7 @@ class NoResult(click.ClickException):
 
 
 def reduced(arguments: list[object], bundle: Path, source: Path | None = None) -> dict[str, Any]:
-    """result.json, with `wall_seconds`: the whole command's, or with an explanation those until it starts.
+    """result.json, with the whole command's `wall_seconds`.
 
     `source` is the `src` folder of another release to run.
     """
@@ -83,10 +84,16 @@ def reduced(arguments: list[object], bundle: Path, source: Path | None = None) -
     )
     if done.returncode:
         raise NoResult(f"exit status {done.returncode} for {arguments[0]}:\n{done.stderr}")
-    result = json.loads(done.stdout)
-    # What follows the search is not counted in the result's own seconds.
-    seconds = result["seconds"] if result["explanation"] else time.monotonic() - start
-    return {**result, "wall_seconds": round(seconds, 1)}
+    return {**json.loads(done.stdout), "wall_seconds": round(time.monotonic() - start, 1)}
+
+
+def source_of(commit: str, parent: Path) -> Path:
+    """Unpacks and compiles the `src` folder of another commit."""
+    (folder := parent / commit).mkdir()
+    archive = subprocess.check_output(["git", "archive", commit, "src"], cwd=HERE.parent)
+    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    compileall.compile_dir(folder, quiet=1)
+    return folder / "src"
 
 
 def with_only(environment: Path) -> dict[str, str]:

@@ -6,7 +6,7 @@ import sys
 import tempfile
 import zipfile
 from pathlib import Path
-from statistics import median
+from statistics import geometric_mean, median
 
 import click
 import numpy as np
@@ -62,16 +62,43 @@ def lit_status(bundle: Path) -> int | None:
     ).returncode
 
 
+def beside(arguments: list[object], bundle: Path, source: Path) -> dict:
+    """The figures of another commit on the same case, or none where it has no result."""
+    try:
+        result = harness.reduced(arguments, bundle, source)
+    except harness.NoResult:
+        return {}
+    blame, workaround = result["blame"] or {}, result["workaround"] or {}
+    figures = {**result["after"], "compiles": result["target_compiles"], "seconds": result["wall_seconds"]}
+    return {**figures, "blame": blame.get("pass") or blame.get("phase"), "workaround": workaround.get("advice")}
+
+
+def compared(rows: list[dict], commit: str, theirs: dict[str, dict]) -> str:
+    pairs = [(row, theirs[row["case"]]) for row in rows if theirs[row["case"]]]
+    shares = (
+        f"{name} {sum(a[name] for a, _ in pairs) / sum(b[name] for _, b in pairs):.2f} in all "
+        f"and {geometric_mean(a[name] / b[name] for a, b in pairs):.2f} in the geometric mean"
+        for name in ("compiles", "seconds")
+    )
+    larger = [a["case"] for a, b in pairs if (a["ops"], a["elements"]) > (b["ops"], b["elements"])]
+    differing = [f"{a['case']} ({name})" for a, b in pairs for name in ("blame", "workaround") if a[name] != b[name]]
+    return f"Over {commit}'s, on {len(pairs)} cases: {'; '.join(shares)}. Larger: {larger}. Different: {differing}."
+
+
 @click.command(help=__doc__)
 @click.argument("patterns", nargs=-1)
 @click.option("-j", "--jobs", default=2)
 @click.option("--explain/--no-explain", default=True)
-def main(patterns: tuple[str, ...], jobs: int, explain: bool) -> None:
-    rows, missing = [], []
+@click.option("--beside", "commits", multiple=True, help="A commit to run in turn with this tree, on each case.")
+def main(patterns: tuple[str, ...], jobs: int, explain: bool, commits: tuple[str, ...]) -> None:
+    rows, missing, others = [], [], {commit: {} for commit in commits}
+    scratch = Path(click.get_current_context().with_resource(tempfile.TemporaryDirectory()))
+    sources = {commit: harness.source_of(commit, scratch) for commit in commits}
     for case in harness.corpus(patterns):
         bundle, environment = harness.RESULTS / f"j{jobs}" / case.name, harness.bare_environment(case.facts["pins"])
+        arguments = [*case.arguments(), "-j", jobs, *([] if explain else ["--no-explain"])]
         try:
-            result = harness.reduced([*case.arguments(), "-j", jobs, *["--no-explain"] * (not explain)], bundle)
+            result = harness.reduced(arguments, bundle)
         except harness.NoResult as error:
             missing.append(f"{case.name} has no result: {str(error).strip().splitlines()[-1]}")
             continue
@@ -98,6 +125,9 @@ def main(patterns: tuple[str, ...], jobs: int, explain: bool) -> None:
         }
         click.echo(row, err=True)
         rows.append(row)
+        for commit, source in sources.items():
+            others[commit][case.name] = beside(arguments, harness.RESULTS / commit / case.name, source)
+            click.echo(f"{commit}: {others[commit][case.name]}", err=True)
     compiles = [row["compiles"] for row in rows]
     seconds = [row["seconds"] for row in rows if row["kind"] != "hang"] or [0]
     harness.publish(
@@ -106,6 +136,7 @@ def main(patterns: tuple[str, ...], jobs: int, explain: bool) -> None:
         f"Compiles: median {median(compiles)}, most {max(compiles)}.",
         f"Seconds, the hang apart: median {median(seconds)}, most {max(seconds)}, in all {sum(seconds):.0f}.",
         *missing,
+        *(compared(rows, commit, theirs) for commit, theirs in others.items()),
     )
     if wrong := [row["case"] for row in rows if row["repro.sh"] != 1 or not row["issue.md shows it"]]:
         raise click.ClickException(f"these bundles do not show their failure: {', '.join(wrong)}")

@@ -34,8 +34,8 @@ class StandIn(Target):
         self.xla = registry.create(Settings("xla-cpu"), workspace)
         self.rewrite = settings.chip or ""
         self.matmul_epsilon = 2.0**-10 if self.rewrite.startswith("tf32") else 0.0
-        script = Settings("runner", env={"PYTHONPATH": str(Path(__file__).parents[2])})
-        self.reproducer = Runner(script, workspace, f"{sys.executable} -m {__spec__.name} {self.rewrite}")
+        command = f"env PYTHONPATH={Path(__file__).parents[2]} {sys.executable} -m {__spec__.name} {self.rewrite}"
+        self.reproducer = Runner(Settings("runner"), workspace, command)
 
     def execute_once(self, case: Case, attempt: Attempt) -> Outcome:
         outcome = self.xla.execute(

@@ -31,7 +31,7 @@ def test_bisect_finds_both_ends_and_skips_what_it_cannot_judge(here, monkeypatch
         preamble = f'case "$*" in --version) echo "IREE compiler version {version}";; *compile-from*) exit;; esac'
         script(f"{version}/bin/iree-compile", f'{preamble}\n{behaviour}\nfor last; do :; done; touch -- "$last"')
     published = [releases.Release(releases.rank_of(version), version) for version in BEHAVIOUR]
-    monkeypatch.setattr(registry.implementation("cpu"), "releases", lambda name, workspace: published)
+    monkeypatch.setattr(registry.implementation("cpu"), "releases", releases.Releases("IREE", lambda *_: published))
     monkeypatch.setattr(releases, "environment", lambda release, workspace: here / release.version)
     bundle = reducer.reduce(THREE_OPS, target="cpu", toolchain="2.9.0", explain=False).bundle
 

@@ -76,7 +76,8 @@ def test_the_first_suspect_is_the_op_and_a_nan_needs_no_bounds(here, warm, bound
     assert report.record["report"]["origins"] == ["stablehlo.power: =model.py:16"]
     assert not any(line.startswith("try ops") for line in caplog.messages)
     assert not (here / "out/other-failures").exists()
-    assert max(bounded_sizes, default=0) <= 1
+    # The root-cause check judges the op's dispatch, which has two.
+    assert max(bounded_sizes, default=0) <= 2
 
 
 def test_a_healthy_model_drifts_and_passes_without_the_bounds_of_the_whole(warm, bounded_sizes):

@@ -126,8 +126,9 @@ def test_the_bundle_names_the_hardware_and_holds_nothing_that_is_only_true_here(
     assert Path("log").read_text().endswith("0")
 
 
-def test_a_device_that_dies_stops_the_search_and_leaves_the_best_true_result(gpu, reduce, here):
-    # The first look, the control and the repeats take seven launches; the first gain three more.
+def test_a_device_that_dies_stops_the_search_and_leaves_the_best_true_result(gpu, reduce, here, monkeypatch):
+    monkeypatch.setattr("reducer.bug.repeats._CANDIDATE_SECONDS_IF_VARYING", 0)
+    # The first look, the control and the repeats take seven launches; the first step three more.
     env = gpu(KERNELS="multiply", LAUNCHES=here / "log", LIFETIME=10)
     with pytest.raises(reducer.CannotJudge, match="stopped working"):
         reduce(CHAIN, target="rocm", env=env, passes=("ops",), jobs=1)

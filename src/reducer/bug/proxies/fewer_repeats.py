@@ -8,6 +8,7 @@ from reducer.bug.interestingness import InterestingnessTest, Terms
 from reducer.bug.proxies.base import Proxy
 from reducer.failure_kind import FailureKind
 from reducer.ir import Case
+from reducer.reduction.order import size
 
 
 class FewerRepeats(Proxy):
@@ -20,4 +21,6 @@ class FewerRepeats(Proxy):
         return [cls(real, "fewer repeats")] if real.bug.kind is FailureKind.MISMATCH else []
 
     def cheaper(self, terms: Terms, candidate: Case, best: Case) -> Terms:
-        return replace(terms, repeats="brief", is_conclusive=True)
+        # Steps that remove ops are few and worth most, so each is confirmed and saved at once.
+        removes_ops = size(candidate).ops < size(best).ops
+        return replace(terms, repeats="all" if removes_ops else "brief", is_conclusive=True)
