@@ -1,5 +1,6 @@
 """Each ONNX op, held by a fake oracle, shrinks to its smallest form, which onnx's checker still accepts."""
 
+import numpy as np
 import onnx
 import pytest
 from support.fake_oracle import has, shrunk
@@ -66,6 +67,12 @@ OPS = [
     ("float[2,8,3,5] x", "", "DepthToSpace<blocksize=2>(x)", "1x1x1x1xf32 -> 1x1x1x1xf32"),
     (f"{X}, float[6] s, int8[6] z", "", "QuantizeLinear(x, s, z)", "f32, f32, i8 -> i8"),
     ("int8[4,6] x, float s", "", "DequantizeLinear(x, s)", "i32, f32 -> f32"),
+    (X, "int64[4] s = {2, 6, 18, 4}", "Resize(x, , , s)", "1xf32 -> 1xf32"),
+    (
+        f"{X}, float[6] s, float[6] b", "", "GroupNormalization<num_groups=2>(x, s, b)",
+        "1x1x1xf32, 1xf32, 1xf32 -> 1x1x1xf32",
+    ),
+    ("float[5,6] x, float[6,5] w", "", 'Einsum<equation="ij,jk->ik">(x, w)', "1x1xf32, 1x1xf32 -> 1x1xf32"),
     ("float[3,5,5] x", "", "Det(x)", "1x1x1xf32 -> 1xf32"),
 ]  # fmt: skip
 
@@ -99,3 +106,43 @@ def test_a_convolution_loses_all_but_its_groups_and_its_bias(warm):
     node = "Conv<group=6, strides=[2,2], pads=[1,1,1,1], kernel_shape=[3,3]>(x, w, b)"
     conv = the_op(shrunk(case_with(f"{X}, float[6,1,3,3] w, float[6] b", "", node, warm), fails), "Conv")
     assert (types_of(conv), conv.attrs) == ("1x2x1xf32, 2x1x1xf32, 2xf32 -> 1x2x1xf32", {"group": 2})
+
+
+BODY = """body (int64 i, bool c, float[3,4] a) => (bool d, float[3,4] b, float[3,4] s)
+    { d = Identity(c) b = Neg(a) s = Relu(a) }"""
+CONTROL_FLOW = {
+    "If": "(bool c, float[3,4] x) => (y) { y = If<then_branch = t () => (float[3,4] a) { a = Neg(x) }, "
+    "else_branch = e () => (float[3,4] b) { b = Relu(x) }>(c) }",
+    "Loop": "(float[3,4] x) => (float[3,4] y, float[5,3,4] z) <int64 n = {5}, bool go = {1}> "
+    f"{{ y, z = Loop<body = {BODY}>(n, go, x) }}",
+    "Scan": "(float[4] x, float[6,4] rows) => (float[4] y, float[6,4] z) { y, z = Scan<num_scan_inputs = 1, "
+    "body = b (float[4] a, float[4] row) => (float[4] sum, float[4] out) "
+    "{ sum = Add(a, row) out = Neg(sum) }>(x, rows) }",
+}
+
+
+@pytest.mark.parametrize(("name", "most"), [("If", 1), ("Loop", 5), ("Scan", 1)])
+def test_the_tensors_in_control_flow_shrink(name, most, warm, tmp_path):
+    case = case_of(printed(loaded(imported(model(CONTROL_FLOW[name])), warm)).text)
+    result = shrunk(case, has(name), "clamp-dims sizes")
+    assert max(value.type.size for value in result.module.values()) == most
+    export.save(result.module, tmp_path / "model.onnx")
+    onnx.checker.check_model(tmp_path / "model.onnx", full_check=True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "constants", "node", "operands", "what"),
+    [
+        ("float[2] x, int64[2] i, float[2] u", "", "ScatterElements(x, i, u)", [[0, 0], [1, 1], [2, 3]], "duplicate"),
+        ("float[2] x, int64[2] i, float[2] u", "", "ScatterElements(x, i, u)", [[0, 0], [1, 0], [2, 3]], None),
+        ("float[3] x", "int64[1] k = {2}", "TopK<sorted=0>(x, k)", [[1, 2, 3]], "TopK"),
+        ("float[1,1,2] x", "", "MaxPool<kernel_shape=[2], dilations=[3], pads=[1,1]>(x)", [[[[1, 2]]]], "padding"),
+        ("float[1,1,2] x", "", "MaxPool<kernel_shape=[2], pads=[1,1]>(x)", [[[[1, 2]]]], None),
+    ],
+)
+def test_open_behaviour_is_named(arguments, constants, node, operands, what, warm):
+    module = case_with(arguments, constants, node, warm).module
+    op = next(op for op in module.body.ops if not op.is_constant)
+    results = [np.zeros(value.shape) for value in op.results]
+    found = [item.what for item in module.model(op).undefined_behaviour(op, list(map(np.array, operands)), results)]
+    assert [what in text for text in found] == ([True] if what else [])

@@ -5,16 +5,23 @@ import pytest
 import torch
 from support.fake_oracle import has, shrunk
 from support.modules import names, the_op, types_of
+from support.onnx_models import loaded
 
 import reducer
 from benchmarks import opinfo
+from reducer.ir import printed
 from reducer.ir.case import Case
 from reducer.ir.data import Data
 from reducer.languages.torch import fx_import
 from reducer.loading.source import load
 from reducer.options import Options
+from reducer.oracle import undefined
+from reducer.oracle.recording import Recorder
+from reducer.oracle.references import References
 from reducer.reduction.passes import shapes
 from reducer.reduction.passes.base import PassContext
+from reducer.runtime.attempt import Attempt
+from reducer.targets.base import Settings, Target
 
 F = torch.nn.functional
 
@@ -31,6 +38,8 @@ def exported(function, *tensors, folder, workspace):
         (lambda x: torch.roll(x.tanh(), (7, 2), (0, 1)) + 1, [(5, 6, 3)], "roll", 1),
         (lambda x, w: F.conv2d(x, w, stride=2, padding=1, groups=2).relu(), [(2, 4, 9, 8), (6, 2, 3, 3)], "conv2d", 1),
         (lambda a, b: (a @ b).sum(-1), [(3, 5, 7), (7, 4)], "matmul", 1),
+        (lambda a, b: torch.cat([a, b, a], 1), [(3, 5), (3, 2)], "cat", 1),
+        (lambda x: x.view(6, -1), [(2, 3, 4)], "view", 1),
     ],
 )
 def test_an_op_shrinks_with_its_arguments(function, shapes, name, most, tmp_path, warm):
@@ -46,6 +55,55 @@ def test_a_slice_of_opinfo_equals_eager_and_shrinks_validly(tmp_path, warm):
     assert len(done) == len(wanted)
     assert [(outcome.name, outcome.invalid) for outcome in done if outcome.invalid or not outcome.equals_eager] == []
     assert all(outcome.after <= 4 for outcome in done)
+
+
+@pytest.mark.parametrize(
+    ("function", "values", "is_open"),
+    [
+        (lambda x, i: x.scatter(0, i, x), [1, 1, 0], True),
+        (lambda x, i: x.scatter(0, i, x), [2, 1, 0], False),
+        (lambda x, i: x.index_put((i,), x), [1, 1, 0], True),
+        (lambda x, i: x.index_put((i,), x), [2, 1, 0], False),
+        (lambda x, i: i.sort()[1], [1, 1, 0], True),
+        (lambda x, i: i.sort(stable=True)[1], [1, 1, 0], False),
+        (lambda x, i: i.topk(1)[1], [1, 1, 0], True),
+        (lambda x, i: i.topk(1)[1], [2, 1, 1], False),
+    ],
+)
+def test_duplicate_writes_and_ties_are_open(function, values, is_open, tmp_path, warm):
+    case = exported(function, torch.tensor([5.0, 6, 7]), torch.tensor(values), folder=tmp_path, workspace=warm)
+    recorder = Recorder(References(Target(Settings("none"), warm)))
+    assert bool(undefined.find(case, recorder, Attempt(60))) == is_open
+
+
+ONES = (Data(np.ones((3, 4), np.float32)),)
+LOOP = """func.func @main(%x: !torch.vtensor<[3,4],f32>) -> !torch.vtensor<[3,4],f32> {
+  %true = torch.constant.bool true
+  %trips = torch.constant.int 5
+  %0 = torch.prim.Loop %trips, %true, init(%x) {
+  ^bb0(%i: !torch.int, %a: !torch.vtensor<[3,4],f32>):
+    %b = torch.aten.tanh %a : !torch.vtensor<[3,4],f32> -> !torch.vtensor<[3,4],f32>
+    torch.prim.Loop.condition %true, iter(%b : !torch.vtensor<[3,4],f32>)
+  } : (!torch.int, !torch.bool, !torch.vtensor<[3,4],f32>) -> !torch.vtensor<[3,4],f32>
+  return %0 : !torch.vtensor<[3,4],f32>
+}"""
+
+
+@pytest.mark.parametrize("kept", [["tanh"], ["Loop", "tanh"]])
+def test_a_loop_shrinks_or_gives_way_to_its_first_iteration(kept, warm):
+    result = shrunk(Case(loaded(LOOP, warm), ONES), has(*kept))
+    assert (names(result), result.inputs[0].shape) == (kept, ())
+
+
+def test_a_mutated_argument_is_still_written_after_a_reduction(warm):
+    text = """func.func @main(%x: !torch.tensor<[3,4],f32>) -> !torch.vtensor<[3,4],f32> {
+      %old = torch.copy.to_vtensor %x : !torch.vtensor<[3,4],f32>
+      %new = torch.aten.tanh %old : !torch.vtensor<[3,4],f32> -> !torch.vtensor<[3,4],f32>
+      torch.overwrite.tensor.contents %new overwrites %x : !torch.vtensor<[3,4],f32>, !torch.tensor<[3,4],f32>
+      return %new : !torch.vtensor<[3,4],f32>
+    }"""
+    result = shrunk(Case(loaded(text, warm), ONES), has("tanh"), "sizes")
+    assert "overwrites %arg0 : !torch.vtensor<[1,1],f32>" in printed(result.module).text
 
 
 def test_indices_that_two_ops_share_stay_in_range_for_both(tmp_path, warm):

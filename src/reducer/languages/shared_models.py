@@ -6,7 +6,7 @@ from dataclasses import replace
 from reducer.ir import Arrays, Op
 from reducer.ir.axes import without
 from reducer.ir.op_model import Exact, OpModel, UndefinedBehaviour, with_fewer_operands
-from reducer.ir.shape_relations import OpConstraints, dims
+from reducer.ir.shape_relations import OpConstraints
 from reducer.languages.arithmetic import undefined_division
 
 
@@ -28,13 +28,6 @@ class Barrier(Exact):
 
     def constrain(self, op: Op, s: OpConstraints) -> None:
         s.same_shapes(op.operands, op.results)
-
-
-class Transpose(Exact):
-    """Permutes the axes, by the one attribute in `names_axes`."""
-
-    def constrain(self, op: Op, s: OpConstraints) -> None:
-        s.same_axes(dims(op.result), (dims(op.operands[0])[axis] for axis in op[next(iter(self.names_axes))]))
 
 
 class Concatenate(Exact):

@@ -100,10 +100,13 @@ class Broadcast(Exact):
 
 
 @MODELS.register("stablehlo", "transpose")
-class Transpose(shared_models.Transpose):
+class Transpose(Exact):
     """Permutes the axes."""
 
     names_axes = {"permutation": 0}
+
+    def constrain(self, op: Op, s: OpConstraints) -> None:
+        s.same_axes(dims(op.result), (dims(op.operands[0])[axis] for axis in op["permutation"]))
 
     def relayouts(self, op: Op) -> Iterator[Relayout]:
         yield Relayout(op.with_attrs(permutation=tuple(range(op.result.rank))), op.operands[0], op["permutation"])

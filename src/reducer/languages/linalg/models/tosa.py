@@ -2,13 +2,14 @@
 
 import math
 import operator
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from reducer.ir import Form, Op
-from reducer.ir.attributes import numbers, with_numbers
-from reducer.ir.axes import Gone, without
+from reducer.ir.attributes import Raw, numbers, with_numbers
+from reducer.ir.axes import Gone, renumbered, without
 from reducer.ir.op_model import RESULT, Exact, IndexRange, OpModel, Rounding
 from reducer.ir.shape_relations import Dim, OpConstraints, dims, window_count
 from reducer.languages import shared_models
@@ -174,7 +175,21 @@ class Pool(Windowed):
 
 
 MODELS.register("tosa", "concat", names_axes={"axis": RESULT})(shared_models.Concatenate)
-MODELS.register("tosa", "transpose", names_axes={"perms": 0})(shared_models.Transpose)
+
+
+@MODELS.register("tosa", "transpose")
+class Transpose(Exact):
+    """Permutes the axes. `perms` is an array of i32, which we keep as text."""
+
+    def _axes(self, op: Op) -> list[int]:
+        return [int(axis) for axis in re.findall(r"\b\d+", op["perms"].text)]
+
+    def constrain(self, op: Op, s: OpConstraints) -> None:
+        s.same_axes(dims(op.result), (dims(op.operands[0])[axis] for axis in self._axes(op)))
+
+    def drop(self, op: Op, gone: Gone) -> Op | None:
+        axes = ", ".join(map(str, renumbered(self._axes(op), gone(op.operands[0]))))
+        return op.with_attrs(perms=Raw(f"array<i32: {axes}>")) if axes else None
 
 
 class Shaped(Exact):
