@@ -11,7 +11,7 @@ _SHORTEST_INSIDE_WORDS = 8
 
 
 def printable(text: str) -> str:
-    """Without the control characters that a terminal would obey."""
+    """Takes out the control characters that a terminal would obey."""
     text = without_colour(text).encode(errors="replace").decode()
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", "\N{REPLACEMENT CHARACTER}", text)
 
@@ -22,7 +22,7 @@ def without_gpu_uuids(text: str) -> str:
 
 
 def anonymous(text: str) -> str:
-    """Without home folders, the user's name and the identifiers of cards."""
+    """Takes out home folders, the user's name and the identifiers of cards."""
     text = without_gpu_uuids(text)
     with suppress(RuntimeError):
         if len(home := str(Path.home())) > 1:

@@ -48,7 +48,7 @@ def quoted_op(case: Case, failure: Failure) -> Op | None:
 
 
 def _ranked_by_own_error(per_op: PerOpCheck, case: Case, attempt: Attempt) -> list[int]:
-    """Where returning every value changes the fusions and hides the fault, it asks about whole fusions."""
+    """Ranks the ops by their own errors; or whole fusions, where returning every value hides the fault."""
     if not probes.is_worth_a_probe(case.module.body.ops):
         return []
     for probe in (probes.of_computing_ops, probes.of_fusion_roots):
@@ -59,7 +59,7 @@ def _ranked_by_own_error(per_op: PerOpCheck, case: Case, attempt: Attempt) -> li
 
 
 def suspects_inside(oracle: Oracle, case: Case, loop: Op, attempt: Attempt) -> list[Value]:
-    """By the values of the last iteration. An op that reads only right values there is the best guess."""
+    """Lists a loop's suspects by its last iteration. An op that reads only right values there is the best guess."""
     body = loop.regions[-1]
     values = probes.sample([value for op in body.ops if not op.is_constant for value in op.results])
     if not probes.is_worth_a_probe(body.ops) or not values:

@@ -49,7 +49,7 @@ def render(record: Record, members: Mapping[str, Path]) -> str:
 
 
 def _earlier_text_with_releases(record: Record, text: Path) -> str:
-    """The first release recorded no report, so its text stands in for one."""
+    """Adds the releases to the issue text of release 5ddce14, which recorded no report to render it from."""
     first, *sections = text.read_text("utf-8").rstrip().split("\n\n## ")
     kept = [f"## {section}" for section in sections if not f"## {section}".startswith(_RELEASES)]
     return "\n\n".join([first, *kept, *_releases(record)]) + "\n"

@@ -137,7 +137,7 @@ class Bundle:
             self._commit(record | changes, staged, old, edited, old, is_sealed)
 
     def _why_it_must_stay(self, header: Mapping[str, Any], edited: set[str]) -> str | None:
-        """Only the untouched result of the very same job is replaced."""
+        """Says why the old bundle is kept. Only the untouched result of the very same job is replaced."""
         if edited:
             return f"with your edits to {', '.join(sorted(edited))}"
         asked = {}

@@ -75,7 +75,7 @@ def _like_the_zip(folder: Path, ours: set[str]) -> set[str]:
 
 
 def _journal(lines: list[dict[str, Any]], folder: Path) -> list[dict[str, Any]]:
-    """Format 1 had one cache. Its rejections become the real test's, for whichever bug is resumed."""
+    """Makes the rejections of format 1's one cache the real test's, for whichever bug is resumed."""
     header, *entries = lines
     upgraded = ({"bug": None, "test": "target", **entry} if "rejected" in entry else entry for entry in entries)
     return [{**header, "format": FORMATS[JOURNAL]}, *upgraded]

@@ -26,7 +26,7 @@ _STYLES = {
 
 
 def _text(text: str, style: str = "") -> Text:
-    """Never read as markup."""
+    """Makes text that is never read as markup."""
     return Text(printable(text), style)
 
 

@@ -44,7 +44,7 @@ class _Commands(click.Group):
 
 
 def _is_bare_flag(word: str, before: str) -> bool:
-    """A compiler's own option needs no --flag before it."""
+    """Says whether a word is a compiler's own option, which needs no --flag before it."""
     return word.startswith(registry.FLAG_PREFIXES) and not before.endswith("-flag")
 
 

@@ -139,7 +139,7 @@ def _siblings(case: Case, ops: list[Op]) -> Iterator[Neighbour]:
 
 
 def _with_identity(case: Case, combiner: Op) -> Case:
-    """A reduction by another op starts from another value."""
+    """Gives a reduction the start value that fits its new combiner."""
     identity = case.module.model(combiner).identity
     for op in case.module.body.ops:
         if identity is not None and any(inner.id == combiner.id for region in op.regions for inner in region.ops):

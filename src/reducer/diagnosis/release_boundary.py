@@ -19,7 +19,7 @@ class Boundary(Generic[_T]):
 
 
 def boundary(outward: Sequence[_T], judge: Callable[[_T], Verdict]) -> Boundary[_T]:
-    """`outward[0]` is bad. Strides grow, because the change is most often near and far releases are often skipped."""
+    """Searches outward from the bad `outward[0]`. Strides grow, as the change is most often near."""
     bad, good = 0, None
     skipped: set[int] = set()
 

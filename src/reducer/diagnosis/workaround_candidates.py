@@ -64,7 +64,7 @@ def _static(case: Case) -> Case | None:
 
 
 def _tensor_level(module: Module) -> Iterator[Op]:
-    """The ops that compute on tensors: not loops, and not those in the scalar regions of others."""
+    """Yields the ops that compute on tensors: not loops, and not those in the scalar regions of others."""
     pending = [op for function in module.functions for op in function.body.ops]
     for op in pending:
         if module.model(op).is_control_flow:
@@ -83,7 +83,7 @@ def _respelled(names: frozenset[str], respell: Respelling, case: Case) -> Case |
 def _wrapped(
     op: Op, wrap: Callable[[Value], Op | None], unwrap: Callable[[Value, Value], Op | None]
 ) -> list[Op] | None:
-    """The op with another before each operand that `wrap` takes, and one after each result that it takes."""
+    """Gives the op with another before each operand that `wrap` takes, and one after each result that it takes."""
     before = {value: found for value in op.operands if value.type.is_tensor and (found := wrap(value))}
     inner = {value: found.result for value in op.results if (found := wrap(value))}
     after = [replace(found, results=(value,)) for value, raw in inner.items() if (found := unwrap(raw, value))]

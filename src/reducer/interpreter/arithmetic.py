@@ -1,4 +1,4 @@
-"""The meaning of arith, math, complex and affine. Floats are computed in f64, and rounded once."""
+"""Implements arith, math, complex and affine. Floats are computed in f64, and rounded once."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from reducer.interpreter.machine import MEANINGS, Machine, meaning
+from reducer.interpreter.machine import IMPLEMENTATIONS, Machine, implementation
 from reducer.interpreter.values import (
     CannotEvaluate,
     Cause,
@@ -109,11 +109,11 @@ def _of_floats(function: _Function, machine: Machine, op: Op, operands: Sequence
 
 
 for _dialect, _table in _OF_FLOATS.items():
-    MEANINGS.update({f"{_dialect}.{name}": partial(_of_floats, function) for name, function in _table.items()})
+    IMPLEMENTATIONS.update({f"{_dialect}.{name}": partial(_of_floats, function) for name, function in _table.items()})
 
 
-@meaning("arith", " ".join([*_OF_SIGNED, *_OF_UNSIGNED]))
-@meaning("math", "absi ipowi ctpop")
+@implementation("arith", " ".join([*_OF_SIGNED, *_OF_UNSIGNED]))
+@implementation("math", "absi ipowi ctpop")
 def _of_integers(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     name, element = op.name.partition(".")[2], element_of(op.operands[0])
     is_signed, bits = name in _OF_SIGNED, width(element)
@@ -137,7 +137,7 @@ def _of_integers(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor
     return _result(op, values, operands, *poisons)
 
 
-@meaning("math", "ctlz cttz")
+@implementation("math", "ctlz cttz")
 def _count_zeros(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     element = element_of(op.result)
     bits = unsigned(operands[0].array, element)
@@ -148,7 +148,7 @@ def _count_zeros(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor
     return _result(op, width(element) - np.bitwise_count(bits), operands)
 
 
-@meaning("arith", "mului_extended mulsi_extended")
+@implementation("arith", "mului_extended mulsi_extended")
 def _extended_product(machine: Machine, op: Op, operands: Sequence[Tensor]) -> list[Tensor]:
     element = element_of(op.result)
     left, right = (
@@ -159,7 +159,7 @@ def _extended_product(machine: Machine, op: Op, operands: Sequence[Tensor]) -> l
     return [_result(op, half, operands) for half in halves]
 
 
-@meaning("arith", "fptosi fptoui")
+@implementation("arith", "fptosi fptoui")
 def _to_integer(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     values, count = np.trunc(as_f64(operands[0].array)), 2.0 ** width(element_of(op.result))
     low, dtype = (-count / 2, np.int64) if op.name == "arith.fptosi" else (0, np.uint64)
@@ -167,7 +167,7 @@ def _to_integer(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     return _result(op, np.where(fits, values, 0).astype(dtype), operands, marked(~fits, Cause.OVERFLOW))
 
 
-@meaning("arith", "cmpi")
+@implementation("arith", "cmpi")
 def _compare_integers(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     predicate, element = _INTEGER_PREDICATES[op["predicate"]], element_of(op.operands[0])
     arrays = (
@@ -176,7 +176,7 @@ def _compare_integers(machine: Machine, op: Op, operands: Sequence[Tensor]) -> T
     return _result(op, _ORDERS[predicate[-2:]](*arrays), operands)
 
 
-@meaning("arith", "cmpf")
+@implementation("arith", "cmpf")
 def _compare_floats(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     predicate, (left, right) = _FLOAT_PREDICATES[op["predicate"]], (as_f64(operand.array) for operand in operands)
     unordered = np.isnan(left) | np.isnan(right)
@@ -184,27 +184,27 @@ def _compare_floats(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Ten
     return _result(op, np.where(unordered, predicate[0] in "ut", if_ordered), operands)
 
 
-@meaning("arith", "select")
+@implementation("arith", "select")
 def _select(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     picked = chosen(operands[0].array, operands[1], operands[2])
     return settled(picked.array, joined([picked.poison, operands[0].poison]))
 
 
-@meaning("arith", "bitcast")
-@meaning("complex", "bitcast")
-@meaning("tensor", "bitcast")
-@meaning("builtin", "unrealized_conversion_cast")
+@implementation("arith", "bitcast")
+@implementation("complex", "bitcast")
+@implementation("tensor", "bitcast")
+@implementation("builtin", "unrealized_conversion_cast")
 def _bitcast(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     if width(element_of(op.result)) != width(element_of(op.operands[0])):
         raise CannotEvaluate(f"it has no {op.name} between types of different widths")
     return Tensor(np.asarray(operands[0].array).view(dtype_of(element_of(op.result))), operands[0].poison)
 
 
-@meaning("arith", "constant")
-@meaning("tosa", "const")
-@meaning("torch", "vtensor.literal")
-@meaning("util", "unfoldable_constant")
-@meaning("flow", "tensor.constant tensor.dynamic_constant")
+@implementation("arith", "constant")
+@implementation("tosa", "const")
+@implementation("torch", "vtensor.literal")
+@implementation("util", "unfoldable_constant")
+@implementation("flow", "tensor.constant tensor.dynamic_constant")
 def _constant(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     if op.data is not None:
         return Tensor(op.data.array)
@@ -216,7 +216,7 @@ def _constant(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     return Tensor(dense.from_text(text, type).array)
 
 
-@meaning("complex", "constant")
+@implementation("complex", "constant")
 def _complex_constant(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     part = element_of(op.result)[len("complex<") : -1]
     words = re.findall(r"(?:\[|, )([^ ,\]]+)", op["value"].text)
@@ -224,7 +224,7 @@ def _complex_constant(machine: Machine, op: Op, operands: Sequence[Tensor]) -> T
     return Tensor(stored(complex(real, imaginary), element_of(op.result)))
 
 
-@meaning("affine", "apply min max")
+@implementation("affine", "apply min max")
 def _affine(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     (map,), arrays = affine.maps_in(op["map"].text), [operand.array for operand in operands]
     results = np.broadcast_arrays(*map(arrays[: map.dimensions], arrays[map.dimensions :]))
@@ -232,13 +232,13 @@ def _affine(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
 
 
 def _basis(op: Op, given: Sequence[Tensor], count: int) -> list[Any]:
-    """The sizes of all positions but the outermost."""
+    """Gives the sizes of all positions but the outermost."""
     dynamic = iter(given)
     sizes = [next(dynamic).array if size == DYNAMIC else size for size in op["static_basis"]]
     return sizes[len(sizes) - count + 1 :]
 
 
-@meaning("affine", "linearize_index")
+@implementation("affine", "linearize_index")
 def _linearize(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     count = op[SEGMENTS][0]
     flat = operands[0].array
@@ -247,7 +247,7 @@ def _linearize(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     return _result(op, flat, operands)
 
 
-@meaning("affine", "delinearize_index")
+@implementation("affine", "delinearize_index")
 def _delinearize(machine: Machine, op: Op, operands: Sequence[Tensor]) -> list[Tensor]:
     flat, inner = operands[0].array, []
     for size in reversed(_basis(op, operands[1:], len(op.results))):

@@ -1,4 +1,4 @@
-"""The meaning of loops, branches, calls, globals and assertions. Inside a payload, each iteration takes its own way."""
+"""Implements loops, branches, calls, globals and assertions. Inside a payload, each iteration takes its own way."""
 
 import itertools
 import re
@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from reducer.interpreter.machine import Machine, meaning, number
+from reducer.interpreter.machine import Machine, implementation, number
 from reducer.interpreter.values import CannotEvaluate, InvalidProgram, Tensor, chosen, joined, settled
 from reducer.ir import Data, Op, edits
 from reducer.languages.linalg.operands import mixed
@@ -24,7 +24,7 @@ def _merged(condition: Tensor, first: Sequence[Tensor], second: Sequence[Tensor]
     ]
 
 
-@meaning("scf", "if")
+@implementation("scf", "if")
 def _if(machine: Machine, op: Op, operands: Sequence[Tensor]) -> list[Tensor]:
     (condition,) = operands
     if condition.poison is None and (condition.array.all() or not condition.array.any()):
@@ -36,17 +36,17 @@ def _if(machine: Machine, op: Op, operands: Sequence[Tensor]) -> list[Tensor]:
     return _merged(condition, *arms)
 
 
-@meaning("scf", "index_switch")
+@implementation("scf", "index_switch")
 def _switch(machine: Machine, op: Op, operands: Sequence[Tensor]) -> list[Tensor]:
     return machine.run(dict(zip(op["cases"], op.regions[1:])).get(number(operands[0]), op.regions[0]), ())
 
 
-@meaning("scf", "execute_region forall.in_parallel")
+@implementation("scf", "execute_region forall.in_parallel")
 def _region(machine: Machine, op: Op, operands: Sequence[Tensor]) -> list[Tensor]:
     return machine.run(op.regions[0], ())
 
 
-@meaning("scf", "for")
+@implementation("scf", "for")
 def _for(machine: Machine, op: Op, operands: Sequence[Tensor]) -> list[Tensor]:
     position, end, step, *carried = operands
     if (step.array <= 0).any():
@@ -60,7 +60,7 @@ def _for(machine: Machine, op: Op, operands: Sequence[Tensor]) -> list[Tensor]:
     return carried
 
 
-@meaning("scf", "while")
+@implementation("scf", "while")
 def _while(machine: Machine, op: Op, operands: Sequence[Tensor]) -> list[Tensor]:
     while True:
         going, *handed = machine.run(op.regions[0], operands)
@@ -70,7 +70,7 @@ def _while(machine: Machine, op: Op, operands: Sequence[Tensor]) -> list[Tensor]
             operands = _merged(going, machine.run(op.regions[1], handed), operands)
 
 
-@meaning("scf", "forall")
+@implementation("scf", "forall")
 def _forall(machine: Machine, op: Op, operands: Sequence[Tensor]) -> list[Tensor]:
     names = ("staticLowerBound", "staticUpperBound", "staticStep")
     bounds = (machine.numbers(mixed(op, name, segment)) for segment, name in enumerate(names))
@@ -81,7 +81,7 @@ def _forall(machine: Machine, op: Op, operands: Sequence[Tensor]) -> list[Tensor
     return shared
 
 
-@meaning("func", "call")
+@implementation("func", "call")
 def _call(machine: Machine, op: Op, operands: Sequence[Tensor]) -> list[Tensor]:
     if (function := edits.callee(machine.module, op)) is None:
         raise CannotEvaluate(f"the module does not hold the code of {op['callee'].text}")
@@ -92,12 +92,12 @@ def _call(machine: Machine, op: Op, operands: Sequence[Tensor]) -> list[Tensor]:
     return results
 
 
-@meaning("util", "optimization_barrier")
+@implementation("util", "optimization_barrier")
 def _barrier(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Sequence[Tensor]:
     return operands
 
 
-@meaning("util", "assume.int")
+@implementation("util", "assume.int")
 def _assume(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Sequence[Tensor]:
     for operand, rows in zip(operands, re.findall(r"\[([^][]*)\]", op["assumptions"].text)):
         limits = [dict(re.findall(r"(\w+) = (\d+)", row)) for row in _ASSUMPTION.findall(rows)]
@@ -110,14 +110,14 @@ def _satisfies(value: int, limits: Mapping[str, int]) -> bool:
     return limits.get("umin", value) <= value <= limits.get("umax", value) and value % (limits.get("udiv") or 1) == 0
 
 
-@meaning("cf", "assert")
+@implementation("cf", "assert")
 def _assert(machine: Machine, op: Op, operands: Sequence[Tensor]) -> list[Tensor]:
     if (~operands[0].array & machine.active).any():
         raise InvalidProgram(f"an assertion fails: {op['msg']}")
     return []
 
 
-@meaning("util", "global.load")
+@implementation("util", "global.load")
 def _load(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     name = next(edits.symbols_in(op.attrs))
     initial = next(found.get("initial_value") for found in machine.module.declarations if found.get("sym_name") == name)
@@ -126,7 +126,7 @@ def _load(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     return machine.globals[name] if name in machine.globals else Tensor(initial.array)
 
 
-@meaning("util", "global.store")
+@implementation("util", "global.store")
 def _store(machine: Machine, op: Op, operands: Sequence[Tensor]) -> list[Tensor]:
     machine.globals[next(edits.symbols_in(op.attrs))] = operands[0]
     return []

@@ -1,4 +1,4 @@
-"""The meaning of the ops of IREE's iree_linalg_ext dialect."""
+"""Implements the ops of IREE's iree_linalg_ext dialect."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from reducer.interpreter.arithmetic import as_f64, element_of
-from reducer.interpreter.machine import Machine, meaning, number
+from reducer.interpreter.machine import Machine, implementation, number
 from reducer.interpreter.values import Cause, Tensor, chosen, joined, marked, settled, signed, stored
 from reducer.ir import Array, Op, Shape, affine
 from reducer.ir.types import is_float
@@ -20,7 +20,7 @@ def _picked(axis: int, index: Any, array: Array) -> Array:
 
 
 def _along(tensor: Tensor, axis: int) -> list[Tensor]:
-    """The slices of a tensor along an axis."""
+    """Gives the slices of a tensor along an axis."""
     return [tensor.moved(partial(_picked, axis, index)) for index in range(tensor.shape[axis])]
 
 
@@ -33,7 +33,7 @@ def _tainted(tensor: Tensor, *poisons: Array | None) -> Tensor:
     return settled(tensor.array, joined([tensor.poison, *poisons]))
 
 
-@meaning("iree_linalg_ext", "fft")
+@implementation("iree_linalg_ext", "fft")
 def _fft(machine: Machine, op: Op, operands: Sequence[Tensor]) -> list[Tensor]:
     half, (real, imaginary) = 1 << (number(operands[0]) - 1), operands[-2:]
     twiddles = np.exp(-1j * np.pi * np.arange(half) / half)
@@ -48,7 +48,7 @@ def _fft(machine: Machine, op: Op, operands: Sequence[Tensor]) -> list[Tensor]:
     ]
 
 
-@meaning("iree_linalg_ext", "scan")
+@implementation("iree_linalg_ext", "scan")
 def _scan(machine: Machine, op: Op, operands: Sequence[Tensor]) -> list[Tensor]:
     source, output, accumulator = operands
     slices = _along(source, op["dimension"])
@@ -61,7 +61,7 @@ def _scan(machine: Machine, op: Op, operands: Sequence[Tensor]) -> list[Tensor]:
     return [_stacked(totals, op["dimension"], accumulator.shape), last if len(slices) > 1 else accumulator]
 
 
-@meaning("iree_linalg_ext", "arg_compare")
+@implementation("iree_linalg_ext", "arg_compare")
 def _arg_compare(machine: Machine, op: Op, operands: Sequence[Tensor]) -> list[Tensor]:
     tensors = [operand for operand, value in zip(operands, op.operands) if value.type.is_tensor]
     source, best, where = tensors[0], tensors[-2], tensors[-1]
@@ -77,7 +77,7 @@ def _arg_compare(machine: Machine, op: Op, operands: Sequence[Tensor]) -> list[T
 
 
 def _sorted(precedes: Callable[[list[Tensor], list[Tensor]], Array], tensors: Sequence[Tensor]) -> list[Tensor]:
-    """A stable sort along the last axis: a bitonic network that breaks ties by position."""
+    """Sorts stably along the last axis, by a bitonic network that breaks ties by position."""
     length = tensors[0].shape[-1]
     padded = 1 << max(length - 1, 0).bit_length()
     order = np.broadcast_to(np.arange(padded), (*tensors[0].shape[:-1], padded))
@@ -100,7 +100,7 @@ def _axis_last(axis: int, array: Array) -> Array:
     return np.swapaxes(array, axis, -1)
 
 
-@meaning("iree_linalg_ext", "sort")
+@implementation("iree_linalg_ext", "sort")
 def _sort(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Sequence[Tensor]:
     swap = partial(_axis_last, op["dimension"])
     tensors = [operand.moved(swap) for operand in operands[: len(op.results)]]
@@ -124,7 +124,7 @@ def _sort(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Sequence[Tens
     return found
 
 
-@meaning("iree_linalg_ext", "topk")
+@implementation("iree_linalg_ext", "topk")
 def _topk(machine: Machine, op: Op, operands: Sequence[Tensor]) -> list[Tensor]:
     swap = partial(_axis_last, op["dimension"])
     *given, best, where = (operand.moved(swap) for operand in operands)
@@ -148,7 +148,7 @@ def _topk(machine: Machine, op: Op, operands: Sequence[Tensor]) -> list[Tensor]:
 def _indexed_places(
     machine: Machine, op: Op, operands: Sequence[Tensor], slices: Shape, indexed: Shape
 ) -> tuple[Array, Array, Array | None]:
-    """For each element of the slices: its flat place in the indexed tensor, whether it is masked in, and its cause."""
+    """Gives each element of the slices its flat place in the indexed tensor, its mask, and its cause."""
     indices, order = operands[1], op["dimension_map"]
     batch = len(slices) - (len(indexed) - len(order))
     spread = (*slices[:batch], *[1] * (len(slices) - batch))
@@ -165,14 +165,14 @@ def _indexed_places(
     return np.ravel_multi_index(places, indexed, mode="clip"), enabled, causes
 
 
-@meaning("iree_linalg_ext", "gather")
+@implementation("iree_linalg_ext", "gather")
 def _gather(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     source, output = operands[0], operands[-1]
     places, enabled, causes = _indexed_places(machine, op, operands, output.shape, source.shape)
     return chosen(enabled, _tainted(source.moved(lambda array: array.reshape(-1)[places]), causes), output)
 
 
-@meaning("iree_linalg_ext", "scatter")
+@implementation("iree_linalg_ext", "scatter")
 def _scatter(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     updates, original = operands[0], operands[-1]
     if not updates.array.size:
@@ -195,7 +195,7 @@ def _scatter(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     return _tainted(result, everywhere, marked(is_open, Cause.ORDER)).moved(lambda array: array.reshape(original.shape))
 
 
-@meaning("iree_linalg_ext", "attention")
+@implementation("iree_linalg_ext", "attention")
 def _attention(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     maps = affine.maps_in(op["indexing_maps"].text)
     axes = [[loop for loop in structure.map_loops(map) if loop is not None] for map in maps]

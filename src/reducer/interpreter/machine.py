@@ -1,4 +1,4 @@
-"""Runs blocks of ops. Each op's meaning is a function that is registered here."""
+"""Runs blocks of ops. Each op's implementation is a function that is registered here."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -11,19 +11,19 @@ from reducer.ir import Array, Block, Module, Op, Value
 from reducer.languages.linalg.structure import is_structured
 from reducer.runtime.attempt import Attempt
 
-Meaning = Callable[["Machine", Op, Sequence[Tensor]], Tensor | Sequence[Tensor]]
-MEANINGS: dict[str, Meaning] = {}
+Implementation = Callable[["Machine", Op, Sequence[Tensor]], Tensor | Sequence[Tensor]]
+IMPLEMENTATIONS: dict[str, Implementation] = {}
 
 
 class OutOfTime(Exception):
     """The program has not ended within the attempt's time limit."""
 
 
-def meaning(dialect: str, names: str) -> Callable[[Meaning], Meaning]:
-    """Registers a function as the meaning of the ops named in one string."""
+def implementation(dialect: str, names: str) -> Callable[[Implementation], Implementation]:
+    """Registers a function as the implementation of the ops named in one string."""
 
-    def decorate(function: Meaning) -> Meaning:
-        MEANINGS.update({f"{dialect}.{name}": function for name in names.split()})
+    def decorate(function: Implementation) -> Implementation:
+        IMPLEMENTATIONS.update({f"{dialect}.{name}": function for name in names.split()})
         return function
 
     return decorate
@@ -59,7 +59,7 @@ class Machine:
         return [] if skipped else [self.values[value.id] for value in block.returns]
 
     def _step(self, op: Op) -> None:
-        if (function := MEANINGS.get("linalg.generic" if is_structured(op) else op.name)) is None:
+        if (function := IMPLEMENTATIONS.get("linalg.generic" if is_structured(op) else op.name)) is None:
             raise CannotEvaluate(f"it has no {op.name}")
         results = function(self, op, [self.values[value.id] for value in op.operands])
         self.values.update(

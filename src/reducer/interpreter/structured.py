@@ -1,4 +1,4 @@
-"""The meaning of structured ops. The payload runs once on arrays that span as many iterations as it can."""
+"""Implements structured ops. The payload runs once on arrays that span as many iterations as it can."""
 
 import itertools
 import math
@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from reducer.interpreter.arithmetic import as_f64, element_of
-from reducer.interpreter.machine import Machine, meaning
+from reducer.interpreter.machine import Machine, implementation
 from reducer.interpreter.values import (
     CannotEvaluate,
     Cause,
@@ -38,12 +38,12 @@ _FOLDS: dict[str, np.ufunc] = {
 }  # fmt: skip
 
 
-@meaning("linalg", "index")
+@implementation("linalg", "index")
 def _index(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     return Tensor(machine.loops[op["dim"]])
 
 
-@meaning("linalg", "generic")
+@implementation("linalg", "generic")
 def _structured(machine: Machine, op: Op, operands: Sequence[Tensor]) -> list[Tensor]:
     if not op.results:
         raise CannotEvaluate("it has no ops on buffers")
@@ -191,7 +191,7 @@ def _contracted(left: Array, right: Array, loops: Sequence[int]) -> Array:
     )
 
 
-@meaning("linalg", "softmax")
+@implementation("linalg", "softmax")
 def _softmax(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     source, axis = operands[0], op["dimension"]
     values = special.softmax(as_f64(source.array), axis=axis)
@@ -199,7 +199,7 @@ def _softmax(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
 
 
 def _packed_places(op: Op, packed: Shape, rank: int) -> list[Array]:
-    """For each element of the packed tensor, its index along each axis of the plain one."""
+    """Gives each element of the packed tensor its index along each axis of the plain one."""
     grid = np.indices(packed, sparse=True)
     outer = dict(zip(op.get("outer_dims_perm") or range(rank), grid))
     for axis, inner, tile in zip(op["inner_dims_pos"], grid[rank:], packed[rank:]):
@@ -207,7 +207,7 @@ def _packed_places(op: Op, packed: Shape, rank: int) -> list[Array]:
     return list(np.broadcast_arrays(*(outer[axis] for axis in range(rank))))
 
 
-@meaning("linalg", "pack")
+@implementation("linalg", "pack")
 def _pack(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     source = operands[0]
     places = _packed_places(op, operands[1].shape, len(source.shape))
@@ -220,7 +220,7 @@ def _pack(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     return chosen(inside, read, padding)
 
 
-@meaning("linalg", "unpack")
+@implementation("linalg", "unpack")
 def _unpack(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     source, plain = operands[:2]
     places = _packed_places(op, source.shape, len(plain.shape))

@@ -1,4 +1,4 @@
-"""The meaning of the ops that make, move and index tensors, in the tensor and flow dialects."""
+"""Implements the ops that make, move and index tensors, in the tensor and flow dialects."""
 
 import json
 import math
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from reducer.interpreter.arithmetic import element_of
-from reducer.interpreter.machine import Machine, meaning, number
+from reducer.interpreter.machine import Machine, implementation, number
 from reducer.interpreter.values import (
     CannotEvaluate,
     Cause,
@@ -27,7 +27,7 @@ from reducer.languages.linalg.slice_layout import slice_of
 
 
 def _shape(type: Type, sizes: Sequence[Tensor]) -> Shape:
-    """A type's sizes, with these for the dynamic ones."""
+    """Gives a type's sizes, with these for the dynamic ones."""
     dynamic, layout = iter(sizes), layout_of(type)
     shape = tuple(number(next(dynamic)) if size is None else size for size in layout.sizes)
     if min(shape, default=0) < 0 or math.prod(shape) > limits.TENSOR_BYTES // dtype_of(layout.element).itemsize:
@@ -35,9 +35,9 @@ def _shape(type: Type, sizes: Sequence[Tensor]) -> Shape:
     return shape
 
 
-@meaning("tensor", "empty")
-@meaning("flow", "tensor.empty tensor.alloca")
-@meaning("bufferization", "alloc_tensor")
+@implementation("tensor", "empty")
+@implementation("flow", "tensor.empty tensor.alloca")
+@implementation("bufferization", "alloc_tensor")
 def _empty(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     if operands and op.operands[-1].type.is_tensor:
         return operands[-1]
@@ -45,22 +45,22 @@ def _empty(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     return Tensor(zeros, np.array(Cause.UNWRITTEN, np.uint8))
 
 
-@meaning("tensor", "splat")
-@meaning("flow", "tensor.splat")
+@implementation("tensor", "splat")
+@implementation("flow", "tensor.splat")
 def _splat(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     return operands[0].moved(lambda array: np.broadcast_to(array, _shape(op.result.type, operands[1:])))
 
 
-@meaning("tensor", "dim")
+@implementation("tensor", "dim")
 def _dim(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     return Tensor(np.array(operands[0].shape[number(operands[1])], np.int64))
 
 
-@meaning("tensor", "cast")
-@meaning("flow", "tensor.tie_shape tensor.clone tensor.barrier tensor.transfer tensor.encode")
-@meaning("iree_tensor_ext", "compute_barrier.start compute_barrier.end dispatch.workload.ordinal")
-@meaning("iree_encoding", "set_encoding unset_encoding")
-@meaning("bufferization", "materialize_in_destination")
+@implementation("tensor", "cast")
+@implementation("flow", "tensor.tie_shape tensor.clone tensor.barrier tensor.transfer tensor.encode")
+@implementation("iree_tensor_ext", "compute_barrier.start compute_barrier.end dispatch.workload.ordinal")
+@implementation("iree_encoding", "set_encoding unset_encoding")
+@implementation("bufferization", "materialize_in_destination")
 def _handed_on(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     return _checked(op, operands[0])
 
@@ -79,29 +79,29 @@ def _reshaped(op: Op, source: Tensor, shape: Sequence[int]) -> Tensor:
     return _checked(op, source.moved(lambda array: array.reshape(shape)))
 
 
-@meaning("tensor", "collapse_shape")
+@implementation("tensor", "collapse_shape")
 def _collapse(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     groups = json.loads(op["reassociation"].text)
     return _reshaped(op, operands[0], [math.prod(operands[0].shape[axis] for axis in group) for group in groups])
 
 
-@meaning("tensor", "expand_shape")
+@implementation("tensor", "expand_shape")
 def _expand(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     return _reshaped(op, operands[0], machine.numbers(mixed(op, "static_output_shape", 1)))
 
 
-@meaning("tensor", "reshape")
+@implementation("tensor", "reshape")
 def _reshape(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     return _reshaped(op, operands[0], operands[1].array.tolist())
 
 
-@meaning("flow", "tensor.reshape")
+@implementation("flow", "tensor.reshape")
 def _flow_reshape(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     return _reshaped(op, operands[0], _shape(op.result.type, operands[len(operands) - op[SEGMENTS][2] :]))
 
 
-@meaning("flow", "tensor.bitcast")
-@meaning("iree_tensor_ext", "bitcast")
+@implementation("flow", "tensor.bitcast")
+@implementation("iree_tensor_ext", "bitcast")
 def _reinterpret(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     source, element = operands[0], element_of(op.result)
     if min(width(element), width(element_of(op.operands[0]))) < 8:
@@ -111,13 +111,13 @@ def _reinterpret(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor
     return _reshaped(op, settled(array, source.causes.max(initial=0)), shape)
 
 
-@meaning("tensor", "concat")
+@implementation("tensor", "concat")
 def _concat(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     causes = np.concatenate([operand.causes for operand in operands], op["dim"])
     return settled(np.concatenate([operand.array for operand in operands], op["dim"]), causes)
 
 
-@meaning("tensor", "from_elements")
+@implementation("tensor", "from_elements")
 def _from_elements(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     stacked = settled(np.array([o.array for o in operands]), np.array([o.causes for o in operands]))
     return _reshaped(op, stacked, _shape(op.result.type, ()))
@@ -128,12 +128,12 @@ def _generated(machine: Machine, region: Block, shape: Shape) -> Tensor:
     return value.moved(lambda array: np.broadcast_to(array, shape))
 
 
-@meaning("tensor", "generate")
+@implementation("tensor", "generate")
 def _generate(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     return _generated(machine, op.regions[0], _shape(op.result.type, operands))
 
 
-@meaning("tensor", "pad")
+@implementation("tensor", "pad")
 def _pad(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     source = operands[0]
     low, high = machine.numbers(mixed(op, "static_low", 1)), machine.numbers(mixed(op, "static_high", 2))
@@ -146,7 +146,7 @@ def _pad(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
 
 
 def _places(machine: Machine, shape: Shape, indices: Sequence[Any]) -> tuple[tuple[Array, ...], Array | None]:
-    """The indices, brought into range, and the causes of what is read at them."""
+    """Gives the indices, brought into range, and the causes of what is read at them."""
     if not all(shape) and any(np.size(index) == 0 for index in indices):
         return tuple(indices), None
     if not all(shape):
@@ -159,8 +159,8 @@ def _places(machine: Machine, shape: Shape, indices: Sequence[Any]) -> tuple[tup
     )
 
 
-@meaning("tensor", "extract")
-@meaning("flow", "tensor.load")
+@implementation("tensor", "extract")
+@implementation("flow", "tensor.load")
 def _extract(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     source, indices = operands[0], operands[len(operands) - len(operands[0].shape) :]
     places, outside = _places(machine, source.shape, [index.array for index in indices])
@@ -168,8 +168,8 @@ def _extract(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     return settled(read.array, joined([read.poison, outside, *(index.poison for index in indices)]))
 
 
-@meaning("tensor", "insert")
-@meaning("flow", "tensor.store")
+@implementation("tensor", "insert")
+@implementation("flow", "tensor.store")
 def _insert(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     value, whole = operands[:2]
     places, outside = _places(
@@ -182,7 +182,7 @@ def _insert(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
 def _window(
     machine: Machine, whole: Shape, offsets: Sequence[int], sizes: Sequence[int], strides: Sequence[int]
 ) -> tuple[Any, Array | None]:
-    """What indexes a slice, and the causes of its elements."""
+    """Gives what indexes a slice, and the causes of its elements."""
     if min(sizes, default=0) < 0:
         raise InvalidProgram(f"a slice has the sizes {tuple(sizes)}")
     ends = [offset + (size - 1) * stride + 1 for offset, size, stride in zip(offsets, sizes, strides)]
@@ -195,7 +195,7 @@ def _window(
     )
 
 
-@meaning("tensor", "extract_slice")
+@implementation("tensor", "extract_slice")
 def _extract_slice(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     found = slice_of(op)
     offsets, sizes, strides = map(machine.numbers, (found.offsets, found.sizes, found.strides))
@@ -222,12 +222,12 @@ def _inserted(
     return written if outside is None else settled(written.array, outside.max())
 
 
-@meaning("tensor", "insert_slice")
+@implementation("tensor", "insert_slice")
 def _insert_slice(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     return _inserted(machine, operands[0], operands[1], *map(machine.numbers, slice_of(op)[2:]))
 
 
-@meaning("tensor", "parallel_insert_slice")
+@implementation("tensor", "parallel_insert_slice")
 def _parallel_insert_slice(machine: Machine, op: Op, operands: Sequence[Tensor]) -> list[Tensor]:
     machine.values[op.operands[1].id] = _inserted(
         machine, operands[0], operands[1], *map(machine.numbers, slice_of(op)[2:])
@@ -235,7 +235,7 @@ def _parallel_insert_slice(machine: Machine, op: Op, operands: Sequence[Tensor])
     return []
 
 
-@meaning("flow", "tensor.slice")
+@implementation("flow", "tensor.slice")
 def _flow_slice(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     offsets, sizes = map(machine.numbers, segments(op)[2:4])
     place, outside = _window(machine, operands[0].shape, offsets, sizes, [1] * len(sizes))
@@ -243,7 +243,7 @@ def _flow_slice(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     return settled(read.array, joined([read.poison, outside]))
 
 
-@meaning("flow", "tensor.update")
+@implementation("flow", "tensor.update")
 def _flow_update(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     part = machine.values[segments(op)[3][0].id]
     return _inserted(machine, part, operands[0], machine.numbers(segments(op)[2]), part.shape, [1] * len(part.shape))

@@ -67,7 +67,7 @@ def quoted(text: str) -> str:
 
 
 def unquoted(text: str) -> str:
-    """What a symbol's name, quoted or bare, stands for."""
+    """Gives what a symbol's name, quoted or bare, stands for."""
     escape = re.compile(rb"\\([0-9A-Fa-f]{2}|\\)")
     raw = escape.sub(lambda m: m[1] if m[1] == b"\\" else bytes.fromhex(m[1].decode()), _utf8(text.strip('"')))
     return raw.decode(errors="surrogateescape")
@@ -78,7 +78,7 @@ def _utf8(text: str) -> bytes:
 
 
 def numbers(op: Op, name: str) -> tuple[int, ...]:
-    """An attribute, or an operand held inline, as a tuple. Empty if it is absent."""
+    """Gives an attribute, or an operand held inline, as a tuple. Empty if it is absent."""
     value = op.get(name, ())
     if isinstance(value, Data):
         return tuple(value.array.reshape(-1).tolist())

@@ -55,7 +55,7 @@ class Case:
         return replace(self, module=edits.in_program_order(edits.inline_calls(self.module)))
 
     def edited(self, module: Module, new_arguments: Mapping[Value, Data] | None = None) -> "Case":
-        """This case with another module, less what nothing uses.
+        """Gives this case with another module, less what nothing uses.
 
         Dead arguments go in the edit that kills them, because IREE 3.1.0 and older crash on one.
         """
@@ -93,7 +93,7 @@ class Case:
         return self.with_constants_as_arguments(self.heavy_constants)
 
     def with_data(self, changes: Mapping[int, Data]) -> "Case":
-        """Other values for some arguments and constants, by id."""
+        """Gives other values to some arguments and constants, by id."""
         module = self.module
         if changes.keys() - self.bound.keys():
             module = edits.rewrite_ops(
@@ -110,7 +110,7 @@ class Case:
 
 
 def _types_that_data_dictates(module: Module) -> Iterator[tuple[int, Type]]:
-    """An argument needs a rank, and a constant a static shape."""
+    """Yields the types that must change: an argument needs a rank, and a constant a static shape."""
     for value in module.body.arguments:
         if value.type.form is Form.UNRANKED:
             yield value.id, value.type._replace(form=Form.DIALECT)

@@ -46,7 +46,7 @@ class Data:
 
     @classmethod
     def filled(cls, shape: Shape, element: str, value: float) -> "Data":
-        """One value everywhere. Takes no memory, whatever the shape."""
+        """Makes one value everywhere, which takes no memory."""
         return cls(np.broadcast_to(np.array(value).astype(DTYPES[element]), shape))
 
     @property
@@ -60,7 +60,7 @@ class Data:
         return ELEMENTS[self.array.dtype]
 
     def chunks(self) -> Iterator[bytes]:
-        """The raw bytes, a piece at a time, so that large weights are never copied whole."""
+        """Yields the raw bytes, a piece at a time, so that large weights are never copied whole."""
         step = _CHUNK_BYTES // self.array.itemsize
         flat = self.array.reshape(-1) if self.array.flags.c_contiguous else self.array.flat
         for start in range(0, self.array.size, step):
@@ -87,7 +87,7 @@ class Data:
         return FileSlice(path, self.array.ctypes.data - mapping.ctypes.data)
 
     def _release_pages(self) -> None:
-        """What lies in a mapped file need not stay in memory once it has been read through."""
+        """Lets go of the memory of a mapped file that has been read through."""
         if self._mapping is not None and self.array.nbytes >= _CHUNK_BYTES // 16:
             pages: Any = self._mapping.base
             pages.madvise(mmap.MADV_DONTNEED)
@@ -126,7 +126,7 @@ class Data:
 
 
 def wide(array: Array) -> Array:
-    """The same numbers in a type that NumPy can compute with."""
+    """Gives the same numbers in a type that NumPy can compute with."""
     element = ELEMENTS[array.dtype]
     if is_inexact(element):
         with np.errstate(invalid="ignore"):
@@ -135,7 +135,7 @@ def wide(array: Array) -> Array:
 
 
 def cast(array: Any, element: str) -> Array:
-    """A conversion that does not warn. Imaginary parts are dropped."""
+    """Converts without a warning. Imaginary parts are dropped."""
     array = np.asarray(array)
     if np.iscomplexobj(array) and not is_complex(element):
         array = array.real
@@ -149,5 +149,5 @@ def as_element(data: Data, element: str) -> Data:
 
 
 def storable(array: Array) -> Array:
-    """As in an .npz file: a type that NumPy cannot store is its raw bits."""
+    """Gives an array as an .npz file holds it: a type that NumPy cannot store is its raw bits."""
     return array if array.dtype.type.__module__ == "numpy" else array.view(f"u{array.itemsize}")

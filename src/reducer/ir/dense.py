@@ -34,7 +34,7 @@ def from_attribute(attribute: Any) -> Data:
 
 
 def from_text(text: str, type: Type) -> Data:
-    """For the element types that the bindings give no buffer for."""
+    """Parses a literal, for the element types that the bindings give no buffer for."""
     literal = text.partition("dense<")[2].partition(">")[0]
     if literal.startswith('"'):
         return from_bytes(np.frombuffer(bytes.fromhex(literal[3:-1]), np.uint8), type)
@@ -52,7 +52,7 @@ def _number(word: str, element: str) -> bytes:
 
 
 def from_bytes(raw: Array, type: Type) -> Data:
-    """Raises ValueError where the length does not fit the type."""
+    """Reads raw bytes. Raises ValueError where the length does not fit the type."""
     if type.element == "i1":
         # Older releases pack eight booleans into a byte.
         packed = raw.size == math.ceil(type.size / 8) != type.size and raw.tobytes() != b"\x01"
@@ -62,7 +62,7 @@ def from_bytes(raw: Array, type: Type) -> Data:
 
 
 def literal_pieces(data: Data) -> Iterator[str]:
-    """`dense<...>`, in a spelling that every release reads."""
+    """Yields `dense<...>`, in a spelling that every release reads."""
     if data.array.size == 0:
         yield "dense<>"
     elif data.element == "i1":

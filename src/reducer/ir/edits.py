@@ -28,7 +28,7 @@ def _map_op(op: Op, use: ValueMap, define: ValueMap) -> Op:
 
 
 def reading(op: Op, replacements: Mapping[int, Value]) -> Op:
-    """The op with other values, by id, in the place of some that it uses."""
+    """Gives the op with other values, by id, in the place of some that it uses."""
     return _map_op(op, lambda value: replacements.get(value.id, value), lambda value: value)
 
 
@@ -86,7 +86,7 @@ def returning(module: Module, values: Iterable[Value]) -> Module:
 
 
 def copy_block(block: Block, arguments: Iterable[Value], ids: Iterator[int]) -> Block:
-    """The block's ops under fresh ids, reading `arguments` for its own."""
+    """Gives the block's ops under fresh ids, reading `arguments` for its own."""
     renamed = {old.id: new for old, new in zip(block.arguments, arguments)}
 
     def define(value: Value) -> Value:
@@ -148,7 +148,7 @@ def without_dead_symbols(module: Module) -> Module:
 
 
 def with_entry_named_main(module: Module) -> Module:
-    """As XLA and the interpreter want it."""
+    """Renames the entry function, as XLA and the interpreter want it."""
     if module.entry.name == "main":
         return module
     module = without_dead_symbols(module)
@@ -159,7 +159,7 @@ def with_entry_named_main(module: Module) -> Module:
 
 
 def callee(module: Module, op: Op) -> Function | None:
-    """The function that a call or a composite stands for."""
+    """Gives the function that a call or a composite stands for."""
     attribute = module.model(op).callee_attribute
     if attribute is None:
         return None

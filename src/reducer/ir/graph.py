@@ -46,7 +46,7 @@ NO_TERMINATOR = "-"
 
 
 def inline_operand(attribute: str) -> Value:
-    """An operand whose constant value the op holds under `attribute`."""
+    """Gives an operand whose constant value the op holds under `attribute`."""
     return Value(-1, Type((), attribute, Form.INLINE))
 
 
@@ -74,7 +74,7 @@ class Op:
         return self.attrs.get(name, default)
 
     def with_attrs(self, /, **changes: Any) -> "Op":
-        """A copy with these attributes set. None removes one."""
+        """Gives a copy with these attributes set. None removes one."""
         return replace(self, attrs={k: v for k, v in {**self.attrs, **changes}.items() if v is not None})
 
     @property
@@ -106,7 +106,7 @@ class Block:
     terminator: str | None = ""
 
     def walk(self) -> Iterator[Op]:
-        """Every op, nested ones too."""
+        """Yields every op, nested ones too."""
         for op in self.ops:
             yield op
             for region in op.regions:
@@ -119,7 +119,7 @@ class Block:
             yield from op.regions
 
     def defined(self) -> Iterator[Value]:
-        """The values of this block alone, in order."""
+        """Yields the values of this block alone, in order."""
         yield from self.arguments
         for op in self.ops:
             yield from op.results
@@ -194,7 +194,7 @@ class Module:
                 yield from block.defined()
 
     def fresh_ids(self) -> Iterator[int]:
-        """Unused ids. They depend on the module alone, which keeps the search deterministic."""
+        """Yields unused ids. They depend on the module alone, which keeps the search deterministic."""
         return itertools.count(self._highest_id + 1)
 
     @cached_property

@@ -12,7 +12,7 @@ class Bindings(NamedTuple):
     context: Any
 
     def parse(self, source: str | bytes) -> Any:
-        """The verified module. Raises `InvalidModule`."""
+        """Parses and verifies a module. Raises `InvalidModule`."""
         try:
             return self.ir.Module.parse(source, self.context)
         except self.ir.MLIRError as error:

@@ -22,7 +22,7 @@ _CHUNK_BYTES = 1 << 22
 
 
 def save(path: Path, prefix: str, arrays: Sequence[Data]) -> None:
-    """Byte for byte the same file for the same arrays."""
+    """Writes an .npz file, byte for byte the same for the same arrays."""
     with zipfile.ZipFile(path, "w") as archive:
         for index, data in enumerate(arrays):
             entry = zipfile.ZipInfo(f"{prefix}{index}.npy")
@@ -34,7 +34,7 @@ def save(path: Path, prefix: str, arrays: Sequence[Data]) -> None:
 
 
 def read_array(file: IO[bytes], name: str, raw: Array | None = None) -> Array:
-    """One .npy array. Its header is checked before anything is allocated.
+    """Reads one .npy array. Its header is checked before anything is allocated.
 
     Given the file's bytes as `raw`, the array is a view of them.
     """
@@ -96,7 +96,7 @@ def _member(archive: zipfile.ZipFile, member: str, name: str, raw: Array | None)
 
 
 def from_storable(array: Array, type: Type) -> Array:
-    """Raw bits become the type that the signature names."""
+    """Turns raw bits into the type that the signature names."""
     is_exotic = type.is_tensor and type.dtype.type.__module__ != "numpy"
     if is_exotic and array.dtype.kind in "uV" and array.itemsize == type.dtype.itemsize:
         return array.view(type.dtype)

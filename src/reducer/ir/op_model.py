@@ -134,7 +134,7 @@ class OpModel:
         s.pin_everything()
 
     def verifier_error(self, op: Op) -> str | None:
-        """What the spec forbids and MLIR's verifier lets through."""
+        """Names what the spec forbids and MLIR's verifier lets through."""
         return None
 
     def refit(self, op: Op) -> Op:
@@ -142,7 +142,7 @@ class OpModel:
         return op
 
     def drop(self, op: Op, gone: Gone) -> Op | None:
-        """The op's attributes and operands once axes are dropped. Its values still have their old types."""
+        """Gives the op's attributes and operands once axes are dropped. Its values still have their old types."""
         for table, edit in ((self.names_axes, renumbered), (self.per_axis, without)):
             for name, position in table.items():
                 value = op.result if position == RESULT else op.operands[position]
@@ -153,11 +153,11 @@ class OpModel:
         return op.with_attrs(**{name: None for name in self.optional if op.get(name) == ()})
 
     def defaults(self, op: Op) -> Mapping[str, Any]:
-        """`optional`, and the metadata that any op may carry."""
+        """Lists `optional`, and the metadata that any op may carry."""
         return {**{name: ABSENT for name in op.attrs if "." in name or name == "result_accuracy"}, **self.optional}
 
     def simpler(self, op: Op) -> Iterator[Op]:
-        """The op with simpler attributes, boldest first. Sizes are refitted afterwards."""
+        """Yields the op with simpler attributes, boldest first. Sizes are refitted afterwards."""
         defaults = self.defaults(op)
         for name, default in {**self.toward, **defaults}.items():
             if name not in op.attrs:
@@ -173,7 +173,7 @@ class OpModel:
         return op.with_attrs(**{name: None})
 
     def cost(self, op: Op) -> int:
-        """How far the attributes are from their simplest. Whatever `simpler` gives must cost less."""
+        """Says how far the attributes are from their simplest. Whatever `simpler` gives must cost less."""
         defaults = self.defaults(op)
         return len(op.operands) + sum(
             (name in defaults) + (1 if default is ABSENT else distance(numbers(op, name), default))
@@ -182,7 +182,7 @@ class OpModel:
         )
 
     def is_idle(self, op: Op, name: str) -> bool:
-        """Whether leaving the optional attribute out changes no result."""
+        """Says whether leaving the optional attribute out changes no result."""
         default = self.defaults(op)[name]
         return default is ABSENT or not distance(numbers(op, name), default)
 
@@ -191,7 +191,7 @@ class OpModel:
         return f"operand {position}"
 
     def axis_names(self, op: Op) -> Mapping[Value, Sequence[str]]:
-        """What a person would count along each axis: "channels", "rows"."""
+        """Names what a person would count along each axis: "channels", "rows"."""
         return {}
 
     def relayouts(self, op: Op) -> Iterator[Relayout]:
@@ -199,7 +199,7 @@ class OpModel:
         return iter(())
 
     def without_result(self, op: Op, index: int) -> Op | None:
-        """The op less one result that nothing uses, and less whatever only served that."""
+        """Gives the op less one result that nothing uses, and less whatever only served that."""
         return None
 
     def features(self, op: Op) -> Iterator[str]:
@@ -238,7 +238,7 @@ class OpModel:
         return ()
 
     def static_operands(self, op: Op) -> Iterable[Value]:
-        """Operands that read best as constants."""
+        """Gives operands that read best as constants."""
         return ()
 
     def index_ranges(self, op: Op) -> Iterator[IndexRange]:
@@ -258,7 +258,7 @@ class OpModel:
         return ()
 
     def crossing(self, op: Op) -> int | None:
-        """For an op that stands for an argument or a result, and so is not counted: the elements that it moves."""
+        """Counts the elements moved by an op that stands for an argument or a result, and so is not counted."""
         return None
 
     def calls_external_code(self, op: Op) -> bool:
@@ -280,11 +280,11 @@ class OpModel:
         return None
 
     def terms(self, op: Op) -> int:
-        """For `Rounding.SUM`: how many numbers go into one result."""
+        """Counts the numbers that go into one result of a `Rounding.SUM`."""
         return 1
 
     def unordered_axes(self, op: Op) -> Mapping[int, Sequence[int]]:
-        """By operand, axes that can be reversed together without changing what the spec allows."""
+        """Lists, by operand, axes that can be reversed together without changing what the spec allows."""
         return {}
 
 
@@ -350,7 +350,7 @@ def distance(value: Any, default: Any) -> int:
 
 
 def steps_toward(value: Any, default: Any) -> Iterator[Any]:
-    """Values nearer the default: all the way, then entry by entry."""
+    """Yields values nearer the default: all the way, then entry by entry."""
     if not distance(value, default):
         return
     yield _filled(value, default)

@@ -79,11 +79,11 @@ class OpConstraints:
     shape_operands: list[tuple[Value, Sequence[Dim]]] = field(default_factory=list)
 
     def equal(self, *group: Dim) -> None:
-        """They have one size."""
+        """Gives the dims one size."""
         self.equal_groups.append(group)
 
     def along(self, *group: Dim) -> None:
-        """They are one axis, and are dropped together."""
+        """Makes the dims one axis, so that they are dropped together."""
         self.axis_groups.append(group)
 
     def same(self, *group: Dim) -> None:
@@ -107,15 +107,15 @@ class OpConstraints:
             self.same(*group)
 
     def drags(self, dim: Dim, other: Dim) -> None:
-        """Dropping `dim` drops `other`, but `other` may go alone."""
+        """Has dropping `dim` drop `other` too, though `other` may go alone."""
         self.dragged.append((dim, other))
 
     def fix(self, *group: Dim) -> None:
-        """Their sizes stay."""
+        """Keeps the dims' sizes."""
         self.fixed += group
 
     def keep(self, *group: Dim) -> None:
-        """They are never dropped."""
+        """Keeps the dims from being dropped."""
         self.kept += group
 
     def pin(self, *values: Value) -> None:
@@ -139,33 +139,33 @@ class OpConstraints:
         self.relations.append(Product((*left, *right), len(left)))
 
     def require(self, predicate: Callable[..., bool], *group: Dim) -> None:
-        """Where the predicate breaks, the first of the dims that can repair it gives way."""
+        """Requires a predicate. Where it breaks, the first of the dims that can repair it gives way."""
         self.relations.append(Required(group, predicate))
 
     def within(self, part: Dim, whole: Dim, stride: int = 1) -> None:
-        """A window on an axis. One that covers the axis goes on covering it."""
+        """Makes `part` a window on an axis. One that covers the axis goes on covering it."""
         if part.size == whole.size and stride == 1:
             self.equal(part, whole)
         else:
             self.require(lambda part, whole: (part - 1) * stride < whole, part, whole)
 
     def number(self, size: int) -> Dim:
-        """A number that shrinks like a size but belongs to no value."""
+        """Makes a number that shrinks like a size but belongs to no value."""
         self.own.append(Dim(self.op.id, len(self.own), size))
         return self.own[-1]
 
     def attribute(self, name: str, index: int = 0) -> Dim:
-        """An entry of an attribute, as a number that shrinks."""
+        """Makes an entry of an attribute a number that shrinks."""
         dim = self.number(numbers(self.op, name)[index])
         self.attribute_dims.append((name, index, dim))
         return dim
 
     def mirror(self, name: str, index: int, dim: Dim) -> None:
-        """An entry of an attribute that repeats a size."""
+        """Has an entry of an attribute repeat a size."""
         self.attribute_dims.append((name, index, dim))
 
     def spelled_by(self, operand: Value, group: Sequence[Dim]) -> None:
-        """The operand's elements are these sizes. If it is computed, only dynamic sizes can follow."""
+        """Makes the operand's elements these sizes. If it is computed, only dynamic sizes can follow."""
         self.pin(operand)
         self.keep(*group)
         producer = self.module.producers.get(operand.id)
@@ -195,7 +195,7 @@ class OpConstraints:
                 taken = ([], [])
 
     def grouped(self, groups: Dim, whole: Dim, part: Dim, divided: Dim) -> None:
-        """`whole` is `groups` times `part`, and `groups` divides `divided`."""
+        """Makes `whole` `groups` times `part`, and has `groups` divide `divided`."""
         self.product([whole], [groups, part])
         self.product([divided], [groups, self.number(divided.size // max(groups.size, 1))])
 
@@ -209,7 +209,7 @@ class OpConstraints:
                 self.same(dim, *pieces)
 
     def broadcast(self, operands: Iterable[Sequence[Dim]], result: Sequence[Dim]) -> None:
-        """NumPy's broadcasting: aligned at the right, with a size of 1 stretching."""
+        """States NumPy's broadcasting: aligned at the right, with a size of 1 stretching."""
         sides = sorted(operands, key=len, reverse=True)
         for back, out in enumerate(reversed(result), 1):
             column = [side[-back] for side in sides if len(side) >= back]
@@ -233,6 +233,6 @@ class OpConstraints:
 
 
 def window_count(size: int, window: int, stride: int = 1, padding: int = 0, dilation: int = 1, spread: int = 1) -> int:
-    """How many windows fit. `dilation` spreads the window, `spread` the input."""
+    """Counts the windows that fit. `dilation` spreads the window, `spread` the input."""
     room = (max(size - 1, 0) * spread + min(size, 1)) + padding - ((window - 1) * dilation + 1)
     return room // stride + 1 if room >= 0 else 0

@@ -43,7 +43,7 @@ def of_matmul(left: Array, right: Array, outputs: Array) -> Summands:
 
 
 def _rows(array: Array, batching: Sequence[int], contracting: Sequence[int]) -> Array:
-    """The array as [batch, free, contracted]."""
+    """Gives the array as [batch, free, contracted]."""
     free = [axis for axis in range(array.ndim) if axis not in (*batching, *contracting)]
     sizes = (int(np.prod([array.shape[axis] for axis in axes])) for axes in (batching, free, contracting))
     return array.transpose(*batching, *free, *contracting).reshape(*sizes)

@@ -147,7 +147,7 @@ class Type(NamedTuple):
         return DTYPES[self.element]
 
     def admits(self, shape: Shape) -> bool:
-        """Whether an array of this shape is a value of the type."""
+        """Says whether an array of this shape is a value of the type."""
         return self.form is Form.UNRANKED or (
             len(shape) == self.rank
             and all(axis in self.dynamic or shape[axis] == size for axis, size in enumerate(self.shape))

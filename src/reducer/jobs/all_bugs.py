@@ -127,7 +127,7 @@ class _AllBugs:
         return PassContext(case, recorded=lambda: self.values)
 
     def _without(self, removed: Iterable[Occurrence]) -> Case | None:
-        """The module with its recorded values in the place of some ops."""
+        """Gives the module with its recorded values in the place of some ops."""
         if not (ids := frozenset[int]().union(*removed)):
             return self.whole
         kept = {op.id for op in cut.computing(self.whole.module)} - ids
@@ -219,7 +219,7 @@ class _AllBugs:
         return reduce_failure(session, found, journal, self.exceptions)
 
     def _search_for_the_ops(self, found: Reproduction) -> BugSearch:
-        """Only removes ops, for a bug that has its bundle already."""
+        """Finds the ops of a bug that has its bundle already, and shrinks nothing else."""
         chosen = passes.selected(passes.COMMON_PASSES, ["suspects", "results", "ops"])
         search = BugSearch(self.session, replace(found, source=None), chosen, RejectionLog())
         search.run()

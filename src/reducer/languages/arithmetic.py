@@ -39,7 +39,7 @@ def undefined_conversion(source: Array, element: str) -> Iterator[UndefinedBehav
 
 
 def conversion_rounding(op: Op) -> Rounding:
-    """A narrowing conversion may be skipped: compilers are allowed to keep excess precision."""
+    """Says how a conversion rounds. Compilers may skip a narrowing one, and keep excess precision."""
     source, result = op.operands[0].type.element, op.result.type.element
     widens = source == result or bit_width(result) > bit_width(source)
     return Rounding.NONE if widens else Rounding.ONCE

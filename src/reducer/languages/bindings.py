@@ -9,7 +9,7 @@ _per_thread = threading.local()
 
 
 def bindings(*, iree: bool) -> Bindings:
-    """A context is not thread-safe, so each thread has its own."""
+    """Gives this thread's own context, since none is thread-safe."""
     name = "iree" if iree else "jaxlib"
     if not hasattr(_per_thread, name):
         setattr(_per_thread, name, fresh_bindings(iree=iree))
@@ -18,7 +18,7 @@ def bindings(*, iree: bool) -> Bindings:
 
 
 def fresh_bindings(*, iree: bool) -> Bindings:
-    """A used context renames the resources that it has seen before, and never frees a constant."""
+    """Makes a new context. A used one renames the resources that it has seen, and never frees a constant."""
     return _of_iree() if iree else _of_jaxlib()
 
 
@@ -28,7 +28,7 @@ def text_of_bytecode(bytecode: bytes, *, iree: bool) -> str:
 
 
 def write_text_of_bytecode(bytecode: bytes, path: Path, *, iree: bool) -> None:
-    """As `text_of_bytecode`, but into a file, so that the text is never in memory whole."""
+    """Prints bytecode into a file, so that the text is never in memory whole."""
     module = fresh_bindings(iree=iree).parse(bytecode)
     with path.open("wb") as file:
         module.operation.print(file=file, binary=True, enable_debug_info=True)

@@ -79,7 +79,7 @@ def _is_uninitialised_state(module: Module, op: Op) -> bool:
 def as_arguments(
     module: Module, run_flags: Sequence[str], missing: Callable[[str, Type], Data]
 ) -> tuple[Module, tuple[Data, ...]]:
-    """The new arguments come last. `missing` stands in for a parameter when no archive was given."""
+    """Turns parameters into the last arguments. `missing` stands in for one when no archive was given."""
     names = {
         op["sym_name"]: (match[1] or "", match[2])
         for op in module.declarations

@@ -51,7 +51,7 @@ def holds_a_module(path: Path) -> bool:
 
 
 def _from_zip(archive: zipfile.ZipFile, name: str, workspace: Workspace) -> Unpacked | None:
-    """None for what PyTorch has exported, which is a zip file itself."""
+    """Unpacks a zip. Gives None for what PyTorch has exported, which is a zip file itself."""
     files = [member for member in archive.namelist() if not member.endswith("/") and not member.startswith("__MACOSX")]
     if any(member.endswith(_EXPORT_MARKS) for member in files):
         return None
@@ -72,7 +72,7 @@ def _from_zip(archive: zipfile.ZipFile, name: str, workspace: Workspace) -> Unpa
 
 
 def _copied(packed: IO[bytes] | gzip.GzipFile, target: Path, name: str) -> Path:
-    """A gzip file does not state its size, so that is found out as it is written."""
+    """Copies a stream up to the limit. A gzip file does not state its size, so that is found out meanwhile."""
     limit = min(limits.FILE_BYTES, shutil.disk_usage(target.parent).free // 2)
     with target.open("wb") as file:
         while chunk := packed.read(_CHUNK):

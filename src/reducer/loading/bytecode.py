@@ -29,7 +29,7 @@ class _Reader:
         return int(self.take(1)[0])
 
     def varint(self) -> int:
-        """The zeros at the low end of the first byte count the bytes that follow."""
+        """Reads a number. The zeros at the low end of the first byte count the bytes that follow."""
         if (first := self.byte()) == 0:
             return int.from_bytes(self.take(8).tobytes(), "little")
         length = (first & -first).bit_length()
@@ -98,5 +98,5 @@ def _blob(reader: _Reader) -> Array:
 
 
 def _varint(number: int) -> bytes:
-    """The longest form, which holds any number."""
+    """Encodes a number in the longest form, which holds any."""
     return b"\0" + number.to_bytes(8, "little")

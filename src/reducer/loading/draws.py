@@ -112,7 +112,7 @@ def _highest_indices(module: Module) -> dict[int, int]:
 
 
 def shape_guesses(module: Module, arguments: Sequence[Value]) -> Iterator[list[Shape]]:
-    """Sizes for the `?`s: small ones first, then those that the module itself mentions."""
+    """Yields sizes for the `?`s: small ones first, then those that the module itself mentions."""
     mentioned = sorted({size for value in module.values() for size in value.shape if size > 1})
     pairs = [(first, size) for size in _DYNAMIC_SIZES for first in (min(size, 2), size, 1) if first <= 8]
     pairs += [(first, size) for size in mentioned[:12] for first in (size, 1) if first <= 64 or size == first]

@@ -54,7 +54,7 @@ def _types(values: Sequence[Value]) -> str:
 
 
 def _in_order(arrays: Mapping[str, Any], values: Sequence[Value], names: Sequence[str]) -> list[Array]:
-    """By the model's own names, else by number, else by type where no two are alike."""
+    """Orders arrays by the model's own names, else by number, else by type where no two are alike."""
     if names and set(names) == set(arrays):
         return [np.asarray(arrays[name]) for name in names]
     is_partly_named = bool(set(names) & set(arrays))

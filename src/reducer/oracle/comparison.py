@@ -27,7 +27,7 @@ class Tolerance:
 
 
 def allowance(expected: Data, tolerance: Tolerance | None = None) -> Array:
-    """How far each element may be off."""
+    """Says how far each element may be off."""
     if not is_inexact(expected.element):
         return np.zeros(expected.shape)
     size = _magnitude(expected)
@@ -44,7 +44,7 @@ def _magnitude(data: Data) -> Array:
 
 
 def distance(actual: Data, expected: Data) -> Array:
-    """Infinite between a finite number and one that is not. NaN equals NaN."""
+    """Measures each element's error: infinite between a finite number and one that is not. NaN equals NaN."""
     if actual.element == expected.element == "f32":
         with np.errstate(all="ignore"):
             # The usual case, at a fifth of the cost.

@@ -101,7 +101,7 @@ class Control:
                 yield f"without {names}", other, case, self.timeout
 
     def _has_the_same_device(self, other: Target) -> bool:
-        """A flag or a variable that only locates the driver is not the cause of what the device then does."""
+        """Says whether another set-up finds the same device. What only locates the driver causes no failure."""
         try:
             return other.describe().chip == self.target.describe().chip
         except ReducerError:

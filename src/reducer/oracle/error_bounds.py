@@ -98,7 +98,7 @@ def _denormals(case: Case, arithmetic: Arithmetic) -> dict[int, Array]:
 
 
 def _moved(start: Data, end: Data, shape: tuple[int, ...] | None = None) -> Array:
-    """An integer that moves at all is no evidence."""
+    """Measures how far each element has moved. An integer that moves at all is no evidence."""
     if end.shape != start.shape or shape not in (None, start.shape):
         return np.full(start.shape if shape is None else shape, np.inf)
     step = distance(end, start)
@@ -106,7 +106,7 @@ def _moved(start: Data, end: Data, shape: tuple[int, ...] | None = None) -> Arra
 
 
 def _widenings(case: Case, widest: str) -> Iterator[Case]:
-    """The case in f64, in f32 and as it is. A large model is spared f64, and one with large weights f32 too."""
+    """Yields the case in f64, in f32 and as it is. A large model is spared f64, and one with large weights f32 too."""
     module, floats = case.module, list(filter(is_float, DTYPES))
     ops = list(module.walk())
     mappings = [{element: "f32" for element in floats if bit_width(element) < 32}]
@@ -124,7 +124,7 @@ def _widenings(case: Case, widest: str) -> Iterator[Case]:
 def _variants(
     plain: Case, wide_case: Case, factors: Sequence[Factor], denormals: Mapping[int, Array]
 ) -> Iterator[tuple[Case, float, bool]]:
-    """Each perturbed case, with its margin and whether enough has been run with it to call an error final."""
+    """Yields each perturbed case, with its margin and whether enough has been run with it to call an error final."""
     count = len(plain.inputs) - len(factors)
     arguments = wide_case.module.body.arguments[count:]
 
@@ -172,7 +172,7 @@ def _as_factor(argument: Value, array: Array) -> Data:
 
 
 def flips_only(case: Case, wrong_results: list[int]) -> bool:
-    """Whether each wrong result is a step taken on a rounded number, where a tiny error looks like a gross one."""
+    """Says whether each wrong result is a step taken on a rounded number, where a tiny error looks like a gross one."""
     rounded: set[int] = set()
     stepped: set[int] = set()
     for op in case.module.body.ops:

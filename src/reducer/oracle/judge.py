@@ -104,7 +104,7 @@ class Oracle:
             return Passed()
         if isinstance(outcome, Inconclusive):
             return outcome
-        # A check that did not finish must neither blame nor excuse.
+        # A check that did not finish must neither blame nor pass a case.
         with survivable("the checks of a verdict"):
             if isinstance(outcome, ToolFailure):
                 return self._broken(case, outcome, attempt)
@@ -213,7 +213,7 @@ class Oracle:
         return weighed
 
     def references_differ(self, case: Case, attempt: Attempt) -> bool:
-        """A target that agrees with the first reference may only share a bug with it."""
+        """Says whether the references disagree. A target that agrees with the first may only share its bug."""
         if isinstance(first := self.answer(case, attempt), Inconclusive):
             return False
         second = self.references.second_answer(first.by.name, self.references.as_computed(case), attempt, QUICK_SECONDS)
@@ -223,7 +223,7 @@ class Oracle:
         return any_wrong(Comparison(e, a, allowance(e, self.tolerance)) for e, a in zip(expected, actual))
 
     def _agrees_op_by_op(self, case: Case, failure: Failure, second: Target, attempt: Attempt) -> bool:
-        """Two compilers can share a bug in how they join ops. Each op alone then still bears out the reference."""
+        """Says whether the second reference agrees on each op alone. Two compilers can share a bug in fusion."""
         flat = case.inlined
         values = self.recorder.values(flat, attempt)
         if (apart := taken_apart(flat, values)) is None:
@@ -269,7 +269,7 @@ def spelled_out(case: Case) -> Case:
 
 
 def _why_it_needs_the_memory(case: Case, target: Target) -> str | None:
-    """A compiler is only blamed for its memory if the module's own tensors come nowhere near the limit."""
+    """Says why the limit is too low to blame a compiler, unless the module's tensors come nowhere near it."""
     held, limit = sum(value.type.nbytes for value in case.module.values()), target.workspace.max_memory
     if _COPIES * held + _LEAST_MEMORY <= limit:
         return None
@@ -298,7 +298,7 @@ def _signature(comparisons: list[Comparison]) -> Signature:
 
 
 def _with_opinion(failure: Failure, second: Answer) -> Failure:
-    """Where the second reference agrees with the target, the element is no evidence against it."""
+    """Weighs a second reference. Where it agrees with the target, the element is no evidence against that."""
     first = failure.comparisons
     failure = replace(failure, second_reference=second.by.name)
     if not any_wrong(Comparison(c.expected, other, c.allowed) for c, other in zip(first, second.results)):

@@ -105,7 +105,7 @@ class Perturber:
         return [*before, replace(op, operands=tuple(operands), results=tuple(results)), *after]
 
     def _scalar_op(self, rounded: set[int], op: Op) -> list[Op]:
-        """One factor serves all elements: each of them passes through the op once."""
+        """Perturbs a scalar op. One factor serves all elements, as each passes through the op once."""
         if op.id not in rounded:
             return [op]
         element, raw = op.result.type.element, Value(next(self.ids), op.result.type)
@@ -115,7 +115,7 @@ class Perturber:
         return [replace(op, results=(raw,)), *first, replace(product, results=op.results)]
 
     def _amplitudes(self, op: Op, model: OpModel) -> tuple[dict[int, float], float | None]:
-        """How far to move each operand, by position; and the results, beyond one rounding, unless they are exact."""
+        """Says how far to move each operand, by position; and inexact results, beyond one rounding."""
         rounding = model.rounding(op)
         floats = [position for position, value in enumerate(op.operands) if _is_inexact(value)]
         if rounding is Rounding.NONE or not (floats or any(map(_is_inexact, op.results))):
@@ -136,7 +136,7 @@ class Perturber:
         return {**others, summed: max(error.of_terms, others.get(summed, 0))}, error.of_sum
 
     def _sum_error(self, op: Op, model: OpModel, summed: Value) -> SumError | None:
-        """None where the op is exact."""
+        """Samples the error of a sum. Gives None where the op is exact."""
         accumulator = next(filter(_is_inexact, op.results), summed).type.element
         is_f32 = summed.type.element in ("f32", "complex<f32>")
         cut_to = model.operand_epsilon(op, self.arithmetic.matmul_epsilon if is_f32 else 0)
@@ -176,7 +176,7 @@ class Perturber:
         return model.summands(op, [self.values[value.id].array for value in tensors], outputs)
 
     def _stand_ins(self, summed: Value, rows: int, count: int) -> tuple[Summands, Summands]:
-        """For an op that does not tell its terms: as many of the operand's values, with their signs and without."""
+        """Makes terms for an op that does not tell its own: the operand's values, with their signs and without."""
         random = np.random.default_rng(0)
         if summed.id in self.values:
             array = self.values[summed.id].array
@@ -231,7 +231,7 @@ class Perturber:
         return all(bool(np.all(part == np.round(part))) for part in map(wide, (array.flat[:16], array)))
 
     def _has_small_whole_numbers(self, op: Op) -> bool:
-        """Those that its types hold exactly. Inside a loop, one iteration's values say nothing of the others."""
+        """Says whether an op's types hold its numbers exactly. In a loop, one iteration says nothing of others."""
         tensors = [value for value in (*op.operands, *op.results) if value.type.is_tensor]
         if op.id not in self._top_level or not all(map(self._is_whole, tensors)):
             return False

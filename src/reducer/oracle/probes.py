@@ -105,7 +105,7 @@ def _leaving_runs(ops: Sequence[Op], length: int, left_out: set[int]) -> list[Va
 
 
 def _returning(case: Case, values: Iterable[Value]) -> Case:
-    """The module's own results come first."""
+    """Adds values to a case's results. Its own come first."""
     returns = case.module.body.returns
     own = set(returns)
     return case.edited(edits.returning(case.module, (*returns, *(value for value in values if value not in own))))

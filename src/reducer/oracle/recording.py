@@ -70,7 +70,7 @@ class Recorder:
         return values
 
     def inherit(self, case: Case, values: Values) -> None:
-        """For a case whose values are known to be these."""
+        """Records these values for a case that is known to have them."""
         kept = {value.id: values[value.id] for value in case.module.body.defined() if value.id in values}
         self._recording(case).values = {**kept, **case.known}
 
@@ -90,7 +90,7 @@ class Recorder:
         return values
 
     def iterations(self, case: Case, op: Op, attempt: Attempt) -> Sequence[Values]:
-        """The values in a top-level loop's first iterations, or in the arm that a branch takes."""
+        """Gives the values in a top-level loop's first iterations, or in the arm that a branch takes."""
         recording = self._recording(case)
         with recording.lock:
             if op.id not in recording.iterations:

@@ -61,7 +61,7 @@ class References:
             return self._automatic[name]
 
     def _names(self, case: Case) -> list[str]:
-        """The best two. One that is slow on this case goes second."""
+        """Names the best two references. One that is slow on this case goes second."""
         known = registry.REFERENCES.get(case.module.language.name, ())
         installed = (name for name in known if registry.implementation(name).is_installed())
         names = [name for name in installed if name not in self._excluded][:2]

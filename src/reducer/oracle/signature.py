@@ -63,7 +63,7 @@ class Signature:
     symptoms: frozenset[str] = frozenset()
 
     def covers(self, other: "Signature") -> bool:
-        """Whether `other` is this failure still. It may show fewer of the symptoms."""
+        """Says whether `other` is this failure still. It may show fewer of the symptoms."""
         return replace(other, symptoms=self.symptoms) == self and other.symptoms <= self.symptoms
 
     @property
@@ -87,7 +87,7 @@ class Signature:
         return ": ".join(filter(None, parts)) or self.kind.value
 
     def fragments(self) -> list[str]:
-        """Text that the diagnostics of this failure contain, letter for letter."""
+        """Gives text that the diagnostics of this failure contain, letter for letter."""
         # Stack frames have names only where a symboliser is installed.
         if _CALLED_BY in self.message:
             return []
@@ -96,7 +96,7 @@ class Signature:
 
 
 def signature_of(failure: ToolFailure, match: str | None = None) -> Signature:
-    """With `match`, diagnostics that the pattern finds are known by the pattern alone."""
+    """Reads a failure's signature. Diagnostics in which `match` is found are known by that pattern alone."""
     if failure.how in ("hang", "out-of-memory", "test"):
         return Signature(FailureKind(failure.how), failure.phase)
     if match is not None and re.search(match, failure.diagnostics):
@@ -109,7 +109,7 @@ def signature_of(failure: ToolFailure, match: str | None = None) -> Signature:
 
 
 def headline(diagnostics: str) -> str:
-    """The line that says what went wrong."""
+    """Gives the line that says what went wrong."""
     lines = [line.strip() for line in diagnostics.splitlines() if line.strip()]
     if found := next((line for line in lines if re.search(r"(^|: )error: ", line)), None):
         return re.split(r"(?:^|: )error: ", found, maxsplit=1)[1]

@@ -58,7 +58,7 @@ def _products(summands: Summands, factors: list[Array], accumulator: str, operan
 
 
 def _cut(values: Array, precision: float, to_whole: np.ufunc) -> Array:
-    """The values with fewer bits of mantissa."""
+    """Gives the values with fewer bits of mantissa."""
     if np.iscomplexobj(values):
         return _cut(values.real, precision, to_whole) + 1j * _cut(values.imag, precision, to_whole)
     mantissa, exponent = np.frexp(values)
@@ -66,7 +66,7 @@ def _cut(values: Array, precision: float, to_whole: np.ufunc) -> Array:
 
 
 def _sums(products: Array, start: Array, accumulator: str) -> Iterator[Array]:
-    """Forward, backward, in vector lanes, in a wide accumulator, and shuffled."""
+    """Sums forward, backward, in vector lanes, in a wide accumulator, and shuffled."""
 
     def one_by_one(terms: Array) -> Array:
         return np.asarray(np.add.accumulate(terms, axis=1)[:, -1])

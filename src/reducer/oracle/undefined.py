@@ -91,7 +91,7 @@ def _has_infinity(array: Array) -> bool:
 
 
 def open_elements(case: Case, found: list[Found]) -> dict[int, tuple[Array, str]]:
-    """By the position of a result: which of its elements the spec leaves open, and why.
+    """Finds, by the position of a result, which of its elements the spec leaves open, and why.
 
     Only for an op's own results is that known by element. Anything computed from them is open as a whole.
     """

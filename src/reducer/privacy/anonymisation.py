@@ -65,7 +65,7 @@ class Anonymiser:
         provenance: Provenance,
         is_hurried: bool = False,
     ) -> None:
-        """With `is_hurried`, each kind of replacement gets one try."""
+        """Starts from a finding. With `is_hurried`, each kind of replacement gets one try."""
         self.best, self.test, self.provenance, self.is_hurried = found, test, provenance, is_hurried
         self.target, self._tried = target, set[str]()
 

@@ -38,7 +38,7 @@ class Provenance:
     """Tells the user's values, and those computed from them, from the values that we have made."""
 
     def __init__(self, original: Module, is_given_data: bool, generated: Mapping[int, Data]) -> None:
-        """`is_given_data` says whether the user gave inputs or parameters. `generated` has our inputs, by id."""
+        """Takes whether the user gave inputs or parameters, and our `generated` inputs by id."""
         self._generated = generated
         self._has_private = is_given_data or any(not _is_trivial(held.data) for held in _constants(original))
 
@@ -78,7 +78,7 @@ class _MadeUpScalar(attributes.Raw):
 
 
 def _is_trivial(data: Data) -> bool:
-    """Whether it is all 0, 1, -1, infinity or NaN, which is what we would put in its place."""
+    """Says whether it is all 0, 1, -1, infinity or NaN, which is what we would put in its place."""
     if not data.is_splat:
         return data.array.size == 0
     value = complex(data.array.flat[0])

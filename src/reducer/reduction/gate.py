@@ -23,7 +23,7 @@ class Gate:
         self.known_errors = verifier_errors(best.module).keys()
 
     def claim(self, candidate: Case, number: int) -> bool:
-        """False where an earlier try has come to the same candidate: to wait for that would idle a worker."""
+        """Claims a candidate, unless an earlier try has come to it: to wait for that would idle a worker."""
         return self._claims.setdefault(candidate.digest, number) >= number
 
     def admit(self, candidate: Case) -> Case | None:
@@ -44,7 +44,7 @@ class Gate:
 
 
 def _with_signature_of(best: Case, candidate: Case) -> Case | None:
-    """The old arguments, used or not. What would be a new one becomes a constant."""
+    """Gives the old arguments, used or not. What would be a new one becomes a constant."""
     old, body = best.module.body.arguments, candidate.module.body
     if candidate.module.entry.name != best.module.entry.name or any(
         value.id in best.bound and (value not in old or candidate.bound[value.id] != best.bound[value.id])

@@ -42,7 +42,7 @@ def constants(module: Module) -> Iterator[Data]:
 
 
 def size(case: Case) -> Size:
-    """A dynamic result counts with its static sizes alone."""
+    """Counts ops and elements. A dynamic result counts with its static sizes alone."""
     module = case.module
     arrays = sum(data.array.size for data in (*case.inputs, *constants(module)))
     types = (value.type for value in module.body.returns if value.type.is_tensor)
@@ -78,7 +78,7 @@ def static_values(module: Module) -> set[int]:
 
 
 def _attribute_cost(module: Module, op: Op) -> int:
-    """Any op costs one more than a cheap op, so that putting a cheap op in its place is progress."""
+    """Sums the ops' costs. A cheap op costs one less, so that putting it in another's place is progress."""
     cost = module.model(op).cost(op)
     return cost if op.name in module.language.build.cheap_ops else cost + 1
 
@@ -116,7 +116,7 @@ def type_cost(element: str) -> int:
 
 
 def value_cost(data: Data) -> int:
-    """0 is plainest, then 1, then whole numbers by their length, then anything else."""
+    """Ranks values: 0 is plainest, then 1, then whole numbers by their length, then anything else."""
     if data.is_splat:
         return int(element_costs(Data(data.array.flat[:1]))[0]) * data.array.size
     if data.array.size > READABLE_ELEMENTS:

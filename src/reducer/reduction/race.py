@@ -33,7 +33,7 @@ def in_order(
     jobs: int,
     deadline: float | None = None,
 ) -> Iterator[tuple[_Item, _Result]]:
-    """Each item with its result, up to the first that wins. Tries that it has overtaken are cancelled."""
+    """Yields each item with its result, up to the first that wins. Tries that it has overtaken are cancelled."""
     waiting = iter(items)
     entries: list[_Entry[_Item, _Result]] = []
     closed = False

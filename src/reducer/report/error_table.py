@@ -50,7 +50,7 @@ def rows(errors: OpErrors) -> list[OpErrorRow]:
 
 
 def _finite(value: float) -> float | None:
-    """JSON has no infinity."""
+    """Turns infinity, which JSON lacks, into None."""
     return value if math.isfinite(value) else None
 
 

@@ -151,7 +151,7 @@ def refuse_if_changed(header: dict[str, Any], asked: dict[str, str]) -> None:
 
 
 def digests(options: Options, **more: object) -> dict[str, str]:
-    """What a run was asked. Digests, since options can hold paths and secrets."""
+    """Digests what a run was asked, since options can hold paths and secrets."""
     asked = more | {name: value for name, value in asdict(options).items() if not SPELLINGS[name].may_change_on_resume}
     spelled = {
         name: json.dumps(value, default=lambda path: str(path.resolve()), sort_keys=True)

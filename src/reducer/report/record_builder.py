@@ -191,7 +191,7 @@ def _blame_record(diagnosis: Diagnosis, case: Case, suffix: str) -> BlameRecord:
 
 
 def _shortened(diagnostics: str) -> str:
-    """The start of the diagnostics, without the folders of the paths in them."""
+    """Gives the start of the diagnostics, without the folders of the paths in them."""
     lines = (wording.shortened(line, 400) for line in diagnostics.strip().splitlines()[:40])
     return without_folders("\n".join(lines))[:_DIAGNOSTIC_CHARACTERS]
 
@@ -216,7 +216,7 @@ def _signature_record(signature: Signature) -> SignatureRecord:
 
 
 def _covered_seconds(spans: Iterable[tuple[float, float]]) -> float:
-    """For how long at least one of the spans was going on."""
+    """Measures for how long at least one of the spans was going on."""
     total, reached = 0.0, 0.0
     for start, end in sorted(spans):
         total += max(end - max(start, reached), 0)

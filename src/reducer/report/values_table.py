@@ -11,7 +11,7 @@ _MAP_COLUMNS, _MAP_ROWS = 64, 12
 
 
 def rows(comparison: Comparison) -> list[ValueRow]:
-    """All elements of a small result, and the first wrong ones of a larger."""
+    """Gives all elements of a small result, and the first wrong ones of a larger."""
     wrong = comparison.wrong
     if comparison.has_wrong_shape:
         expected, actual = (str(list(data.shape)) for data in (comparison.expected, comparison.actual))
@@ -30,7 +30,7 @@ def rows(comparison: Comparison) -> list[ValueRow]:
 
 
 def wrong_map(comparison: Comparison) -> list[str]:
-    """For a larger result: `#` where an element is wrong. The last axis runs across; a cell may stand for several."""
+    """Draws `#` where a larger result is wrong. The last axis runs across; a cell may stand for several."""
     wrong = comparison.wrong
     if wrong.size <= ROWS or comparison.has_wrong_shape:
         return []

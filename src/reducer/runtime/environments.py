@@ -21,7 +21,7 @@ def versions_of_all(packages: tuple[str, ...], workspace: Workspace) -> set[str]
 
 
 def cached_environment(name: str, pip_arguments: tuple[str, ...], workspace: Workspace) -> Path:
-    """With nothing to install, an environment that has pip."""
+    """Makes an environment once. With nothing to install, it has pip."""
 
     def create(folder: Path) -> None:
         command = [sys.executable, "-m", "venv", *(["--without-pip"] if pip_arguments else []), folder]

@@ -62,7 +62,7 @@ class Worker:
             self.connection.sendall(json.dumps(message).encode() + b"\n")
 
     def receive(self, timeout: float) -> Message:
-        """The next reply. `died` holds the exit status, or None after a time-out."""
+        """Gives the next reply. `died` holds the exit status, or None after a time-out."""
         self.connection.settimeout(timeout)
         try:
             while (line := self.replies.readline()) == b"\n":
@@ -266,7 +266,7 @@ def pool_of(
     env: Mapping[str, str] | None = None,
     accelerator: str | None = None,
 ) -> Pool:
-    """One for all who ask alike."""
+    """Gives the one pool of all who ask alike."""
     warm = workspace.warm
     device = warm.shared(("accelerator", accelerator), Accelerator) if accelerator else None
     key = (engine, python, tuple((env or {}).items()), accelerator)

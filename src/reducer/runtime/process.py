@@ -96,7 +96,7 @@ def run(
 
 
 def _seconds_kept_waiting(pid: int) -> float:
-    """For how long the process's busiest thread was ready but had no core. Only Linux has these files."""
+    """Reads for how long the process's busiest thread was ready but had no core. Only Linux tells."""
     # A thread can end between the listing and the reading.
     with suppress(OSError):
         threads = [tuple(map(int, path.read_text().split())) for path in Path(f"/proc/{pid}/task").glob("*/schedstat")]

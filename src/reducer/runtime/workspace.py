@@ -115,7 +115,7 @@ class Workspace:
         self._tell_janitor("forget", process.pid)
 
     def file_of(self, data: Data) -> Path:
-        """A file with the raw bytes, written once and removed when the data is."""
+        """Gives a file with the raw bytes, written once and removed when the data is."""
         with self._lock:
             key = f"{data.digest}-{id(data)}"
             if key not in self._stored:

@@ -141,13 +141,13 @@ def open_session(request: Request, workspace: Workspace, events: Events) -> Sess
 
 
 def _adapted(source: Source, target: Target, seed: int) -> Source:
-    """The module less what only the program that made it could run."""
+    """Gives the module less what only the program that made it could run."""
     module, notices = source.module.language.adapted(source.module, target.can_partition, seed)
     return replace(source, module=module, own_bytes=None, notices=[*source.notices, *notices]) if notices else source
 
 
 def _callable(source: Source) -> Source:
-    """What only compiles as it is written, such as a dispatch, is run as a function of its tensors."""
+    """Makes a function of tensors of what only compiles as it is written, such as a dispatch."""
     module = source.module.language.callable_form(source.module)
     return source if module is source.module else replace(source, module=module, own_bytes=None, uncallable=source)
 

@@ -56,7 +56,7 @@ class ShapeConstraints:
         self._fixed += (dim for s in self.of_op.values() for _, _, dim in s.attribute_dims if dim in s.own)
 
     def _unnamed_ties(self) -> Iterable[list[Dim]]:
-        """A computed shape ties dynamic sizes in ways that no model sees. Equal ones are taken to be tied."""
+        """Ties equal dynamic sizes, which a computed shape may tie in ways that no model sees."""
         if not any(self.module.model(op).reads_sizes for op in self.module.walk()):
             return []
         by_size = defaultdict(list)
@@ -90,7 +90,7 @@ class ShapeConstraints:
         return found | {root: min(sizes) for root, sizes in self.fixed.items()}
 
     def free(self) -> list[Dim]:
-        """One dim of each class that could shrink, largest first."""
+        """Gives one dim of each class that could shrink, largest first."""
         roots = (root for root, size in self.sizes.items() if size > 1 and root not in self.fixed)
         return sorted(roots, key=lambda root: -self.sizes[root])
 

@@ -19,7 +19,7 @@ Focus = Callable[[Dim], float]
 
 
 def resized(case: Case, constraints: ShapeConstraints, solution: Solution, focus: Focus = lambda dim: 0) -> Case:
-    """The case with the sizes of the solution. The module is that of `constraints`, which may be an edit."""
+    """Gives the case with the sizes of the solution. The module is that of `constraints`, which may be an edit."""
 
     def size(dim: Dim) -> int:
         root = constraints.size_class[dim]
@@ -66,7 +66,7 @@ def _window(data: Data, shape: Shape, focus: list[float]) -> Data:
 
 
 def _indices_in_range(before: Case, after: Case, changed: Iterable[Value]) -> dict[int, Data]:
-    """An index that was in range stays in range, for each op that uses it, and one that was out stays out."""
+    """Keeps each index in range for each op that uses it, if it was; and out of range, if it was that."""
     fitted: dict[int, Data] = {}
     ids = {value.id for value in changed}
     old_ops = {op.id: op for op in before.module.walk()}
@@ -86,7 +86,7 @@ def _indices_in_range(before: Case, after: Case, changed: Iterable[Value]) -> di
 
 
 def _before_moves(case: Case, value: Value) -> Value:
-    """The value whose elements this one only arranges in another shape."""
+    """Gives the value whose elements this one only arranges in another shape."""
     while (op := case.module.producers.get(value.id)) and len(
         tensors := [v for v in op.operands if v.type.is_tensor]
     ) == 1:
@@ -107,7 +107,7 @@ def _wrapped(indices: Array, low: Array, high: Array, old_high: int) -> Array:
 
 
 def dropped(case: Case, dropping: Iterable[Dim]) -> Case | None:
-    """The case without these axes, which have size 1. None where an op cannot do without them."""
+    """Gives the case without these axes, which have size 1. None where an op cannot do without them."""
     axes: dict[int, frozenset[int]] = defaultdict(frozenset)
     for dim in dropping:
         axes[dim.owner] |= {dim.axis}

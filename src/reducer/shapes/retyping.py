@@ -12,7 +12,7 @@ from reducer.ir.verifier import stays_valid
 
 
 def with_elements_mapped(case: Case, mapping: Mapping[str, str]) -> Case:
-    """Every value of one element type gets another. The result need not be valid."""
+    """Gives every value of one element type another. The result need not be valid."""
     elements = {v.id: mapping[v.type.element] for v in case.module.values() if v.type.element in mapping}
     return with_elements(case, elements) if elements else case
 

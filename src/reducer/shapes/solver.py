@@ -38,13 +38,13 @@ class Solver:
         return self._settle({**(start or {}), **requested}, set(requested), pending)
 
     def repair(self) -> Solution | None:
-        """Sizes that fit an edited op."""
+        """Gives sizes that fit an edited op."""
         if any(len(sizes) > 1 for sizes in self.constraints.fixed.values()):
             return None
         return self._settle({}, set(), range(len(self.roots)))
 
     def at_most(self, limit: int) -> Solution:
-        """Every size that can be brought down to `limit`, all at once."""
+        """Brings down to `limit` every size that can be, all at once."""
         solution: Solution = {}
         for root in self.constraints.free():
             if solution.get(root, self.constraints.sizes[root]) > limit:

@@ -28,7 +28,7 @@ class ExpectedResults(Target):
 
 
 def _derivations(case: Case) -> list[str]:
-    """For each result, a digest of the ops and the data that it comes from."""
+    """Digests, for each result, the ops and the data that it comes from."""
     case = case.inlined
     digests = {id: data.digest for id, data in case.known.items()}
 

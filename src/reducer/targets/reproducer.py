@@ -49,7 +49,7 @@ class Reproducer:
         return ""
 
     def snippet(self, case: Case, attempt: Attempt) -> Snippet | None:
-        """For a reference: spells a case in its framework, if it can."""
+        """Spells a case in a reference's framework, if it can."""
         return None
 
 

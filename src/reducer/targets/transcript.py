@@ -59,7 +59,7 @@ def _assignments(words: Sequence[str]) -> dict[str, str]:
 
 
 def _words(line: str) -> list[str]:
-    """The words up to a comment, a pipe or a redirection."""
+    """Gives the words up to a comment, a pipe or a redirection."""
     lexer = shlex.shlex(re.sub(r"\s(#|\d>).*", "", line), posix=True, punctuation_chars=_OPERATORS)
     lexer.whitespace_split, lexer.commenters = True, ""
     words = []

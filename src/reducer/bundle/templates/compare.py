@@ -15,7 +15,7 @@ HERE = Path(__file__).parent
 
 
 def numbers(array: Any, table: Any) -> Any:
-    """NumPy has no bf16, f8 or i4. Those come as raw bits, and `table` says what the bits mean."""
+    """Decodes the raw bits of bf16, f8 or i4, which NumPy lacks. `table` says what the bits mean."""
     if table is None:
         return array
     bits = array.view(f"u{array.itemsize}")

@@ -37,7 +37,7 @@ class Cluster:
         self.resources = {"GPU": 1} if needs_gpu and any("GPU" in w["resources"] for w in workers) else None
 
     def _check_workers(self) -> None:
-        """A task runs inside the worker's own process, which must therefore have our libraries."""
+        """Refuses workers that lack our libraries, since a task runs inside the worker's own process."""
         for address, lacking in self.client.run(installation.lacking, on_error="return").items():
             if isinstance(lacking, tuple) and lacking:
                 self.close()

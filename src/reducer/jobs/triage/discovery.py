@@ -72,7 +72,7 @@ def members(patterns: Sequence[str], output: Path) -> tuple[list[Member], list[P
 
 
 def _root(pattern: str) -> Path:
-    """The deepest folder that the user has spelled out."""
+    """Gives the deepest folder that the user has spelled out."""
     path = Path(pattern)
     if os.path.lexists(pattern):
         return path if path.is_dir() else path.parent

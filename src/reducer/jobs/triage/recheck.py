@@ -83,7 +83,7 @@ def _observed(request: Request, bug: Bug, warm: Workspace) -> Observation:
 
 
 def _options(record: Record, given: Options) -> Options:
-    """This run's options, with the bundle's target and flags. A --runner or a --test is always this run's own."""
+    """Gives this run's options, with the bundle's target and flags. A --runner or a --test is always this run's own."""
     command = "runner" if given.runner else "test" if given.test else None
     if (command or record["target"] in ("runner", "test")) and record["target"] != command:
         raise _Untrusted

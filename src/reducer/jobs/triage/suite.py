@@ -64,7 +64,7 @@ def triage(
 
 
 def _processes(options: Options) -> int:
-    """One for each device. A wrong flag shows here, once, instead of in every module."""
+    """Counts the worker processes: one for each device. A wrong flag shows here, and not in every module."""
     with Workspace() as workspace:
         target = registry.from_options(options, workspace)
         if target.is_command:
@@ -77,7 +77,7 @@ def _processes(options: Options) -> int:
 
 
 def _require_a_working_compiler(target: Target, options: Options) -> None:
-    """The modules' languages are not known yet, and a flag may fit only one, so any language's control will do."""
+    """Runs each language's control until one works, since a flag may fit only one language."""
     signature = Signature(FailureKind.COMPILE_ERROR, "compile")
     accepted = dict.fromkeys(
         language for language in (languages.DEFAULT, *languages.LANGUAGES) if target.accepts(language)
@@ -153,7 +153,7 @@ class _Triage:
             self.findings.unjudged |= {member.module: answer["why"] for member in members}
 
     def _reduced(self, groups: list[list[Member]]) -> list[tuple[list[Member], Member, Answer]]:
-        """Each group, with the member that was reduced for it and what came of that."""
+        """Gives each group, with the member that was reduced for it and what came of that."""
         done = []
         for attempt in range(_REPRESENTATIVES):
             chosen = [sorted(group, key=_bytes)[attempt] for group in groups]

@@ -71,7 +71,7 @@ class DistinctBug:
         }
 
     def merged_with(self, other: "DistinctBug") -> "DistinctBug":
-        """A known reproducer stands for both, or else the smaller."""
+        """Merges two reports of one bug. A known reproducer stands for both, or else the smaller."""
         kept = min(other, self, key=lambda bug: (not bug.is_known, bug.size))
         return replace(kept, modules=sorted({*self.modules, *other.modules}), places=other.places + self.places)
 

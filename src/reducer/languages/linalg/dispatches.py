@@ -181,7 +181,7 @@ def _before_assumptions(module: Module, size: Value) -> Value:
 
 
 def _with_configuration(body: Block, translation: Raw | None) -> Block:
-    """On tensors, the root op carries its own configuration together with its function's."""
+    """Puts the function's configuration on the root op, which carries both on tensors."""
     configured = [op for op in body.ops if "lowering_config" in op.attrs]
     if translation is None or not configured:
         return body

@@ -105,7 +105,7 @@ class Linalg(FrontEnd):
         return module
 
     def needed_attributes(self, module: Module) -> Collection[str]:
-        """A dispatch or a dump keeps its wrapping for as long as it has ops that need it."""
+        """Names the wrapping of a dispatch or a dump, for as long as it has ops that need it."""
         names = {op.name for op in module.walk()}
         needed = [EXECUTABLE] * any(name.startswith("hal.interface.") for name in names)
         return needed + [PHASE, "stream.affinity.default"] * any(map(dispatches.is_dispatch, module.walk()))

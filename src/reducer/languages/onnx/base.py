@@ -37,7 +37,7 @@ def operand(op: Op, position: int) -> Value | None:
 
 
 def setting(op: Op, name: str, fallback: Any = None) -> Any:
-    """An attribute, or its default at the op's opset."""
+    """Gives an attribute, or its default at the op's opset."""
     if name in op.attrs:
         return op[name] if isinstance(op[name], int | float | str) else numbers(op, name)[0]
     default = schemas.optional_attributes(op).get(name)
@@ -53,7 +53,7 @@ def without_operand(op: Op, position: int) -> Op:
 
 
 def with_axes_renumbered(op: Op, name: str, value: Value, gone: frozenset[int]) -> Op:
-    """A negative axis stays negative, and a default stays unsaid where it still means the same axis."""
+    """Renumbers axes. A negative one stays negative, and a default stays unsaid where it still fits."""
     if (said := numbers(op, name) or (setting(op, name),)) == (None,) or not gone:
         return op
     rank = value.rank - len(gone)
@@ -152,7 +152,7 @@ class ExactOnnxModel(OnnxModel):
 
 
 def constrain_by_inference(op: Op, s: OpConstraints) -> None:
-    """With no knowledge of the op. Equal sizes in its operands are taken to be tied, and other ones to be fixed."""
+    """Constrains an unknown op. Equal sizes in its operands are taken to be tied, and other ones to be fixed."""
     if op.regions or not tensors(op):
         s.pin_everything()
         return
@@ -194,7 +194,7 @@ def _no_more_than_before(size: int, elements: int, result: int, *source: int) ->
 
 
 def _inferred_size(op: Op, position: int, axis: int, *sizes: int) -> int:
-    """-1 where the sizes are invalid, or do not settle it."""
+    """Infers one size of a result. Gives -1 where the sizes are invalid, or do not settle it."""
     remaining = iter(sizes)
     types = [
         v.type.static(tuple(next(remaining) for _ in v.shape)) if v.type.is_tensor else v.type for v in op.operands

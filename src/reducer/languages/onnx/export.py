@@ -22,7 +22,7 @@ _FALLBACK_OPSET = 21
 
 
 def save(module: Module, path: Path, typed: bool = True) -> None:
-    """Without `typed`, only the inputs have shapes, so that a run shows what the others really are."""
+    """Writes a model. Without `typed`, only the inputs have shapes, so that a run shows the others'."""
     module = edits.inline_calls(module) if module.helpers else module
     attrs = {name: getattr(value, "text", "") for name, value in module.entry.attrs.items()}
     opsets = {"": int(attrs.get(OPSET, f"{_FALLBACK_OPSET}").split()[0])}
@@ -69,7 +69,7 @@ class _Exporter:
         return onnx.helper.make_value_info(name, type_proto(value.type, with_shape))
 
     def graph(self, block: Block, title: str, known: int) -> Any:
-        """Of the first `known` arguments, one that is written as a scalar is one, and not of unknown rank."""
+        """Builds a graph. Of the first `known` arguments, one that is written as a scalar is one."""
         inputs = [
             self.info(self.name(value), value, position < known or self.typed or value.rank > 0)
             for position, value in enumerate(block.arguments)

@@ -108,7 +108,7 @@ class _Files:
             raise BadInput(f"cannot read {location!r}, where {self.name} keeps data: {error.strerror}") from None
 
     def _is_in_same_cache(self, location: str) -> bool:
-        """In the Hugging Face cache, a model and its data are links into the folder `blobs` of their repository."""
+        """Says whether a model and its data are links into one repository's `blobs` in the Hugging Face cache."""
         store, relative = self.model.resolve().parent, PurePosixPath(location)
         is_plain = not relative.is_absolute() and ".." not in relative.parts
         return store.name == "blobs" and is_plain and is_inside(self.model.parent / location, store)

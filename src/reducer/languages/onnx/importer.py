@@ -64,7 +64,7 @@ def import_model(model: Path, loader: Loader) -> Module:
 
 
 def _with_node_names(module: Module, nodes: Sequence[tuple[str, str]]) -> Module:
-    """The importer prints no locations, but it keeps the nodes in order. A conversion to another opset adds a few."""
+    """Names the ops after the nodes, which the importer keeps in order. Another opset adds a few."""
     nodes = [node for node in nodes if node[0] != "Constant"]
     ops = [op for op in module.body.ops if not op.is_constant]
     theirs, ours = [kind for kind, _ in nodes], [module.language.short_name(op) for op in ops]

@@ -33,7 +33,7 @@ class _Indexed(ExactOnnxModel):
         return op.operands[1].type.size
 
     def targets(self, op: Op, indices: Array) -> Array:
-        """One row for each update, saying where it goes."""
+        """Gives one row for each update, saying where it goes."""
         coordinates = np.indices(indices.shape)
         coordinates[setting(op, "axis")] = indices % op.operands[0].shape[setting(op, "axis")]
         return coordinates.reshape(indices.ndim, -1).T

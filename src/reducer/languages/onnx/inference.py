@@ -19,7 +19,7 @@ class Rejected(Exception):
 
 
 def infer(op: Op, types: Sequence[Type]) -> Sequence[Inferred]:
-    """The results for operands of these types. Raises `Rejected` for an invalid op."""
+    """Gives the results for operands of these types. Raises `Rejected` for an invalid op."""
     unknown: list[Inferred] = [(0, None)] * len(op.results)
     if (
         op.regions
@@ -77,7 +77,7 @@ def _infer(
 
 
 def verifier_error(op: Op) -> str | None:
-    """Why the op is not valid ONNX, as far as its types tell."""
+    """Says why the op is not valid ONNX, as far as its types tell."""
     try:
         inferred = infer(op, [value.type for value in op.operands])
     except Rejected as error:

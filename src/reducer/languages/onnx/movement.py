@@ -14,12 +14,12 @@ from reducer.languages.onnx.table import MODELS
 
 
 def _listed_axes(op: Op, count: int) -> list[int]:
-    """The axes that the entries of the op's other lists are for."""
+    """Gives the axes that the entries of the op's other lists are for."""
     return [axis % op.operands[0].rank for axis in numbers(op, "axes")] or list(range(count))
 
 
 def _without_entries(op: Op, gone: Gone, lists: Sequence[str], pairs: Sequence[str] = ()) -> Op | None:
-    """`pairs` hold all the starts, then all the ends."""
+    """Takes the dropped axes' entries out of lists. `pairs` hold all the starts, then all the ends."""
     source = op.operands[0]
     count = next((len(numbers(op, name)) for name in lists if numbers(op, name)), source.rank)
     axes = _listed_axes(op, count)

@@ -34,7 +34,7 @@ def static_positions(op: Op) -> dict[int, str]:
 
 
 def with_static_operands_inline(module: Module) -> Module:
-    """The same object if there is nothing to do."""
+    """Moves constant axes and shapes into their ops. Gives the same object if there are none."""
     if any(op.name == "onnx.Constant" and op.attrs.keys() & _CONSTANT_FORMS.keys() for op in module.walk()):
         module = edits.rewrite_ops(module, _with_tensor_value)
     constants = {op.result.id: op.data for op in module.walk() if op.data is not None}

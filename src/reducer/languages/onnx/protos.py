@@ -43,7 +43,7 @@ def tensor_proto(data: Data, name: str = "") -> Any:
 
 
 def node_proto(op: Op, inputs: Sequence[str], outputs: Sequence[str], domain: str = "") -> Any:
-    """Without its subgraphs."""
+    """Builds an op's node, without its subgraphs."""
     node = onnx.helper.make_node(op.name.removeprefix("onnx."), inputs, outputs, domain=domain or None)
     inline = {value.type.element for value in op.operands if value.type.form is Form.INLINE}
     declared = schema.attributes if (schema := schema_of(op)) else {}

@@ -9,7 +9,7 @@ from reducer.ir import Op
 
 
 def schema_of(op: Op) -> Any:
-    """None for an op of another domain, or of a later opset."""
+    """Finds an op's schema. Gives None for an op of another domain, or of a later opset."""
     return _schema(op.name.removeprefix("onnx."), op.opset or onnx.defs.onnx_opset_version())
 
 
@@ -33,7 +33,7 @@ def is_optional(formal: Any) -> bool:
 
 
 def optional_attributes(op: Op) -> dict[str, Any]:
-    """With their defaults; None where the default is no single number or string."""
+    """Lists optional attributes with their defaults; None where that is no single number or string."""
     return _optional_attributes(op.name.removeprefix("onnx."), op.opset or onnx.defs.onnx_opset_version())
 
 

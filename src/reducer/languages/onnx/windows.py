@@ -31,7 +31,7 @@ class _Windowed(OnnxModel):
         return op if len(lost) < count else None
 
     def counter(self, op: Op, axis: int) -> Callable[[int, int], int]:
-        """From the size of the input and of the window, to that of the result."""
+        """Gives the function from the sizes of the input and of the window to that of the result."""
         count = op.operands[0].rank - 2
         stride, dilation = (op.get(name, [1] * count)[axis] for name in ("strides", "dilations"))
         before, after = op.get("pads", [0] * 2 * count)[axis::count]

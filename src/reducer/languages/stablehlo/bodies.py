@@ -13,7 +13,7 @@ IDENTITIES = {"add": 0, "multiply": 1, "xor": 0, "maximum": None, "minimum": Non
 
 
 def combiner(body: Block) -> str | None:
-    """The name of the op, if the body is one op on its two arguments."""
+    """Gives the name of the op, if the body is one op on its two arguments."""
     if len(body.ops) == 1 and set(body.ops[0].operands) == set(body.arguments) and body.returns == body.ops[0].results:
         return body.ops[0].name.removeprefix("stablehlo.")
     return None
@@ -32,7 +32,7 @@ def rounding(body: Block) -> Rounding:
 
 
 def without_result(op: Op, result: int, operands: Sequence[int], arguments: Sequence[int]) -> Op | None:
-    """A variadic op less one of its results, unless the body needs that one for the others."""
+    """Gives a variadic op less one of its results, unless the body needs that one for the others."""
     body = op.regions[0]
     if op.name != "stablehlo.sort":
         body = edits.without_dead_ops(replace(body, returns=without(body.returns, [result])))

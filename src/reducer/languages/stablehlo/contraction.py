@@ -152,7 +152,7 @@ class RaggedDot(Contraction):
 
 
 def _roles(op: Op, position: int) -> tuple[tuple[int, ...], ...]:
-    """The batching, free and contracting axes of an operand."""
+    """Gives the batching, free and contracting axes of an operand."""
     side = ("lhs", "rhs")[position]
     batch, inner = op[f"{side}_batching_dimensions"], op[f"{side}_contracting_dimensions"]
     return batch, without(range(op.operands[position].rank), batch + inner), inner

@@ -7,7 +7,7 @@ from jaxlib import _hlo, _jax
 
 
 def first_field(message: bytes) -> bytes:
-    """What a protobuf message holds in its field 1, if that comes first."""
+    """Gives what a protobuf message holds in its field 1, if that comes first."""
     length = shift = 0
     for position, byte in enumerate(message[1:11], 2):
         length |= (byte & 0x7F) << shift

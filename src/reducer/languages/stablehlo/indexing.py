@@ -81,12 +81,12 @@ class _Indexing:
         return self.windows.shape[self.window_of[axis]] if axis in self.window_of else 1
 
     def starts(self, indices: Array) -> Array:
-        """The index vectors, along the last axis."""
+        """Gives the index vectors, along the last axis."""
         values = wide(indices).astype(np.int64)
         return values[..., None] if self.vector_dim == values.ndim else np.moveaxis(values, self.vector_dim, -1)
 
     def written_positions(self, indices: Array) -> Array:
-        """The flat position in the operand of each element of `windows` that is in bounds."""
+        """Gives the flat position in the operand of each element of `windows` that is in bounds."""
         starts = self.starts(indices)
         batch_shape, rank = starts.shape[:-1], self.operand.rank
         trailing = (..., *[None] * rank)

@@ -91,7 +91,7 @@ def _dtype(op: Op) -> str:
 
 
 def _window(op: Op, rank: int, *names: str) -> str:
-    """Attributes with an entry for each axis, as the arguments of a call."""
+    """Gives attributes with an entry for each axis, as the arguments of a call."""
     return ", ".join(str(op.get(name) or (((0, 0) if name == "padding" else 1),) * rank) for name in names)
 
 
@@ -107,7 +107,7 @@ def _convolution(op: Op, x: list[str], regions: list[str]) -> str:
 
 
 def _indices(op: Op, name: str) -> str:
-    """JAX wants the index vector last."""
+    """Spells indices with the index vector last, as JAX wants it."""
     rank, axis = op.operands[1].rank, op["index_vector_dim"]
     if axis == rank:
         return f"{name}[..., None]"

@@ -68,7 +68,7 @@ class _Lockstep:
         return self.ops
 
     def _mesh(self, op: Op) -> tuple[dict[str, int], list[dict[str, int]]]:
-        """The sizes of the op's mesh, and where each device is on it."""
+        """Gives the sizes of the op's mesh, and where each device is on it."""
         used = set(edits.symbols_in(op.attrs))
         meshes = tuple(mesh for mesh in self.module.declarations if mesh.get("sym_name") in used)
         sizes = sharding.mesh_sizes(replace(self.module, declarations=meshes))
@@ -115,7 +115,7 @@ class _Lockstep:
                     scope.update(zip((result.id for result in op.results), copy.returns))
 
     def _together(self, op: Op, scopes: _Scopes) -> None:
-        """One loop or branch for all devices. They must agree on its course, or they would wait for ever."""
+        """Makes one loop or branch for all devices. They must agree on its course, or they would wait for ever."""
         model = self.module.model(op)
         if not model.is_control_flow:
             raise Unsupported(f"a collective inside {op.name}")
@@ -138,7 +138,7 @@ class _Lockstep:
         return _of_all(values, scopes)
 
     def _exchanged(self, op: Op, sent: Sequence[Value]) -> list[Value]:
-        """What each device gets from a collective. One that nothing is sent to gets zeros."""
+        """Gives what each device gets from a collective. One that nothing is sent to gets zeros."""
         received: dict[int, Value] = {}
         if op.name == "stablehlo.collective_permute":
             received = {target: sent[source] for source, target in collectives.id_table(op, "source_target_pairs")}
@@ -148,7 +148,7 @@ class _Lockstep:
         return [received.get(device) or self._filled(sent[device], 0) for device in self.devices]
 
     def _groups(self, op: Op) -> list[list[int]]:
-        """The spec's process groups, for one replica."""
+        """Gives the spec's process groups, for one replica."""
         if "channel_handle" not in op.attrs or "handle = 0," in op["channel_handle"].text:
             return [[device] for device in self.devices]
         names_devices = "use_global_device_ids" in op.attrs or op.name.endswith(("all_to_all", "broadcast"))

@@ -47,7 +47,7 @@ def _whole(chosen: Value, axis: int, value: Value, text: str) -> str:
 
 
 def _constraint_in_signature(case: Case, op: Op) -> Case:
-    """The constraint's sharding on every argument and result of its type, and the op gone."""
+    """Gives the constraint's sharding on every argument and result of its type, and the op gone."""
     attrs = (
         {"sdy.sharding": op["sharding"]} if "sharding" in op.attrs else {"mhlo.sharding": op.get("mhlo.sharding", "")}
     )

@@ -33,7 +33,7 @@ def _distinct(value: Value) -> Data:
 
 
 def _body_alone(case: Case, manual: Op) -> Case:
-    """The body as a program of its own. What it gets from other devices becomes arguments."""
+    """Gives the body as a program of its own. What it gets from other devices becomes arguments."""
     (body,) = manual.regions
     talking = [op for op in body.ops if lockstep.depends_on_device(case.module, op)]
     arguments = (*body.arguments, *(result for op in talking for result in op.results))
@@ -45,7 +45,7 @@ def _body_alone(case: Case, manual: Op) -> Case:
 
 
 def _collective_alone(case: Case, op: Op, count: int) -> Case:
-    """One collective over a line of `count` devices, each of which gets a part of the argument's first axis."""
+    """Gives one collective over a line of `count` devices, each of which gets a part of the argument's first axis."""
     ids = case.module.fresh_ids()
     shape = [min(size, 2) for size in op.operands[0].shape] or [1]
     split = op.get("scatter_dimension", op.get("split_dimension"))
@@ -74,7 +74,7 @@ def _collective_alone(case: Case, op: Op, count: int) -> Case:
 
 
 def _among(op: Op, count: int) -> Op:
-    """The collective with all of `count` devices as its one group, or as its ring."""
+    """Gives the collective with all of `count` devices as its one group, or as its ring."""
     if "source_target_pairs" in op.attrs:
         ring = [[device, (device + 1) % count] for device in range(count)]
         return op.with_attrs(source_target_pairs=Raw(f"dense<{ring}> : tensor<{count}x2xi64>"))

@@ -25,7 +25,7 @@ Edit = Callable[[Value, str], str | None]
 
 
 def is_constraint(op: Op) -> bool:
-    """Whether the op only says how its operand is sharded."""
+    """Says whether the op only says how its operand is sharded."""
     return op.name in ("sdy.sharding_constraint", "sdy.reshard") or op.get("call_target_name") == "Sharding"
 
 
@@ -91,7 +91,7 @@ def with_partitions_of_its_mesh(module: Module) -> Module:
 
 
 def tiles(text: str, meshes: Mapping[str, int]) -> list[int]:
-    """Into how many pieces each axis is cut."""
+    """Counts the pieces into which each axis is cut."""
     if match := _TILES.match(text):
         return [int(count) for count in match[1].split(",")]
     axes = _AXIS.findall(match[0]) if (match := _AXES.search(text)) else []
@@ -130,7 +130,7 @@ def without_axes(module: Module, gone: Gone) -> Module:
 
 
 def with_axis_whole(text: str, axis: int) -> str:
-    """The sharding with one axis no longer cut. `mhlo.sharding` is replicated altogether."""
+    """Gives the sharding with one axis no longer cut. `mhlo.sharding` is replicated altogether."""
     if _TILES.match(text):
         return "{replicated}"
     return _AXES.sub(lambda m: ", ".join("{}" if i == axis else a for i, a in enumerate(_AXIS.findall(m[0]))), text)
@@ -162,7 +162,7 @@ def gathering_its_arguments(module: Module, count: int) -> Module:
 
 
 def on_fewer_partitions(module: Module) -> Iterator[Module]:
-    """Smaller meshes: one axis at a time goes to 1, to 2 and to its half."""
+    """Yields smaller meshes: one axis at a time goes to 1, to 2 and to its half."""
     total = module.partitions
     cut = {count for _, text in shardings(module) if _TILES.match(text) for count in tiles(text, {})}
     for name, size in (mesh_sizes(module) or {str(count): count for count in sorted(cut) or [total]}).items():

@@ -36,7 +36,7 @@ class AtenReader(TorchReader):
         return name, attrs
 
     def location(self, text: str) -> str:
-        """The innermost line that is not PyTorch's own, and the path of the model's module if it is named."""
+        """Gives the innermost line that is not PyTorch's own, and the path of the model's module if it is named."""
         places = [f"{file}:{line}" for file, line in re.findall(r'"([^"]+)":(\d+)', text) if file != "-"]
         place = next((place for place in places if "/torch/" not in place), next(iter(places), ""))
         path = re.match(r'loc\("([\w.]+)"[()]', text)

@@ -158,7 +158,7 @@ def _gives(found: Inferred, declared: Sequence[Type]) -> bool:
 
 
 def _may_stand_for(simpler: Op, op: Op) -> bool:
-    """Sizes may change, but not ranks or element types, and nothing may become empty."""
+    """Says whether new types fit: sizes may change, but not ranks or elements, and nothing may become empty."""
     found = calls.infer(simpler)
     if found.types is None:
         # With fewer groups, the channels must follow.
@@ -170,7 +170,7 @@ def _may_stand_for(simpler: Op, op: Op) -> bool:
 
 
 def _pin_static_sizes(op: Op, s: OpConstraints) -> None:
-    """Where sizes are computed at run time, only the dynamic ones can follow."""
+    """Fixes the static sizes. Where sizes are computed at run time, only the dynamic ones can follow."""
     if calls.call_of(op).pytorch is None:
         s.pin_everything()
         return
@@ -201,7 +201,7 @@ def _lowered_arguments(op: Op, gone: Gone) -> Iterator[Op]:
 
 
 def _renumbered(axes: Sequence[int], value: Value, gone: frozenset[int]) -> tuple[int, ...]:
-    """A negative axis stays negative."""
+    """Renumbers axes. A negative one stays negative."""
     rank = max(value.rank, 1)
     kept = [axis for axis in axes if axis % rank not in gone]
     lowered = renumbered((axis % rank for axis in kept), gone)

@@ -54,7 +54,7 @@ def write_module(program: Any, path: Path, as_arguments: Collection[str] = ()) -
 
 
 def _keep_only_tensors(graph: Any) -> None:
-    """Export has put other arguments' values into the graph, and other results are constants."""
+    """Drops other arguments, whose values export has put into the graph, and constant results."""
     for node in list(graph.nodes):
         if node.op == "placeholder" and not isinstance(node.meta.get("val"), torch.Tensor) and not node.users:
             graph.erase_node(node)

@@ -69,7 +69,7 @@ def size_like(op: Op) -> Iterator[tuple[str, int]]:
 
 
 def _is_operand_like(op: Op, parameter: Parameter) -> bool:
-    """A scalar is a term of the arithmetic, except as the end of a range."""
+    """Says whether a scalar is a term of the arithmetic, and not the end of a range."""
     return "number" in parameter.type and "arange" not in op.name
 
 

@@ -124,7 +124,7 @@ def _saved(raw: Array) -> dict[str, Data]:
 
 
 def _example_inputs(raw: Array | None, loader: Loader) -> list[Data] | None:
-    """The program does not need them, so it is not refused for them."""
+    """Reads the example inputs if it can. The program does not need them, so it is not refused for them."""
     if raw is None or raw.size == 0:
         return None
     try:

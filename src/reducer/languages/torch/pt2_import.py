@@ -189,7 +189,7 @@ def _program(folder: Path) -> tuple[Any, dict[str, str]]:
 
 
 def _fx_import() -> Any:
-    """This environment need not have reduce-repro."""
+    """Loads the importer by its path, since this environment need not have reduce-repro."""
     spec = importlib.util.spec_from_file_location("fx_import", Path(__file__).with_name("fx_import.py"))
     assert spec and spec.loader
     spec.loader.exec_module(module := importlib.util.module_from_spec(spec))

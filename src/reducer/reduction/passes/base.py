@@ -72,7 +72,7 @@ class PassContext:
         return self.case.known.get(value.id) or self.recorded().get(value.id)
 
     def value(self, value: Value) -> Data:
-        """The recorded value. Where nothing ran, any value will do."""
+        """Gives the recorded value. Where nothing ran, any value will do."""
         return self.real_value(value) or Data.filled(value.shape, value.type.element, 1)
 
 

@@ -29,7 +29,7 @@ def bypass(context: PassContext) -> Iterator[Edit]:
 
 
 def _sources(module: Module, op: Op, result: Value) -> list[Value]:
-    """The furthest ancestor along first operands, which skips a whole run of ops; then the operands."""
+    """Gives the furthest ancestor along first operands, which skips a whole run of ops; then the operands."""
     ancestors = []
     producer: Op | None = op
     while producer and producer.operands_and_captures:

@@ -38,7 +38,7 @@ def _as_producer(context: PassContext, op: Op) -> Case:
 
 
 def _cheap_op_of(data: Data) -> Data:
-    """A cheap op is its own inverse, so this operand makes it give `data`."""
+    """Builds a cheap op that gives `data`. It is its own inverse, which gives its operand."""
     if data.element == "i1":
         return Data(np.logical_not(data.array))
     return Data(cast(~wide(data.array) if is_unsigned(data.element) else -wide(data.array), data.element))

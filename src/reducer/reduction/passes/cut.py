@@ -98,7 +98,7 @@ def _siblings(context: PassContext, centre: int) -> frozenset[int]:
 def extract_subgraph(
     context: PassContext, ids: Iterable[int], as_constant: Callable[[Value], bool] | None = None
 ) -> Case | None:
-    """The case with only these top-level ops. By default, what was constant before stays so."""
+    """Gives the case with only these top-level ops. By default, what was constant before stays so."""
     body, wanted = context.module.body, set(ids)
     kept: list[Op] = []
     needed: dict[int, Value] = {}

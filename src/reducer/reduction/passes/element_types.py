@@ -30,7 +30,7 @@ def _plainest(element: str, keep_complex: bool) -> str:
 
 
 def _connected(module: Module) -> list[list[Value]]:
-    """Values of one element type that meet in an op."""
+    """Gives values of one element type that meet in an op."""
     classes = Classes()
     for op in module.walk():
         callee = edits.callee(module, op)
@@ -48,6 +48,6 @@ def _connected(module: Module) -> list[list[Value]]:
 
 
 def _if_valid(case: Case, elements: Mapping[int, str]) -> Case | None:
-    """Which op takes which type is the verifier's to say."""
+    """Keeps a case if it verifies. Which op takes which type is the verifier's to say."""
     changed = with_elements(case, elements)
     return changed if stays_valid(changed.module, case.module) else None

@@ -16,7 +16,7 @@ _OTHER_ITERATIONS = 8
 
 
 def _carrying_loops(context: PassContext) -> list[Op]:
-    """The loops whose models say how they carry values, which lets their carries be edited."""
+    """Gives the loops whose models say how they carry values, which lets their carries be edited."""
     return [op for op in context.module.body.walk() if context.module.model(op).carries(op)]
 
 

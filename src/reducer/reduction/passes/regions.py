@@ -22,7 +22,7 @@ def branches(context: PassContext) -> Iterator[Edit]:
 def spliced(
     case: Case, op: Op, block: Block, arguments: Iterable[Value], data: dict[Value, Data] | None = None
 ) -> Case:
-    """The case with the block's ops in the place of `op`."""
+    """Gives the case with the block's ops in the place of `op`."""
     module = edits.replace_op(case.module, op, *block.ops)
     replacements = {old.id: new for old, new in (*zip(op.results, block.returns), *zip(block.arguments, arguments))}
     result = case.edited(edits.substitute(module, replacements), data)
@@ -42,7 +42,7 @@ def bodies(context: PassContext) -> Iterator[Edit]:
 
 
 def tensor_level_ops(module: Module, outer: Op) -> Iterator[Op]:
-    """The ops inside a loop or a branch, but not those in the scalar regions of reductions."""
+    """Yields the ops inside a loop or a branch, but not those in the scalar regions of reductions."""
     for region in outer.regions if module.model(outer).is_control_flow else ():
         for op in region.ops:
             yield op

@@ -32,18 +32,18 @@ def unused_results(context: PassContext) -> Iterator[Edit]:
 def without_unused_results(case: Case) -> Case:
     """Drops every unused result that its op can do without."""
     used = _used(case)
-    gained = False
+    has_narrowed = False
 
     def narrow(op: Op) -> list[Op]:
-        nonlocal gained
+        nonlocal has_narrowed
         model = case.module.model(op)
         for index in reversed(range(len(op.results))) if len(op.results) > 1 else ():
             if op.results[index].id not in used and (narrower := model.without_result(op, index)):
-                op, gained = narrower, True
+                op, has_narrowed = narrower, True
         return [op]
 
     case = case.edited(edits.rewrite_ops(case.module, narrow))
-    return without_unused_results(case) if gained else case
+    return without_unused_results(case) if has_narrowed else case
 
 
 def _used(case: Case) -> set[int]:

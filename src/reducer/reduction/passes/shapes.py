@@ -37,7 +37,7 @@ def sizes(context: PassContext) -> Iterator[Edit]:
     constraints = ShapeConstraints(context.module)
     solvers = Solver(constraints), Solver(constraints, backward=True)
     roots = constraints.free()
-    # A slow gain is most likely on the longest axis, and that should be waited for only once the rest are small.
+    # A slow step is most likely on the longest axis, and that should be waited for only once the rest are small.
     for root in sorted(roots, key=constraints.sizes.__getitem__) if context.accepting_is_slow else roots:
         for size in smaller_sizes(constraints.sizes[root], coarse=context.accepting_is_slow):
             for solver in solvers if root in solvers[0].touching else solvers[:1]:
@@ -63,7 +63,7 @@ def _solved(context: PassContext, solver: Solver, requested: dict[Dim, int]) -> 
 
 
 def smaller_sizes(size: int, coarse: bool = False) -> list[int]:
-    """Failure is not monotone in a size, so these are of several kinds: tiny, round, odd, and of like remainder."""
+    """Lists tiny, round and odd sizes, and those of like remainder, since failure is not monotone."""
     found = {1, 2, 3, 4, size // 2}
     for part in (size // 64, size // 16, size // 4, size // 2, size * 3 // 4):
         if part >= 8:

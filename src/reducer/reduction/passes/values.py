@@ -51,7 +51,7 @@ def values(context: PassContext) -> Iterator[Edit]:
 
 
 def counting_inputs(case: Case) -> Case:
-    """Every float argument counts up, each from where the last left off."""
+    """Makes every float argument count up, each from where the last left off."""
     delicate = loop_control_values(case.module) | static_values(case.module)
     changes, start = dict[int, Data](), 0
     for id, data in case.bound.items():

@@ -19,7 +19,7 @@ Spot = tuple[Value, tuple[int, ...]]
 
 
 def with_data_variants(context: PassContext, constraints: ShapeConstraints, solution: Solution) -> Iterator[Case]:
-    """The resized case: first around the wrong element, then with other windows, last with fresh numbers."""
+    """Yields the resized case: first around the wrong element, then with other windows, last with fresh numbers."""
     telling = _places(constraints, _telling_spots(context)) if context.runs else {}
     yield (first := resized(context.case, constraints, solution, partial(_place, constraints, telling, 0)))
     if context.runs and context.data_is_cheap:

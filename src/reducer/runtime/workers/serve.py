@@ -91,7 +91,7 @@ def work(channel: Any, engine_class: Any) -> None:
 
 
 def supervise(descriptor: int, engine_class: Any) -> None:
-    """Only a worker's parent can learn how it died, so this one tells the client."""
+    """Tells the client how a worker has died, which only its parent can learn."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     connection = socket.socket(fileno=descriptor)
     worker = os.fork()

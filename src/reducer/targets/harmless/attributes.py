@@ -46,7 +46,7 @@ def check(text: str, name: str, folder: Path) -> None:
 
 
 def _is_own_object(path: str, folder: Path) -> bool:
-    """IREE looks in the current folder and on the user's search path, and hands the name to a shell unquoted."""
+    """Says whether an object file is the module's own. IREE searches for it, and hands its name to a shell."""
     if not re.fullmatch(r"[\w./+][\w./+-]*", path, re.ASCII):
         return False
     return is_inside(Path(path), folder) if os.path.exists(path) else ".." not in Path(path).parts

@@ -63,7 +63,7 @@ def tests(target: "Iree", case: Case, symptom: Symptom) -> Iterator[RegressionTe
 
 
 def _literal(command: str) -> str:
-    """lit substitutes what starts with a percent sign, and reads a command from one line."""
+    """Escapes a command for lit, which substitutes what starts with a percent sign and reads one line."""
     return command.replace("%", "%%").replace("\n", " ")
 
 

@@ -59,7 +59,7 @@ class Binary:
         weakref.finalize(self, path.unlink, missing_ok=True)
 
     def outcome_for(self, attempt: Attempt, max_memory: float) -> Outcome | None:
-        """The outcome of the last compile, unless this attempt needs its own."""
+        """Gives the outcome of the last compile, unless this attempt needs its own."""
         if attempt.fresh and (attempt.compile_only or not isinstance(self.outcome, Compiled)):
             return None
         has_more = {"hang": attempt.timeout > self.timeout, "out-of-memory": max_memory > self.max_memory}
@@ -142,7 +142,7 @@ class Iree(Target):
         return narrowing(flags)
 
     def _has_stale_signature(self, case: Case) -> bool:
-        """In a torch module IREE changes the element types inside, and then checks callers against the old ones."""
+        """Says whether IREE narrows a torch module's types inside, and checks callers against the old ones."""
         body, replaced = case.module.body, narrowing(case.flags)
         return any(v.type.form is not Form.TENSOR and v.type.element in replaced for v in body.arguments + body.returns)
 

@@ -74,7 +74,7 @@ class Toolchain:
         return set(re.findall(r"^\s+--([\w-]+)", self.ask(self.compiler, "--help-hidden"), re.MULTILINE))
 
     def rival_on_path(self) -> str | None:
-        """Another iree-compile that the user's shell would find first."""
+        """Gives another iree-compile that the user's shell would find first."""
         found = shutil.which("iree-compile")
         home = self.folder.resolve()
         return found if found and not Path(found).resolve().is_relative_to(home) else None

@@ -18,7 +18,7 @@ def spelled_type(data: Data) -> str:
 
 
 def inline(data: Data) -> str | None:
-    """The whole `--input` value, if it is short and exact."""
+    """Gives the whole `--input` value, if it is short and exact."""
     if data.array.size == 0:
         return spelled_type(data)
     values = data.array.flat[:1] if data.is_splat else data.array.reshape(-1)
@@ -44,7 +44,7 @@ def packed(data: Data) -> Data:
 
 
 def output_suffix(element: str) -> str:
-    """An .npy file also tells the shape, but only holds NumPy's own types."""
+    """Chooses a result's file type. An .npy file also tells the shape, but only holds NumPy's own types."""
     return ".npy" if DTYPES[element].type.__module__ == "numpy" else ".bin"
 
 
@@ -75,7 +75,7 @@ def printed_shapes(output: str) -> dict[int, Shape]:
 
 
 def compiled_elements(binary: Path, function: str) -> tuple[list[str], list[str]] | None:
-    """The element types of the arguments and results, as the compiled module declares them."""
+    """Gives the element types of the arguments and results, as the compiled module declares them."""
     with binary.open("rb") as file:
         head = file.read(8 << 20)
     match = re.search(

@@ -28,7 +28,7 @@ def entry_type(module: Any) -> Any:
 
 
 def with_static_shapes(text: str, inputs: list[Any]) -> str:
-    """XLA compiles for one set of sizes."""
+    """Refines a module to one set of sizes, which is what XLA compiles for."""
     from jaxlib.mlir import passmanager
 
     stablehlo.register_stablehlo_passes()

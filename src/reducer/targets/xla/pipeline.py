@@ -142,13 +142,13 @@ def _read_bytecode(path: Path) -> Module:
 
 
 def _plain(text: str) -> str:
-    """HLO without what says where it came from."""
+    """Takes out of HLO what says where it came from."""
     text = re.sub(r"(?ms)^(FileNames|FunctionNames|FileLocations|StackFrames)\n.*?\n\n+", "", text)
     return re.sub(r', metadata=\{(?:[^"}]|"(?:[^"\\]|\\.)*")*\}', "", text)
 
 
 def _without_fusions(text: str) -> str:
-    """A fusion is a call, and a copy changes nothing. Where all layouts are row-major, a bitcast is a reshape."""
+    """Rewrites fusions as calls and drops copies. Where all layouts are row-major, a bitcast is a reshape."""
     text = re.sub(r" fusion(\(.*\)), kind=\w+, calls=", r" call\1, to_apply=", text)
     text = re.sub(r", backend_config=\{.*\}$|, is_scheduled=true", "", text, flags=re.MULTILINE)
     text = text.replace(" copy(", " reshape(")

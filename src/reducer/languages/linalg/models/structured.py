@@ -206,7 +206,7 @@ def _float_ops(op: Op) -> list[Op]:
 
 
 def _accumulates(op: Op, output: int) -> bool:
-    """Whether an output rounds again and again, unlike a maximum."""
+    """Says whether an output rounds again and again, unlike a maximum."""
     if found := structure.combiner(op, output):
         return found.op.name in ("arith.addf", "arith.mulf")
     carried = {structure.accumulator(op, output)}
@@ -219,7 +219,7 @@ def _accumulates(op: Op, output: int) -> bool:
 
 
 def _input_behind(op: Op, value: Value) -> int | None:
-    """The position of the operand that a scalar is read from, perhaps widened."""
+    """Gives the position of the operand that a scalar is read from, perhaps widened."""
     payload = op.regions[0]
     widened = {inner.result: inner.operands[0] for inner in payload.ops if inner.name == "arith.extf"}
     value = widened.get(value, value)

@@ -117,7 +117,7 @@ class Regroup(Exact):
     """Joins neighbouring axes, or splits one."""
 
     def _sides(self, op: Op) -> tuple[Value, Value]:
-        """The collapsed tensor, and the expanded one."""
+        """Gives the collapsed tensor, and the expanded one."""
         return (op.result, op.operands[0]) if "collapse" in op.name else (op.operands[0], op.result)
 
     def constrain(self, op: Op, s: OpConstraints) -> None:
