@@ -132,7 +132,7 @@ class Options:
         form="switch",
         is_for_search=True,
     )
-    passes: tuple[str, ...] = _option((), "--passes", "A,B", "Run only these passes.", form="names", is_for_search=True)
+    passes: tuple[str, ...] = _option((), "--passes", "A,B", "Run only these passes.", form="names", **_PER_RUN)
     explain: bool = _option(
         True,
         "--explain/--no-explain",

@@ -3,6 +3,7 @@
 import json
 import shutil
 from pathlib import Path
+from zipfile import ZipFile
 
 import pytest
 from support import ROOT
@@ -10,6 +11,7 @@ from support.command_line import result_in
 
 import reducer
 from reducer.bundle.inventory import edited_files, read_record
+from reducer.bundle.storage import Bundle
 from reducer.bundle.upgrade import read_journal
 from reducer.errors import BadInput
 from reducer.events import Events
@@ -66,6 +68,16 @@ def test_a_triage_resumes(release, folder):
 def test_a_triage_serves_as_known_bugs(release):
     options = Options(test=TEST, known=("triage-finished",), jobs=1)
     assert [bug.is_known for bug in suite.triage(["model.mlir"], options, Path("new"), Events()).bugs] == [True]
+
+
+def test_a_bisection_is_added_to_the_issue_and_the_zip(release, warm):
+    before = Path("finished/issue.md").read_text()
+    with Bundle(Path("finished"), warm) as bundle:
+        bundle.amend({"bisect": {"sentences": ["First bad release: 3.1."]}})
+    issue = Path("finished/issue.md").read_text()
+    assert issue.splitlines()[0] == before.splitlines()[0]
+    assert "First bad release: 3.1." in issue
+    assert ZipFile("finished/repro.zip").read("issue.md").decode() == issue
 
 
 def test_a_later_format_is_refused(release):

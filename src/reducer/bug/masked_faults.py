@@ -25,7 +25,7 @@ from reducer.session.session import Session
 _GROSS = 0.02
 #: Further draws of exact inputs are only started within this time.
 _EXACT_SECONDS = 20
-_WRONG_ALONE = "one of its ops is wrong by itself"
+_WRONG_ALONE, _RIGHT_ALONE = "one of its ops is wrong by itself", "each op is right by itself"
 
 
 class _Variant(NamedTuple):
@@ -65,7 +65,8 @@ def find_masked_fault(session: Session, case: Case, passed: Passed) -> Culprit |
         if isinstance(verdict, Failure) and verdict.kind in kinds and _counts(verdict, variant.needs_gross_error):
             session.notices.add(f"as a whole {passed.tolerated_difference}; but {variant.if_it_fails}")
             return Finding(variant.case, verdict)
-    return replace(passed, also_tested=", and ".join(dict.fromkeys(tested)))
+    is_checked = passed.is_checked_by_op or _RIGHT_ALONE in tested
+    return replace(passed, also_tested=", and ".join(dict.fromkeys(tested)), is_checked_by_op=is_checked)
 
 
 def _counts(failure: Failure, needs_gross_error: bool) -> bool:
@@ -94,7 +95,7 @@ def _variants(
     ops = isolation.isolable_ops(flat.module, values)
     if len(ops) > 1:
         alone = Isolator(flat, values).side_by_side(ops)
-        yield _Variant(alone, _WRONG_ALONE, "each op is right by itself", not passed.may_mask_faults)
+        yield _Variant(alone, _WRONG_ALONE, _RIGHT_ALONE, not passed.may_mask_faults)
     yield from _exact_sums(flat, ops, values)
     if passed.may_mask_faults and len(ops) > 1 and not errors:
         yield _Variant(probes.of_computing_ops(inlined), "one of its intermediate values is wrong")

@@ -17,7 +17,7 @@ from reducer.oracle.control import Control
 from reducer.oracle.verdict import Failure
 from reducer.reduction.interestingness import Finding, Test, Uninteresting
 from reducer.reduction.passes.base import Pass, PassContext
-from reducer.reduction.proxies import reduce_with
+from reducer.reduction.proxies import confirming_if_cut_short, reduce_with
 from reducer.reduction.race import OutOfTime
 from reducer.reduction.search import SearchOptions, search
 from reducer.reduction.trail import Check, Step, Trail
@@ -88,7 +88,8 @@ class BugSearch:
         """Searches until no pass gets any further, or until time is out."""
         with self._until_the_deadline():
             proxies = list(proxies_for(self.real, self.trail.best.case))
-            preprocess(self._found, self.trail, self.real, proxies, self._passes, self._options)
+            with confirming_if_cut_short(self.trail, self.real):
+                preprocess(self._found, self.trail, self.real, proxies, self._passes, self._options)
             reduce_with(self.trail, proxies, self.real, self._passes, self._options)
             if self.bug.rate.is_flaky:
                 # A candidate may have passed by luck.

@@ -30,10 +30,11 @@ def upgrade(name: str, stored: Any, folder: Path) -> Any:
 
     A journal is the list of its lines, of which the first has the format.
     """
-    found = (stored[0] if isinstance(stored, list) else stored).get("format")
-    if found not in range(1, FORMATS[name] + 1):
-        raise BadInput(f"{folder / name} is damaged, or from a newer reduce-repro: its format is {found}")
-    return _FROM_FORMAT_1[name](stored, folder) if found == 1 and name in _FROM_FORMAT_1 else stored
+    with suppress(KeyError, TypeError, AttributeError):
+        found = (stored[0] if isinstance(stored, list) else stored)["format"]
+        if found in range(1, FORMATS[name] + 1):
+            return _FROM_FORMAT_1[name](stored, folder) if found == 1 and name in _FROM_FORMAT_1 else stored
+    raise BadInput(f"{folder / name} is damaged, or from a newer reduce-repro")
 
 
 def read_journal(path: Path) -> list[dict[str, Any]]:
@@ -57,8 +58,8 @@ def _record(stored: dict[str, Any], folder: Path) -> dict[str, Any]:
         held["message_starts_with"] = "" if held["signal"] else held["message"].partition('"')[0]
         record["files"] = stored.get("files") or sorted(filter(_FIRST_FILES.fullmatch, files_in(folder)))
         record["identity"] = f"{stored['kind']}: {stored['signature']}" if held["message"] else None
-    if ZIP in record["files"] and (folder / ZIP).exists():
-        unedited = _like_the_zip(folder, set(record["files"]) & files_in(folder))
+    if ZIP in (ours := set(record["files"]) & files_in(folder)):
+        unedited = _like_the_zip(folder, ours)
         record["digests"] = {name: seal.file_digest(folder / name) for name in unedited}
         if RECORD in unedited:
             record["digests"][RECORD] = seal.record_digest(record)
@@ -69,7 +70,8 @@ def _like_the_zip(folder: Path, ours: set[str]) -> set[str]:
     """Lists the files that have not been edited. The zip has a copy of most, and was written after the others."""
     with suppress(zipfile.BadZipFile, zlib.error), zipfile.ZipFile(folder / ZIP) as archive:
         zipped, written = ours & set(archive.namelist()), (folder / ZIP).stat().st_mtime
-        alike = {name for name in zipped if archive.read(name) == (folder / name).read_bytes()}
+        sized = (name for name in zipped if archive.getinfo(name).file_size == (folder / name).stat().st_size)
+        alike = {name for name in sized if archive.read(name) == (folder / name).read_bytes()}
         return alike | {name for name in ours - zipped if (folder / name).stat().st_mtime <= written}
     return set()
 

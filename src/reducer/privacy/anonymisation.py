@@ -51,7 +51,7 @@ def without_unread_inputs(found: Finding[Failure], target: Target, kept: Collect
     inputs = tuple(
         data if kept and data.digest in kept else Data.filled(data.shape, data.element, 1) for data in found.case.inputs
     )
-    return Finding(replace(found.case, inputs=inputs), found.failure)
+    return replace(found, case=replace(found.case, inputs=inputs))
 
 
 class Anonymiser:
@@ -128,7 +128,7 @@ class Anonymiser:
         """Makes a case the best one, if it shows the bug."""
         if case == self.best.case:
             # The values that we have made up happen to be those that it has.
-            self.best = Finding(case, self.best.failure)
+            self.best = replace(self.best, case=case)
             return True
         if case.digest in self._tried or not stays_valid(case.module, self.best.case.module):
             return False

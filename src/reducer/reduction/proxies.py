@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 from reducer.errors import Interrupted
 from reducer.reduction.interestingness import F, Finding, ProxyTest, RealTest
@@ -22,7 +23,7 @@ def reduce_with(
 
     The search is over early if a proxy that has no false negatives has its result confirmed.
     """
-    try:
+    with confirming_if_cut_short(trail, real):
         for proxy in proxies:
             if proxy.shows(trail.best):
                 search(trail, proxy, [step for step in passes if step.name not in proxy.slow_passes], options)
@@ -32,6 +33,13 @@ def reduce_with(
                     return
         _confirm(trail, real)
         search(trail, real, passes, options)
+
+
+@contextmanager
+def confirming_if_cut_short(trail: Trail[F], real: RealTest[F]) -> Iterator[None]:
+    """Confirms the last provisional steps if time runs out, or the user interrupts."""
+    try:
+        yield
     except OutOfTime:
         _confirm(trail, real)
         raise
