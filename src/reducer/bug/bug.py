@@ -6,7 +6,7 @@ from reducer.bug.rate import Rate
 from reducer.failure_kind import FailureKind
 from reducer.oracle.signature import Signature
 
-_ALL_SYMPTOMS = frozenset({"shape", "value", "non-finite", "finite"})
+_ALL_SYMPTOMS = frozenset({"type", "shape", "value", "non-finite", "finite"})
 
 
 @dataclass(frozen=True)

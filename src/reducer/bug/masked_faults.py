@@ -21,8 +21,6 @@ from reducer.reduction.passes.cut import extract_subgraph
 from reducer.runtime.attempt import Attempt
 from reducer.session.session import Session
 
-#: Where the whole is within the plain tolerance, only an op that errs by this share of its result is reported.
-_GROSS = 0.02
 #: Further draws of exact inputs are only started within this time.
 _EXACT_SECONDS = 20
 _WRONG_ALONE, _RIGHT_ALONE = "one of its ops is wrong by itself", "each op is right by itself"
@@ -34,7 +32,6 @@ class _Variant(NamedTuple):
     case: Case | None
     if_it_fails: str
     if_it_passes: str = ""
-    needs_gross_error: bool = False
 
 
 def find_masked_fault(session: Session, case: Case, passed: Passed) -> Culprit | Finding[Failure] | Passed:
@@ -46,7 +43,7 @@ def find_masked_fault(session: Session, case: Case, passed: Passed) -> Culprit |
     per_op = per_op_check(session.oracle)
     errors = per_op.errors(case, attempt) if passed.closeness and is_deep(case) else None
     if errors and not passed.is_checked_by_op and (culprit := per_op.culprit(case, attempt, PATIENT_SECONDS)):
-        if _counts(culprit.finding.failure, needs_gross_error=not passed.may_mask_faults):
+        if _is_undisputed(culprit.finding.failure):
             session.notices.add(f"as a whole {passed.tolerated_difference}; but {_WRONG_ALONE}")
             return culprit
         errors = None
@@ -62,16 +59,15 @@ def find_masked_fault(session: Session, case: Case, passed: Passed) -> Culprit |
         verdict = session.oracle.judge(variant.case, attempt, patience=PATIENT_SECONDS)
         if isinstance(verdict, Passed) and variant.if_it_passes:
             tested.append(variant.if_it_passes)
-        if isinstance(verdict, Failure) and verdict.kind in kinds and _counts(verdict, variant.needs_gross_error):
+        if isinstance(verdict, Failure) and verdict.kind in kinds and _is_undisputed(verdict):
             session.notices.add(f"as a whole {passed.tolerated_difference}; but {variant.if_it_fails}")
             return Finding(variant.case, verdict)
     is_checked = passed.is_checked_by_op or _RIGHT_ALONE in tested
     return replace(passed, also_tested=", and ".join(dict.fromkeys(tested)), is_checked_by_op=is_checked)
 
 
-def _counts(failure: Failure, needs_gross_error: bool) -> bool:
-    is_gross = any(c.is_wrong and c.errs_by(_GROSS) for c in failure.comparisons)
-    return failure.opinion in (Opinion.NONE, Opinion.AGREES) and (is_gross or not needs_gross_error)
+def _is_undisputed(failure: Failure) -> bool:
+    return failure.opinion in (Opinion.NONE, Opinion.AGREES)
 
 
 def _variants(
@@ -87,7 +83,7 @@ def _variants(
     if not passed.closeness:
         return
     if errors and not errors.unevaluated and spelled_out(inlined) is inlined:
-        yield from _variants_of_a_deep_model(session, errors, passed, attempt)
+        yield from _variants_of_a_deep_model(session, errors, attempt)
         return
     flat = spelled_out(inlined)
     flat = flat.with_run_time_sizes(recorder.values(flat, attempt))
@@ -95,15 +91,13 @@ def _variants(
     ops = isolation.isolable_ops(flat.module, values)
     if len(ops) > 1:
         alone = Isolator(flat, values).side_by_side(ops)
-        yield _Variant(alone, _WRONG_ALONE, _RIGHT_ALONE, not passed.may_mask_faults)
+        yield _Variant(alone, _WRONG_ALONE, _RIGHT_ALONE)
     yield from _exact_sums(flat, ops, values)
     if passed.may_mask_faults and len(ops) > 1 and not errors:
         yield _Variant(probes.of_computing_ops(inlined), "one of its intermediate values is wrong")
 
 
-def _variants_of_a_deep_model(
-    session: Session, errors: OpErrors, passed: Passed, attempt: Attempt
-) -> Iterator[_Variant]:
+def _variants_of_a_deep_model(session: Session, errors: OpErrors, attempt: Attempt) -> Iterator[_Variant]:
     """Isolates the ops in loops on the values of the first iteration, since a probe shows a loop only as a whole."""
     model, values = errors.isolator.case, dict(errors.isolator.values)
     for op in (op for op in model.module.body.ops if model.module.model(op).is_control_flow):
@@ -111,9 +105,7 @@ def _variants_of_a_deep_model(
     ops, top_level = isolation.isolable_ops(model.module, values), set(model.module.body.ops)
     if inner := isolation.one_of_each_form([op for op in ops if op not in top_level]):
         alone = Isolator(model, values).side_by_side(inner)
-        yield _Variant(
-            alone, _WRONG_ALONE, "each kind of op in its loops is right by itself", not passed.may_mask_faults
-        )
+        yield _Variant(alone, _WRONG_ALONE, "each kind of op in its loops is right by itself")
     yield from _exact_sums(model, ops, values)
 
 

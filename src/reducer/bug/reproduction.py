@@ -29,12 +29,15 @@ from reducer.reduction.interestingness import Finding
 from reducer.runtime.attempt import Attempt, Cancellation
 from reducer.runtime.outcome import Compiled, Inconclusive, Outcome, Ran, ToolFailure
 from reducer.session.expected_results import choose_reference
+from reducer.session.further_cases import FurtherCases
 from reducer.session.initial_cases import choose_shapes, initial_cases
 from reducer.session.session import Session
 
 #: Before "it passes" is said. A failure that shows in one run of three escapes this many once in 650 times.
 _RUNS_BEFORE_PASSING = 16
 _REPEAT_SECONDS = 20
+#: A slow reference is asked about a module that passes, if it should answer within this time.
+_INDEPENDENT_SECONDS = 2
 #: Generated inputs are drawn again if a smaller share of the reference's results is finite.
 _LEAST_FINITE = 0.1
 
@@ -128,11 +131,50 @@ def reproduce(session: Session, will_reduce: bool = False) -> Reproduction | Pas
         return found
     if not passes:
         raise CannotJudge(problems[0].why)
+    further = FurtherCases(session, [run.case for run, passed in passes if passed.closeness])
+    for draw, case in further:
+        run = _run(session, draw, case.with_weights_promoted if embedded else case, runs[-1].source)
+        if isinstance(verdict := _verdict(session, run, patience, will_reduce), Culprit | Failure):
+            session.notices.add(f"it passes on ordinary inputs, and fails on {draw} ones{_dynamic_shapes(case)}")
+            return _believed(session, run, verdict, Rate())
+        if isinstance(verdict, Inconclusive):
+            further.not_reached.append(f"a verdict on {draw} inputs ({verdict.why})")
     run, passed = max(passes, key=_masking)
+    passed = replace(passed, not_reached=tuple(dict.fromkeys(further.not_reached)))
+    if failure := _bug_shared_with_the_reference(session, passes[0][0]):
+        return _believed(session, passes[0][0], failure, Rate())
     started = time.monotonic()
     if not isinstance(masked := find_masked_fault(session, run.case, passed), Passed):
         return _believed(session, replace(run, started=started), masked, Rate())
     return _flaky_failure(session, [run for run, _ in passes], patience) or masked
+
+
+def _bug_shared_with_the_reference(session: Session, run: _Run) -> Failure | None:
+    """Asks an independent reference, if the first shares code with the target. If that finds a bug, it stays."""
+    oracle, attempt = session.oracle, Attempt(session.timeout)
+    references, answer = oracle.references, oracle.answer(run.case, attempt)
+    if references.chosen or not isinstance(answer, Answer) or not isinstance(run.outcome, Ran):
+        return None
+    if not (answer.by.is_built_on_llvm and session.target.is_built_on_llvm):
+        return None
+    second = references.second_answer(answer.by.name, references.as_computed(run.case), attempt, _INDEPENDENT_SECONDS)
+    if second is None or second.by.is_built_on_llvm or not oracle.witnesses.differ(second.results, run.outcome.results):
+        return None
+    references.chosen = second.by
+    oracle.recorder.forget(run.case.inlined)
+    verdict = oracle.verdict_on(run.case, run.outcome, attempt, PATIENT_SECONDS, second)
+    if isinstance(verdict, Failure) and verdict.opinion is Opinion.AGREES:
+        session.notices.add(f"{answer.by.name} gives the same wrong result, so the reference is {second.by.name}")
+        return verdict
+    references.chosen = None
+    oracle.recorder.forget(run.case.inlined)
+    return None
+
+
+def _dynamic_shapes(case: Case) -> str:
+    arguments = enumerate(case.module.body.arguments)
+    shapes = ", ".join(f"arg{index} {list(value.shape)}" for index, value in arguments if value.type.dynamic)
+    return f": {shapes}" if shapes else ""
 
 
 def _has_unprinted_weights(session: Session, case: Case) -> bool:
@@ -289,8 +331,9 @@ def _believed(session: Session, run: _Run, found: Failure | Culprit | Finding[Fa
         raise BadInput(f"the module fails ({failure.kind}: {seen}), but --match finds nothing in its diagnostics")
     if run.draw == WILD and failure.signature.phase == "run":
         session.notices.add("it fails only on the wild draw of inputs: very large and small numbers, and any index")
-    if failure.opinion is Opinion.DIFFERS:
-        session.notices.add(wording.all_three_differ(failure, session.target.name))
+    for doubt in wording.doubts(failure, session.target.name):
+        # A reduction may settle it.
+        session.notices.add(doubt, is_local=True)
     failure = replace(failure, seconds=seconds)
     if isinstance(part, Failure):
         return Reproduction(Finding(run.case, failure), Bug(failure.signature, rate), run.source)
@@ -322,5 +365,10 @@ def why_it_passes(session: Session, passed: Passed) -> str:
     if session.target.gives_verdict:
         return "the test does not accept the original module (for a test that fails on the bug, add --invert-test)"
     parts = [f"the module passes on {session.target.name}", passed.tolerated_difference]
-    remarks = [wording.closeness(passed.closeness) if passed.closeness else "", passed.also_tested]
+    remarks = [
+        wording.closeness(passed.closeness, passed.is_checked_by_op) if passed.closeness else "",
+        passed.also_tested,
+    ]
+    if passed.not_reached:
+        remarks.append(f"no generated input was seen to reach {', '.join(passed.not_reached)}")
     return "; ".join(filter(None, [": ".join(filter(None, parts)), *remarks]))

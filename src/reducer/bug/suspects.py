@@ -7,7 +7,7 @@ from reducer.failure_kind import FailureKind
 from reducer.ir import Case, Data, Op, Value, edits
 from reducer.ir.printer import ops_on_lines
 from reducer.oracle import probes
-from reducer.oracle.comparison import Comparison, allowance
+from reducer.oracle.comparison import Comparison, usual_allowance
 from reducer.oracle.judge import Oracle
 from reducer.oracle.per_op_check import PerOpCheck
 from reducer.oracle.recording import Values
@@ -94,4 +94,4 @@ def _jumps(
 
 
 def _error(expected: Data, actual: Data) -> float:
-    return Comparison(expected, actual, allowance(expected)).excess
+    return Comparison(expected, actual, usual_allowance(expected)).excess

@@ -1,5 +1,7 @@
 """Sentences about a failure, shared by the terminal and the issue text."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from reducer.bug.rate import Rate
@@ -19,6 +21,7 @@ _SYMPTOMS = {
 }
 #: The first that a mismatch has names it.
 _MISMATCHES = {
+    "type": "gives the wrong element type",
     "shape": "gives the wrong shape",
     "value": "gives wrong values",
     "non-finite": "gives NaN or inf wrongly",
@@ -41,6 +44,11 @@ def _detail(failure: Failure) -> str:
         return f"{failure.signature.signal_name}: {shortened(without_folders(check), 240)}"
     if failure.kind is not FailureKind.MISMATCH:
         return str(failure.signature)
+    for position, comparison in enumerate(failure.comparisons):
+        if comparison.has_wrong_type:
+            return (
+                f"result {position} has the element type {comparison.actual.element}, not {comparison.expected.element}"
+            )
     position, index = next(iter(failure.wrong.items()))
     comparison = failure.comparisons[position]
     agreeing = f" and {failure.second_reference} give" if failure.opinion is Opinion.AGREES else " gives"
@@ -50,7 +58,12 @@ def _detail(failure: Failure) -> str:
     wrong, total = sum(int(c.wrong.sum()) for c in failure.comparisons), sum(c.wrong.size for c in failure.comparisons)
     got, wanted = number(comparison.actual.array[index]), number(comparison.expected.array[index])
     place = f"result {position}{list(index) if index else ''}"
-    return f"{place} is {got}, where {failure.reference}{agreeing} {wanted} ({wrong:,} of {total:,} elements wrong)"
+    detail = f"{place} is {got}, where {failure.reference}{agreeing} {wanted} ({wrong:,} of {total:,} elements wrong)"
+    if failure.narrow_accumulator:
+        return (
+            f"{detail}; summing in {failure.narrow_accumulator} would explain it, and {failure.reference} sums in f32"
+        )
+    return detail
 
 
 def number(value: Array) -> str:
@@ -97,12 +110,22 @@ def reference_looks_wrong(failure: Failure, target: str) -> str:
     return f"the reference looks wrong: {failure.second_reference} agrees with {target}, against {failure.reference}"
 
 
-def all_three_differ(failure: Failure, target: str) -> str:
-    """Says that the second reference agrees with nobody."""
-    return f"all three differ: {target}, {failure.reference} and {failure.second_reference}"
+def doubts(failure: Failure, target: str) -> Iterator[str]:
+    """Says what speaks against blaming the target."""
+    if failure.opinion is Opinion.DIFFERS:
+        yield f"all three differ: {target}, {failure.reference} and {failure.second_reference}"
+    if failure.opinion is Opinion.SIDES_WITH_TARGET:
+        yield f"this may be no bug of {target}, as {reference_looks_wrong(failure, target)}"
+    if failure.opinion is Opinion.SHARES_CODE_WITH_TARGET:
+        yield (
+            f"either {failure.reference} is wrong, or {target} and {failure.second_reference} both are: those two "
+            "give the same result, but they share MLIR's folders and LLVM"
+        )
+    if failure.has_unseen_iterations:
+        yield "a loop is too long to follow to its end, so its later iterations may do what the spec leaves open"
 
 
-def closeness(found: Closeness) -> str:
+def closeness(found: Closeness, is_checked_by_op: bool) -> str:
     """Says how near a passing target came, and what that is worth."""
     if not found.error:
         sentence = f"no finite element differs from {found.reference}"
@@ -110,6 +133,8 @@ def closeness(found: Closeness) -> str:
         bound = f"{found.bound:.3g}" if np.isfinite(found.bound) else "anything"
         sentence = f"the largest error against {found.reference} is {found.error:.3g}"
         sentence += f", at {found.place}, where {bound} is allowed"
+    if found.is_too_wide and is_checked_by_op:
+        return f"{sentence}; that bound would pass half the result, so the verdict rests on its ops"
     if found.is_too_wide:
         return f"{sentence}; the bound is too wide to mean anything, as half the result would pass too"
     return sentence

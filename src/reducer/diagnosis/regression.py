@@ -12,7 +12,7 @@ from reducer.bug.observation import Shows, observe_again
 from reducer.diagnosis.diagnosis import Diagnosis, Subject
 from reducer.failure_kind import FailureKind
 from reducer.ir import Data
-from reducer.oracle.comparison import allowance, distance
+from reducer.oracle.comparison import distance, usual_allowance
 from reducer.oracle.references import Answer
 from reducer.oracle.verdict import Failure
 from reducer.reduction.interestingness import Finding
@@ -51,7 +51,7 @@ def with_regression_tests(subject: Subject, diagnosis: Diagnosis) -> Diagnosis:
     failure, attempt, expected = found.failure, Attempt(subject.session.timeout), expected_of(found.failure)
     lacks_results = failure.signature.phase == "run" and not failure.comparisons
     if lacks_results and isinstance(answer := test.oracle.answer(found.case, attempt), Answer):
-        expected = [Expected(data, float(np.nanmax(allowance(data), initial=0))) for data in answer.results]
+        expected = [Expected(data, float(np.nanmax(usual_allowance(data), initial=0))) for data in answer.results]
     kept: dict[str, RegressionTest] = {}
     symptom = Symptom(failure.kind, failure.signature.phase, expected, diagnosis.blame.alone)
     for proposed in target.pipeline.regression_tests(found.case, symptom, attempt):

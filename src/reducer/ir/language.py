@@ -14,7 +14,7 @@ from reducer.ir.graph import Block, Function, Module, Op, Value
 from reducer.ir.op_model import ModelTable, OpModel
 from reducer.ir.printer import Printer
 from reducer.ir.shape_relations import Relation
-from reducer.ir.types import Form, Type
+from reducer.ir.types import Array, Form, Type
 
 #: Gives the ops that stand for one, the last of which has its results; or None for an op that it does not fit.
 Respelling = Callable[[Op, Iterator[int]], Sequence[Op] | None]
@@ -33,6 +33,8 @@ class Language:
     tensor_form = Form.TENSOR
     #: Whether its types may understate a rank, so that only a run shows the real shapes.
     hides_ranks = False
+    #: Whether it sums narrow floats in f32. A narrower accumulator is then only tolerated while it does little harm.
+    accumulates_in_f32 = False
     #: Whether its op models know all that MLIR's verifier asks, so that an invalid candidate is a bug of ours.
     models_are_complete = True
     #: Ops that take the same operands, and so can stand in for each other.
@@ -103,6 +105,10 @@ class Language:
     def callable_form(self, module: Module) -> Module:
         """Gives a function of tensors for a module that a compiler takes, but that nothing can call."""
         return module
+
+    def evaluate_with_numpy(self, op: Op, operands: Sequence[Array]) -> Array | None:
+        """Computes an op's one result with no compiler's code, if it knows the op."""
+        return None
 
     def respellings(self) -> Mapping[str, Respelling]:
         """Gives other ways to write an op that mean the same, by what a person would be told to do."""

@@ -110,6 +110,8 @@ class OpModel:
     exact_operands: tuple[int, ...] = ()
     #: For `Rounding.SUM`: the position of the operand whose elements are summed.
     summed_operand = 0
+    #: For `Rounding.SUM`: whether it only adds up its operands or their products, apart from what its regions do.
+    is_plain_sum = False
     #: For `Rounding.SUM`: whether a compiler spells it as several ops, so that its other operands are rounded too.
     is_composite = False
     #: Whether an accelerator may compute it with f32 matmuls of reduced precision.
@@ -253,6 +255,10 @@ class OpModel:
         """Says how far correct implementations may be apart."""
         return self.rounds
 
+    def only_converts(self, op: Op) -> bool:
+        """Says whether all that rounds in it is one change of type."""
+        return self.is_conversion
+
     def rounded_inside(self, op: Op) -> Sequence[Op]:
         """Lists the scalar ops in its regions that round before the op's own results are formed."""
         return ()
@@ -282,6 +288,10 @@ class OpModel:
     def terms(self, op: Op) -> int:
         """Counts the numbers that go into one result of a `Rounding.SUM`."""
         return 1
+
+    def offset_by_mean(self, op: Op, operand: Array, result: Array) -> float:
+        """For an op that subtracts a mean: how far its result would move if that mean were off by all of itself."""
+        return 0
 
     def unordered_axes(self, op: Op) -> Mapping[int, Sequence[int]]:
         """Lists, by operand, axes that can be reversed together without changing what the spec allows."""

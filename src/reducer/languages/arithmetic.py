@@ -45,6 +45,15 @@ def conversion_rounding(op: Op) -> Rounding:
     return Rounding.NONE if widens else Rounding.ONCE
 
 
+def offset_by_mean(operand: Array, result: Array, terms: int) -> float:
+    """Gives the largest mean of a normalisation's rows of `terms` elements, on the scale of its result."""
+    if not operand.size or operand.size % terms or operand.shape != result.shape:
+        return 0
+    before, after = (wide(array).reshape(-1, terms) for array in (operand, result))
+    with np.errstate(all="ignore"):
+        return float(np.nan_to_num(np.abs(before.mean(1)) / before.std(1) * after.std(1), posinf=0).max())
+
+
 def shift_past_width(amounts: Array, is_defined: bool) -> Iterator[UndefinedBehaviour]:
     """Finds shifts by a negative amount, or by the width or more. Even where that is defined, it is another case."""
     if ((wide(amounts) < 0) | (wide(amounts) >= bit_width(ELEMENTS[amounts.dtype]))).any():

@@ -1,13 +1,15 @@
 """Generated inputs. They decide which bug is found, so the tame draws come first."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import ml_dtypes
 import numpy as np
 
 from reducer.ir import Array, Data, Module, Shape, Value, edits
-from reducer.ir.data import cast
-from reducer.ir.types import integer_range, is_complex, is_inexact
+from reducer.ir.data import cast, wide
+from reducer.ir.types import DTYPES, integer_range, is_complex, is_inexact
 from reducer.reduction.loop_control import loop_control_values
 from reducer.strictness import survivable
 
@@ -16,6 +18,8 @@ WILD = "wild"
 DRAWS = ("normal", "small and positive", "whole numbers", WILD)
 #: For a module on which the others give only NaN: one that wants a positive definite matrix, or a probability.
 SPARE_DRAWS = ("positive definite", "between 0 and 1", "above 1")
+#: Of the module's own small constants, so many are tried as inputs.
+_MOST_LITERALS = 16
 #: An index with at least this range, in a batch of sequences, is taken for a token id.
 _VOCABULARY = 1000
 _SMALL_INTEGER = 3
@@ -50,6 +54,45 @@ def draws(
     for number, name in enumerate((*DRAWS, *SPARE_DRAWS) if arguments else DRAWS[:1]):
         random = np.random.default_rng([seed, number])
         yield name, [_drawn(name, value, shape, bounds, random) for value, shape in zip(arguments, shapes)]
+
+
+def extreme_draws(
+    module: Module, arguments: Sequence[Value], shapes: Sequence[Shape]
+) -> Iterator[tuple[str, list[Data]]]:
+    """Yields inputs that may take a branch which ordinary ones do not: for all arguments at once, then for each.
+
+    They are large, tiny, of one sign, or at the module's own constants, as a fuzzer's dictionary has them.
+    """
+    flat = edits.inline_calls(module) if module.helpers else module
+    highest, loop_control = _highest_indices(flat), loop_control_values(flat)
+    _, normal = next(draws(module, arguments, shapes, seed=0))
+    changes: list[tuple[str, float, float]] = [("negative", -1, 0), ("zero", 0, 0)]
+    changes += [("large" if scale > 1 else "tiny", scale, 0) for scale in (1e2, 1e-3, -1e2, 1e5, 1e-8, 1e12)]
+    scalars = (op.data for op in flat.walk() if op.data and op.data.is_splat and not is_complex(op.data.element))
+    literals = dict.fromkeys(float(wide(data.array.flat[:1])[0]) for data in scalars)
+    for number in [*range(1, 8), *filter(np.isfinite, list(literals)[:_MOST_LITERALS])]:
+        changes += [("boundary", 0, number), ("boundary", 1, number + 1), ("boundary", -1, number - 1)]
+    free = [i for i, value in enumerate(arguments) if value.type.is_tensor and value.id not in loop_control]
+    for chosen in (free, *([i] for i in free if len(free) > 1)):
+        for name, scale, offset in changes:
+            inputs = list(normal)
+            for i in chosen:
+                numbers = np.abs(wide(normal[i].array)) * float(scale) + offset
+                inputs[i] = _in_range(numbers, arguments[i].type.element, highest.get(arguments[i].id))
+            yield name, inputs
+
+
+def _in_range(numbers: Array, element: str, highest_index: int | None) -> Data:
+    if is_inexact(element):
+        high = float(ml_dtypes.finfo(DTYPES[element]).max)
+        return Data(cast(np.clip(numbers, -high, high), element))
+    low, high = integer_range(element) if highest_index is None else (0, highest_index)
+    return Data(cast(np.clip(np.round(numbers), low, high), element))
+
+
+def elements_in(shapes: Sequence[Shape]) -> int:
+    """Counts the elements of tensors of these shapes."""
+    return sum(map(math.prod, shapes))
 
 
 def _drawn(name: str, value: Value, shape: Shape, bounds: _Bounds, random: np.random.Generator) -> Data:
@@ -125,6 +168,6 @@ def shape_guesses(module: Module, arguments: Sequence[Value]) -> Iterator[list[S
             )
             for value in arguments
         ]
-        if shapes not in seen and sum(np.prod(shape, dtype=float) for shape in shapes) < 1e9:
+        if shapes not in seen and elements_in(shapes) < 1e9:
             seen.append(shapes)
             yield shapes

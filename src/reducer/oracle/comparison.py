@@ -1,19 +1,23 @@
 """Compares results element by element."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import ml_dtypes
 import numpy as np
 
 from reducer.ir import Array, Data
 from reducer.ir.data import wide
 from reducer.ir.types import epsilon, is_inexact
 from reducer.lazy import cached_property
+from reducer.oracle.exactness import Exactness
 
 #: Relative tolerances of the wide types. That of f32 is under the 5e-4 of a round trip through f16 or TF32.
 _RELATIVE = {"f64": 1e-9, "complex<f64>": 1e-9, "f32": 1e-4, "complex<f32>": 1e-4}
-#: The narrow types get this many units in the last place.
-_NARROW_ULPS = 2
+#: What is usual for the narrow types, in units of their epsilon.
+_NARROW_EPSILONS = 2
+#: Near a result of zero an approximation errs by a fixed amount: this many epsilons of f32, or of f64.
+_ABSOLUTE_EPSILONS = 4
 #: Nobody would take a larger difference, relative and absolute, for rounding.
 _PLAIN_TO_SEE = 4e-3
 
@@ -26,16 +30,44 @@ class Tolerance:
     atol: float
 
 
-def allowance(expected: Data, tolerance: Tolerance | None = None) -> Array:
-    """Says how far each element may be off."""
-    if not is_inexact(expected.element):
+def allowance(expected: Data, exactness: Exactness, tolerance: Tolerance | None = None) -> Array:
+    """Says how far each element may be off before its error bound is evaluated. Its neighbours play no part."""
+    if not is_inexact(expected.element) or (tolerance is None and exactness <= Exactness.CONVERTED):
         return np.zeros(expected.shape)
     size = _magnitude(expected)
     if tolerance:
         return np.asarray(tolerance.atol + tolerance.rtol * size)
-    relative = _RELATIVE.get(expected.element) or _NARROW_ULPS * epsilon(expected.element)
-    # Sums cancel, so an element is also given a share of the largest. Finer than that are the error bounds.
+    if exactness < Exactness.APPROXIMATED:
+        return ulp(expected)
+    # An error bound moves a value by a factor, which leaves a zero where it is.
+    return np.asarray(
+        np.where(
+            size == 0,
+            absolute_error(expected.element),
+            np.maximum(ulp(expected), _RELATIVE.get(expected.element, 0) * size),
+        )
+    )
+
+
+def usual_allowance(expected: Data) -> Array:
+    """Gives what an `allclose` would let through. It tells small errors from large ones, and excuses none."""
+    if not is_inexact(expected.element):
+        return np.zeros(expected.shape)
+    size = _magnitude(expected)
+    relative = _RELATIVE.get(expected.element) or _NARROW_EPSILONS * epsilon(expected.element)
     return np.asarray(relative / 10 * min(size.max(initial=0), 1) + relative * size)
+
+
+def ulp(data: Data) -> Array:
+    """Gives each float's unit in the last place."""
+    limits = ml_dtypes.finfo(data.array.dtype)
+    _, exponent = np.frexp(np.maximum(_magnitude(data), float(limits.smallest_normal)))
+    return np.asarray(np.ldexp(float(limits.eps), exponent - 1))
+
+
+def absolute_error(element: str) -> float:
+    """Gives the error of an approximation near zero. The narrow types are computed in f32."""
+    return _ABSOLUTE_EPSILONS * min(epsilon(element), epsilon("f32"))
 
 
 def _magnitude(data: Data) -> Array:
@@ -68,6 +100,8 @@ class Comparison:
     expected: Data
     actual: Data
     allowed: Array
+    #: Whether the target has given another element type than the module declares.
+    has_wrong_type: bool = False
 
     @property
     def has_wrong_shape(self) -> bool:
@@ -91,11 +125,21 @@ class Comparison:
     @property
     def is_wrong(self) -> bool:
         """Whether the result is evidence of a bug."""
-        return bool(self.wrong.any()) or (self.has_wrong_shape and bool(np.isfinite(self.allowed).all()))
+        is_shape_evidence = self.has_wrong_shape and bool(np.isfinite(self.allowed).all())
+        return self.has_wrong_type or is_shape_evidence or bool(self.wrong.any())
+
+    @cached_property
+    def is_small(self) -> bool:
+        """Whether all that is wrong is within `usual_allowance`."""
+        if self.has_wrong_type or self.has_wrong_shape:
+            return not self.is_wrong
+        return not self.is_wrong or not (self.wrong & (self._distance > usual_allowance(self.expected))).any()
 
     @property
     def symptoms(self) -> frozenset[str]:
-        """How it is wrong: "shape", "value", "non-finite", or "finite" where a NaN or an infinity is expected."""
+        """How it is wrong: "type", "shape", "value", "non-finite", or "finite" in the place of NaN or infinity."""
+        if self.has_wrong_type:
+            return frozenset({"type"})
         if self.has_wrong_shape:
             return frozenset({"shape"} if self.is_wrong else ())
         near = np.isfinite(self._distance[self.wrong])
@@ -108,9 +152,8 @@ class Comparison:
     def is_plain_to_see(self) -> bool:
         """Whether some error is too large for anyone to take for rounding."""
         gross = self._distance > _PLAIN_TO_SEE * (1 + _magnitude(self.expected))
-        return self.is_wrong and (
-            self.has_wrong_shape or not is_inexact(self.expected.element) or bool((gross & self.wrong).any())
-        )
+        is_discrete = self.has_wrong_type or self.has_wrong_shape or not is_inexact(self.expected.element)
+        return self.is_wrong and (is_discrete or bool((gross & self.wrong).any()))
 
     @property
     def excess(self) -> float:
@@ -140,15 +183,17 @@ class Comparison:
 
     def allowing(self, more: Array) -> "Comparison":
         """Widens the allowance to at least this."""
-        return Comparison(self.expected, self.actual, np.asarray(np.maximum(self.allowed, more)))
+        return replace(self, allowed=np.asarray(np.maximum(self.allowed, more)))
 
     def exceeds(self, times: float) -> bool:
         """Says whether some error is more than this many times what is allowed there."""
         return self.has_wrong_shape or bool((self._distance > times * self.allowed).any())
 
-    def errs_by(self, share: float) -> bool:
-        """Says whether some error is more than this share of the result's largest finite value."""
-        return self.has_wrong_shape or bool((self._distance > share * _magnitude(self.expected).max(initial=0)).any())
+    @property
+    def is_within_an_ulp(self) -> bool:
+        """Whether each element is the expected number, or the next one."""
+        unit = ulp(self.expected) if is_inexact(self.expected.element) else 0
+        return not self.has_wrong_shape and not (self._distance > unit).any()
 
     @property
     def largest_error(self) -> tuple[float, float, tuple[int, ...]]:

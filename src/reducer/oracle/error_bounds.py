@@ -17,7 +17,7 @@ from reducer.ir.types import DTYPES, bit_width, epsilon, is_complex, is_float, i
 from reducer.ir.verifier import stays_valid
 from reducer.ir.weights import is_weight
 from reducer.oracle import pieces
-from reducer.oracle.comparison import Comparison, any_wrong, distance
+from reducer.oracle.comparison import Comparison, any_wrong, distance, usual_allowance
 from reducer.oracle.perturbation import Arithmetic, Factor, Perturber
 from reducer.shapes.retyping import with_elements_mapped
 
@@ -25,6 +25,8 @@ Run = Callable[[Case], tuple[Data, ...] | None]
 
 #: The perturbations are about twice a typical error, so this is four to nine standard deviations.
 _MARGIN = 2
+#: Libraries for f32 and f64 give up a few bits for speed. Within the usual tolerance, their margin is this much wider.
+_WIDE_MARGIN = 8
 #: After the least number of runs, an error this many times its bound is final. A smaller one gets the most.
 _LEAST_RUNS, _MOST_RUNS = 6, 48
 _DECISIVE = 30
@@ -67,10 +69,20 @@ def within_bounds(
             reach = [
                 np.maximum(far, margin * _moved(t, data, far.shape)) for far, t, data in zip(reach, truth, results)
             ]
-            bounded = [c.allowing(offset + far) for c, offset, far in zip(comparisons, offsets, reach)]
+            bounded = [c.allowing(offset + _with_slack(c, far)) for c, offset, far in zip(comparisons, offsets, reach)]
         if not any_wrong(bounded) or (may_stop and _is_decided(bounded)):
             break
-    return bounded
+    if not any_wrong(bounded):
+        return bounded
+    # The bounds are a sample. Beside a plain error, an element that is just beyond its own is not counted as wrong.
+    lenient = [c.allowing(np.minimum(_DECISIVE * c.allowed, usual_allowance(c.expected))) for c in bounded]
+    return lenient if any_wrong(lenient) else bounded
+
+
+def _with_slack(comparison: Comparison, reach: Array) -> Array:
+    if bit_width(comparison.expected.element) < 32:
+        return reach
+    return np.asarray(np.maximum(reach, np.minimum(_WIDE_MARGIN * reach, usual_allowance(comparison.expected))))
 
 
 def _is_decided(bounded: Sequence[Comparison]) -> bool:

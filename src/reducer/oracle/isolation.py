@@ -88,10 +88,10 @@ class Isolator:
 
 
 def taken_apart(case: Case, values: Values) -> Case | None:
-    """Isolates every top-level op, if there are several and all their values are known."""
+    """Isolates every top-level op, if all their values are known."""
     ops = [op for op in case.module.body.ops if not op.is_constant]
     is_whole = all(_is_recorded(op, values) for op in ops) and all(v.id in values for v in case.module.body.returns)
-    return Isolator(case, values).side_by_side(ops) if len(ops) > 1 and is_whole else None
+    return Isolator(case, values).side_by_side(ops) if ops and is_whole else None
 
 
 def isolable_ops(module: Module, values: Values) -> list[Op]:

@@ -1,21 +1,23 @@
 """The verdict on one case."""
 
 import itertools
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable
 from dataclasses import replace
-
-import numpy as np
 
 from reducer.failure_kind import FailureKind
 from reducer.ir import Case, Data
-from reducer.oracle import error_bounds, undefined
-from reducer.oracle.comparison import Comparison, Tolerance, allowance, any_wrong, distance
-from reducer.oracle.isolation import taken_apart
+from reducer.ir.op_model import Rounding
+from reducer.ir.types import bit_width, is_float
+from reducer.oracle import error_bounds, exactness, undefined
+from reducer.oracle.comparison import Comparison, Tolerance, allowance, any_wrong
+from reducer.oracle.mismatch import compared, mismatch_signature
 from reducer.oracle.perturbation import Arithmetic
 from reducer.oracle.recording import Recorder
 from reducer.oracle.references import QUICK_SECONDS, Answer, References
-from reducer.oracle.signature import Signature, signature_of
-from reducer.oracle.verdict import Closeness, Failure, NoAnswer, Opinion, Passed, Verdict
+from reducer.oracle.signature import SMALL, Signature, signature_of
+from reducer.oracle.verdict import Closeness, Failure, NoAnswer, Passed, Verdict
+from reducer.oracle.witnesses import Witnesses
 from reducer.reduction.order import size
 from reducer.runtime import memory
 from reducer.runtime.attempt import Attempt
@@ -29,6 +31,10 @@ _WITHOUT_BOUNDS = Tolerance(rtol=1e-3, atol=1e-4)
 FEW_OPS = 64
 #: What a healthy compiler may hold: this much by itself, and this many copies of the module's tensors.
 _LEAST_MEMORY, _COPIES = 512 << 20, 4
+#: For following long loops to their ends. A search does without, and its result is judged again.
+_LOOP_SECONDS = 60
+#: Where the language accumulates in f32, a narrower accumulator may lose this share of a sum, before the margin.
+_NARROW_SUM_ERROR = 0.05
 _FLIPPED = "a step taken on a rounded number"
 
 
@@ -46,6 +52,7 @@ class Oracle:
         self.on_progress = on_progress
         self.target, self.references, self.tolerance, self.match = target, references, tolerance, match
         self.recorder = Recorder(references)
+        self.witnesses = Witnesses(self.recorder, tolerance)
 
     def judge(
         self,
@@ -79,13 +86,13 @@ class Oracle:
         if not isinstance(outcome, Ran):
             return outcome if isinstance(outcome, Inconclusive) else Passed()
         self.target.reset()
-        again = [Comparison(c.expected, actual, c.allowed) for c, actual in zip(known.comparisons, outcome.results)]
+        again = compared([c.expected for c in known.comparisons], outcome, [c.allowed for c in known.comparisons])
         if not any_wrong(again):
             return Passed()
         # A gross error has needed no bounds, and a small one does.
         if known.is_plain_to_see and not any(comparison.is_plain_to_see for comparison in again):
             return self.verdict_on(case, outcome, attempt, QUICK_SECONDS)
-        return replace(known, signature=_signature(again), comparisons=tuple(again))
+        return replace(known, signature=mismatch_signature(again), comparisons=tuple(again))
 
     def verdict_on(
         self,
@@ -107,11 +114,11 @@ class Oracle:
         # A check that did not finish must neither blame nor pass a case.
         with survivable("the checks of a verdict"):
             if isinstance(outcome, ToolFailure):
-                return self._broken(case, outcome, attempt)
+                return self._broken(case, outcome, attempt, wanted)
             found = answer or self.answer(case, attempt)
             if isinstance(found, Inconclusive):
                 return replace(found, why=f"it runs on {self.target.name}, but no reference can run it ({found.why})")
-            return self._compared(case, outcome.results, found, attempt, patience, wanted)
+            return self._compared(case, outcome, found, attempt, patience, wanted)
         return Inconclusive(
             "a check that the verdict rests on failed, which is a bug in reduce-repro; --verbose shows it"
         )
@@ -128,14 +135,15 @@ class Oracle:
                     )
         return answer
 
-    def _broken(self, case: Case, outcome: ToolFailure, attempt: Attempt) -> Verdict:
+    def _broken(self, case: Case, outcome: ToolFailure, attempt: Attempt, wanted: Signature | None) -> Verdict:
         failure = Failure(signature_of(outcome, self.match), outcome.diagnostics)
         if outcome.how == "out-of-memory" and (why := _why_it_needs_the_memory(case, self.target)):
             return Inconclusive(why, is_transient=True)
         if outcome.phase == "compile" or outcome.how == "test":
             return failure
         inlined = spelled_out(case)
-        found = undefined.find(inlined, self.recorder, attempt)
+        search = undefined.Search(inlined, self.recorder, attempt, 0 if wanted else _LOOP_SECONDS)
+        found = search.found
         if fatal := [item for item in found if item.behaviour.may_crash]:
             return Passed(f"it depends on {fatal[0].behaviour.what}, which is undefined", _ops_of(fatal))
         delicate = {item.behaviour.what for item in found}
@@ -149,32 +157,42 @@ class Oracle:
                         answer, why=f"it fails on {self.target.name}, but also on the reference ({answer.why})"
                     )
                 delicate.add("no reference can run it")
-        return replace(failure, undefined_behaviour=frozenset(delicate), out_of_range_ops=_out_of_range_ops(found))
+        return replace(
+            failure,
+            undefined_behaviour=frozenset(delicate),
+            out_of_range_ops=_out_of_range_ops(found),
+            has_unseen_iterations=search.is_partial,
+        )
 
     def _compared(
         self,
         case: Case,
-        actual: tuple[Data, ...],
+        outcome: Ran,
         answer: Answer,
         attempt: Attempt,
         patience: float,
         wanted: Signature | None,
     ) -> Verdict:
-        tolerance, reference = self.tolerance or (_WITHOUT_BOUNDS if answer.by.is_lookup else None), answer.by.name
-        comparisons = [Comparison(e, a, allowance(e, tolerance)) for e, a in zip(answer.results, actual)]
-        if not any_wrong(comparisons):
+        tolerance, reference = self._tolerance(answer), answer.by.name
+        comparisons = self.compare(case, answer, outcome)
+        # The inaccuracy of some other op is not a gross bug's last trace.
+        is_negligible = wanted is not None and SMALL not in wanted.symptoms and tolerance is None
+        is_small = all(comparison.is_small for comparison in comparisons)
+        if not any_wrong(comparisons) or (is_negligible and is_small):
             closeness = Closeness.of(comparisons, reference)
             return Passed(
                 "it differs only by rounding, within the tolerance" if closeness.error else "", closeness=closeness
             )
+        if any(comparison.has_wrong_type for comparison in comparisons):
+            return Failure(mismatch_signature(comparisons), comparisons=tuple(comparisons), reference=reference)
         # Wrong values may come with stray writes.
         self.target.reset()
         inlined = spelled_out(case)
         is_large = size(inlined).ops > FEW_OPS
         if is_large:
             self.on_progress(f"recording the values of {reference}")
-        found = undefined.find(inlined, self.recorder, attempt)
-        causes = []
+        search = undefined.Search(inlined, self.recorder, attempt, 0 if wanted or is_small else _LOOP_SECONDS)
+        found, causes = search.found, []
         for position, (mask, cause) in undefined.open_elements(inlined, found).items():
             if comparisons[position].is_wrong:
                 causes.append(cause)
@@ -183,60 +201,63 @@ class Oracle:
             why = f"it differs only through {causes[0]}, which the spec leaves open"
             open_ops = _ops_of([item for item in found if item.behaviour.open_results])
             return Passed(why, open_ops, may_mask_faults=True, closeness=Closeness.of(comparisons, reference))
+        arithmetic, narrow_sums = self._arithmetic(inlined), ""
         if is_large and wanted and _shows_more_than_drift(comparisons, wanted):
             comparisons = [c.tolerating(c.wrong_by_a_finite_amount) for c in comparisons]
-        elif tolerance is None and not error_bounds.are_needless(inlined, comparisons, self._arithmetic):
-            comparisons = self.within_bounds(inlined, comparisons, answer.by, attempt)
+        elif tolerance is None and not error_bounds.are_needless(inlined, comparisons, arithmetic):
+            comparisons = self._within_bounds(inlined, comparisons, answer.by, arithmetic, attempt)
             if not any_wrong(comparisons):
                 why = "it differs only by rounding, as far as honest ways to compute it do"
-                return Passed(why, may_mask_faults=True, closeness=Closeness.of(comparisons, reference))
+                return Passed(why, may_mask_faults=not is_small, closeness=Closeness.of(comparisons, reference))
+            if wanted is None and math.isfinite(arithmetic.largest_sum_error):
+                unlimited = replace(arithmetic, largest_sum_error=math.inf)
+                if not any_wrong(self._within_bounds(inlined, comparisons, answer.by, unlimited, attempt)):
+                    narrow_sums = " or ".join(_narrow_accumulators(inlined))
         delicate = {item.behaviour.what for item in found}
         if error_bounds.flips_only(inlined, [position for position, c in enumerate(comparisons) if c.is_wrong]):
             delicate.add(_FLIPPED)
         failure = Failure(
-            _signature(comparisons),
+            mismatch_signature(comparisons),
             comparisons=tuple(comparisons),
             reference=reference,
             undefined_behaviour=frozenset(delicate),
             has_open_elements=bool(causes),
+            narrow_accumulator=narrow_sums,
+            has_unseen_iterations=search.is_partial,
         )
-        return self.with_second_opinion(case, failure, attempt, patience)
+        return self.witnesses.weighed(case, failure, attempt, patience)
 
-    def with_second_opinion(self, case: Case, failure: Failure, attempt: Attempt, patience: float) -> Failure:
-        """Asks a second reference about a mismatch, if one should answer within `patience`."""
-        second = self.references.second_answer(failure.reference, self.references.as_computed(case), attempt, patience)
-        if second is None:
-            return failure
-        weighed = _with_opinion(failure, second)
-        if weighed.opinion is not Opinion.AGREES and self._agrees_op_by_op(case, failure, second.by, attempt):
-            return replace(failure, second_reference=second.by.name, opinion=Opinion.AGREES)
-        return weighed
+    def with_loops_followed(self, case: Case, failure: Failure, attempt: Attempt) -> Failure | None:
+        """Searches all iterations for undefined behaviour. Gives None if that explains the failure."""
+        inlined = spelled_out(case)
+        search = undefined.Search(inlined, self.recorder, attempt, _LOOP_SECONDS)
+        if failure.kind is FailureKind.MISMATCH:
+            masks = {i: mask for i, (mask, _) in undefined.open_elements(inlined, search.found).items()}
+            is_explained = not any_wrong(
+                c.tolerating(masks[i]) if i in masks else c for i, c in enumerate(failure.comparisons)
+            )
+        else:
+            is_explained = any(item.behaviour.may_crash for item in search.found)
+        return None if is_explained else replace(failure, has_unseen_iterations=search.is_partial)
+
+    def compare(self, case: Case, answer: Answer, outcome: Ran) -> list[Comparison]:
+        """Compares results with the reference's, before any error bound."""
+        tolerance, classes = self._tolerance(answer), exactness.of_results(case.inlined.module)
+        allowed = [allowance(data, exact, tolerance) for data, exact in zip(answer.results, classes)]
+        return compared(answer.results, outcome, allowed)
+
+    def _tolerance(self, answer: Answer) -> Tolerance | None:
+        return self.tolerance or (_WITHOUT_BOUNDS if answer.by.is_lookup else None)
 
     def references_differ(self, case: Case, attempt: Attempt) -> bool:
         """Says whether the references disagree. A target that agrees with the first may only share its bug."""
         if isinstance(first := self.answer(case, attempt), Inconclusive):
             return False
         second = self.references.second_answer(first.by.name, self.references.as_computed(case), attempt, QUICK_SECONDS)
-        return second is not None and self._differ(first.results, second.results)
+        return second is not None and self.witnesses.differ(first.results, second.results)
 
-    def _differ(self, expected: Sequence[Data], actual: Sequence[Data]) -> bool:
-        return any_wrong(Comparison(e, a, allowance(e, self.tolerance)) for e, a in zip(expected, actual))
-
-    def _agrees_op_by_op(self, case: Case, failure: Failure, second: Target, attempt: Attempt) -> bool:
-        """Says whether the second reference agrees on each op alone. Two compilers can share a bug in fusion."""
-        flat = case.inlined
-        values = self.recorder.values(flat, attempt)
-        if (apart := taken_apart(flat, values)) is None:
-            return False
-        ends = zip(failure.comparisons, flat.module.body.returns)
-        if any_wrong(Comparison(c.expected, values[value.id], c.allowed) for c, value in ends):
-            return False
-        results = self._results_on(second, attempt, self.references.as_computed(apart))
-        expected = [values[value.id] for value in apart.module.body.returns]
-        return results is not None and not self._differ(expected, results)
-
-    def within_bounds(
-        self, case: Case, comparisons: list[Comparison], by: Target, attempt: Attempt
+    def _within_bounds(
+        self, case: Case, comparisons: list[Comparison], by: Target, arithmetic: Arithmetic, attempt: Attempt
     ) -> list[Comparison]:
         """Widens comparisons to the error bounds of an inlined case, as the reference `by` evaluates them."""
         values = self.recorder.values_with_iterations(case, attempt)
@@ -248,11 +269,13 @@ class Oracle:
                 self.on_progress(f"bounding the rounding, in run {next(numbers)} of {by.name}")
             return self._results_on(by, attempt, variant)
 
-        return error_bounds.within_bounds(comparisons, computed, values, run, self._arithmetic, by.widest_float)
+        return error_bounds.within_bounds(comparisons, computed, values, run, arithmetic, by.widest_float)
 
-    @property
-    def _arithmetic(self) -> Arithmetic:
-        return Arithmetic(self.target.matmul_epsilon, self.target.flushes_narrow_denormals)
+    def _arithmetic(self, case: Case) -> Arithmetic:
+        arithmetic = Arithmetic(self.target.matmul_epsilon, self.target.flushes_narrow_denormals)
+        if case.module.language.accumulates_in_f32 and _narrow_accumulators(case):
+            return replace(arithmetic, largest_sum_error=_NARROW_SUM_ERROR)
+        return arithmetic
 
     def _results_on(self, reference: Target, attempt: Attempt, case: Case) -> tuple[Data, ...] | None:
         answer = self.references.run_on(reference, case, attempt)
@@ -268,6 +291,12 @@ def spelled_out(case: Case) -> Case:
     return inlined if module is inlined.module else replace(inlined, module=module)
 
 
+def _narrow_accumulators(case: Case) -> list[str]:
+    sums = (op for op in case.module.walk() if case.module.model(op).rounding(op) is Rounding.SUM)
+    elements = {op.result.type.element for op in sums if op.result.type.is_tensor}
+    return sorted(element for element in elements if is_float(element) and bit_width(element) < 32)
+
+
 def _why_it_needs_the_memory(case: Case, target: Target) -> str | None:
     """Says why the limit is too low to blame a compiler, unless the module's tensors come nowhere near it."""
     held, limit = sum(value.type.nbytes for value in case.module.values()), target.workspace.max_memory
@@ -281,7 +310,7 @@ def _why_it_needs_the_memory(case: Case, target: Target) -> str | None:
 
 def _shows_more_than_drift(comparisons: list[Comparison], wanted: Signature) -> bool:
     """Says whether a candidate keeps a bug's NaN or infinity. The drift of its other elements then decides nothing."""
-    return "value" not in wanted.symptoms and bool(_signature(comparisons).symptoms & wanted.symptoms)
+    return "value" not in wanted.symptoms and bool(mismatch_signature(comparisons).symptoms & wanted.symptoms)
 
 
 def _out_of_range_ops(found: list[undefined.Found]) -> frozenset[str]:
@@ -290,24 +319,3 @@ def _out_of_range_ops(found: list[undefined.Found]) -> frozenset[str]:
 
 def _ops_of(found: list[undefined.Found]) -> frozenset[int]:
     return frozenset(item.op.id for item in found)
-
-
-def _signature(comparisons: list[Comparison]) -> Signature:
-    symptoms = frozenset().union(*(comparison.symptoms for comparison in comparisons))
-    return Signature(FailureKind.MISMATCH, "run", symptoms=frozenset({"shape"}) if "shape" in symptoms else symptoms)
-
-
-def _with_opinion(failure: Failure, second: Answer) -> Failure:
-    """Weighs a second reference. Where it agrees with the target, the element is no evidence against that."""
-    first = failure.comparisons
-    failure = replace(failure, second_reference=second.by.name)
-    if not any_wrong(Comparison(c.expected, other, c.allowed) for c, other in zip(first, second.results)):
-        return replace(failure, opinion=Opinion.AGREES)
-    left = []
-    for c, other in zip(first, second.results):
-        if other.shape == c.actual.shape:
-            c = c.tolerating(np.array(True) if c.has_wrong_shape else distance(c.actual, other) <= c.allowed)
-        left.append(c)
-    if not any_wrong(left):
-        return replace(failure, opinion=Opinion.SIDES_WITH_TARGET)
-    return replace(failure, signature=_signature(left), comparisons=tuple(left), opinion=Opinion.DIFFERS)

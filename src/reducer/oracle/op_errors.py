@@ -10,12 +10,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from reducer.ir import Block, Case, Data, Op, printed
+from reducer.ir import Array, Block, Case, Data, Op, printed
 from reducer.ir.data import as_element, wide
 from reducer.ir.op_model import Rounding
 from reducer.ir.types import epsilon, is_inexact
-from reducer.oracle import pieces
-from reducer.oracle.comparison import Comparison, Tolerance, allowance
+from reducer.oracle import exactness, pieces
+from reducer.oracle.comparison import Comparison, Tolerance, allowance, usual_allowance
 from reducer.oracle.isolation import Isolator
 
 #: Ops that repeat, as a model's layers do, get a compile of their own if that spares the reference this many ops.
@@ -62,7 +62,7 @@ class OpErrors:
     def worst_of_each_form(self) -> list[OpError]:
         """Picks the worst op of each form, worst first."""
         found: dict[str, OpError] = {}
-        for error in self.worst_first():
+        for error in sorted(self.worst_first(), key=lambda error: not error.symptoms):
             found.setdefault(error.form, error)
         return list(found.values())
 
@@ -150,11 +150,11 @@ def _error(
     item: _Isolated, pairs: Sequence[tuple[Data, Data]], tolerance: Tolerance | None, matmul_epsilon: float
 ) -> OpError:
     error = OpError(item.op, item.form, sum(not op.is_constant for op in item.case.module.body.ops))
-    for expected, actual in pairs:
+    for (expected, actual), exact in zip(pairs, exactness.of_results(item.case.module)):
         expected = as_element(expected, actual.element)
         if expected.shape == actual.shape and expected.array.tobytes() == actual.array.tobytes():
             continue
-        comparison = Comparison(expected, actual, allowance(expected, tolerance))
+        comparison = Comparison(expected, actual, allowance(expected, exact, tolerance))
         estimate = 0 if tolerance else _honest_error(item.case, expected, matmul_epsilon)
         absolute, relative = comparison.largest_distance
         error = replace(
@@ -167,8 +167,8 @@ def _error(
     return replace(error, reads_nan=any(map(_has_nan, item.case.inputs))) if error.symptoms else error
 
 
-def _honest_error(case: Case, expected: Data, matmul_epsilon: float) -> float:
-    """Estimates the error of rounding at each term of a sum, for a result of this typical size."""
+def _honest_error(case: Case, expected: Data, matmul_epsilon: float) -> Array | float:
+    """Estimates each element's error. Terms cancel only in a result that has both signs."""
     module = case.module
     inexact = [op for op in _tensor_ops(case) if module.model(op).rounding(op) is not Rounding.NONE]
     if not inexact or not is_inexact(expected.element) or not expected.array.size:
@@ -178,9 +178,11 @@ def _honest_error(case: Case, expected: Data, matmul_epsilon: float) -> float:
         *(epsilon(element) for element in {expected.element, *elements}),
         *(module.model(op).operand_epsilon(op, matmul_epsilon) for op in inexact),
     )
-    sizes = np.nan_to_num(np.abs(wide(expected.array)), posinf=0)
+    values = wide(expected.array)
+    sizes = np.nan_to_num(np.abs(values), posinf=0)
     terms = sum(max(module.model(op).terms(op), 1) for op in inexact)
-    return precision * math.sqrt(terms) * float(sizes.mean())
+    estimate = precision * math.sqrt(terms) * np.maximum(sizes, sizes.mean() if (values.real < 0).any() else 0)
+    return np.asarray(estimate + np.minimum(usual_allowance(expected), sizes))
 
 
 def _tensor_ops(case: Case, block: Block | None = None) -> Iterator[Op]:

@@ -8,16 +8,18 @@ import numpy as np
 
 from reducer.failure_kind import FailureKind
 from reducer.ir import Case, Data, Op
-from reducer.ir.data import as_element
+from reducer.ir.data import as_element, wide
 from reducer.ir.types import bit_width, is_float
 from reducer.ir.verifier import stays_valid
 from reducer.ir.weights import has_large_weights
 from reducer.oracle import op_errors, probes
-from reducer.oracle.comparison import Comparison, allowance, any_wrong, distance
+from reducer.oracle.comparison import Comparison, any_wrong, distance
 from reducer.oracle.isolation import Isolator
 from reducer.oracle.judge import FEW_OPS, Oracle
+from reducer.oracle.mismatch import mismatch_signature
 from reducer.oracle.op_errors import OpError, OpErrors
 from reducer.oracle.references import Answer
+from reducer.oracle.signature import SMALL
 from reducer.oracle.verdict import Closeness, Failure, Opinion, Passed, Verdict
 from reducer.reduction.interestingness import Finding
 from reducer.reduction.order import size
@@ -119,12 +121,12 @@ class PerOpCheck:
         if is_wanted and isinstance(outcome, Ran) and oracle.tolerance is None:
             answer = answer or oracle.answer(case, attempt)
             if isinstance(answer, Answer) and not answer.by.is_lookup:
-                whole = [Comparison(e, a, allowance(e)) for e, a in zip(answer.results, outcome.results)]
-                reference = answer.by.name
-                if any_wrong(whole) and (
-                    found := self._by_op(case, whole, reference, attempt, patience, checks_each_op)
-                ):
-                    return found
+                whole = oracle.compare(case, answer, outcome)
+                is_due = any_wrong(whole) if checks_each_op else not all(c.is_small for c in whole)
+                if is_due and not any(c.has_wrong_type for c in whole):
+                    found = self._by_op(case, whole, answer.by.name, attempt, patience, checks_each_op)
+                    if found:
+                        return found
         return oracle.verdict_on(case, outcome, attempt, patience, answer)
 
     def _by_op(
@@ -140,15 +142,18 @@ class PerOpCheck:
         self.oracle.target.reset()
         if (errors := self.errors(case, attempt)) is None:
             return None
-        symptoms = frozenset().union(*(comparison.symptoms for comparison in whole))
+        symptoms = mismatch_signature(whole).symptoms
         search = _Search(self.oracle, errors, attempt, patience)
         if not checks_each_op:
             is_hidden = not any_wrong(_with_results_of(errors, whole))
             culprit = None if is_hidden else search.among_the_worst(symptoms)
             return culprit if culprit and culprit.finding.failure.signature.symptoms <= symptoms else None
-        if culprit := search.among_the_worst(symptoms) or search.among_all():
+        culprit = search.among_the_worst(symptoms) or search.among_all()
+        bounded = _within_drift(whole, _with_results_of(errors, whole))
+        # An op's small inaccuracy does not explain a result that is further off than the probe's.
+        if culprit and (bounded or SMALL not in culprit.finding.failure.signature.symptoms):
             return culprit
-        if search.is_settled and (bounded := _within_drift(whole, _with_results_of(errors, whole))):
+        if search.is_settled and bounded:
             why = "it differs only by rounding, which adds up over its ops"
             return Passed(why, may_mask_faults=True, closeness=Closeness.of(bounded, reference), is_checked_by_op=True)
         # Returning every value has changed the fusions, and may have hidden the fault.
@@ -268,6 +273,11 @@ def _within_drift(whole: Sequence[Comparison], probed: Sequence[Comparison]) -> 
                 return None
             if error[is_finite].mean() > _DRIFT_MARGIN * drift[is_finite].mean() + real.allowed.mean():
                 return None
-            comparison = comparison.allowing(_DRIFT_MARGIN * drift[is_finite].max() + real.allowed)
+            # Where every element has drifted by a small share of itself, as a softmax's do, none may drift by more.
+            size = np.abs(wide(real.expected.array))
+            with np.errstate(all="ignore"):
+                share = np.nan_to_num(drift[is_finite] / size[is_finite], posinf=np.inf).max()
+            spread = np.minimum(drift[is_finite].max(), share * size) if share < _GROSS else drift[is_finite].max()
+            comparison = comparison.allowing(_DRIFT_MARGIN * np.nan_to_num(spread) + real.allowed)
         bounded.append(comparison)
     return None if any_wrong(bounded) else bounded

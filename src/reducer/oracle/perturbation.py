@@ -13,12 +13,16 @@ from reducer.ir.data import wide
 from reducer.ir.op_model import OpModel, Rounding
 from reducer.ir.summands import Summands
 from reducer.ir.types import bit_width, epsilon, is_inexact
-from reducer.oracle import summation
+from reducer.oracle import exactness, summation
+from reducer.oracle.comparison import absolute_error
 from reducer.oracle.summation import SumError
 
 #: An op's error in units of its type's epsilon, for types of 32 bits and more, and for narrower ones. The narrow
 #: types are computed in f32 and rounded, so their approximations are nearly exact.
 _EPSILONS = {Rounding.ONCE: (4, 0.5), Rounding.APPROXIMATE: (24, 1), Rounding.SUM: (4, 0.5)}
+#: A stable algorithm gives the exact result for operands that are a little off. This is by how much, in epsilons of f32
+#: or f64, for an op whose steps we do not know: a softmax, a transform, an interpolation.
+_BACKWARD_EPSILONS = 16
 #: Ops of one type share their factors, but only this far apart, so that neighbours never cancel.
 _SHARED_FACTORS = 31
 #: The terms that are evaluated in a whole module, and the least and the most elements of one sum.
@@ -43,6 +47,8 @@ class Arithmetic:
     matmul_epsilon: float = 0
     #: Whether it may flush the denormals of f16 and f8 too. Any target may flush those of f32's range and wider.
     flushes_narrow_denormals: bool = False
+    #: The share of a sum that its accumulator may lose.
+    largest_sum_error: float = math.inf
 
     def denormals(self, data: Data) -> Array | None:
         """Marks the elements that the target may flush to zero, if there are any."""
@@ -64,6 +70,7 @@ class Perturber:
         self.build, self.ids = module.language.build, module.fresh_ids()
         self.factors: list[Factor] = []
         self._top_level = {op.id for op in module.body.ops}
+        self._final_roundings = exactness.final_roundings(module)
         self._shared: dict[object, list[Value]] = {}
         sums = sum(module.model(op).rounding(op) is Rounding.SUM for op in module.walk())
         self._terms_per_sum = _EVALUATED_TERMS // max(sums, 1)
@@ -109,7 +116,7 @@ class Perturber:
         if op.id not in rounded:
             return [op]
         element, raw = op.result.type.element, Value(next(self.ids), op.result.type)
-        amplitude = epsilon(element) * _EPSILONS[self.module.model(op).rounding(op)][bit_width(element) < 32]
+        amplitude = _own_error(self.module.model(op).rounding(op), element)
         factor = self._shared_factor(Value(raw.id, Type((), element)), amplitude, in_region=True)
         *first, product = self.build.scale(raw, factor, self.ids)
         return [replace(op, results=(raw,)), *first, replace(product, results=op.results)]
@@ -121,19 +128,28 @@ class Perturber:
         if rounding is Rounding.NONE or not (floats or any(map(_is_inexact, op.results))):
             return {}, None
         if rounding is Rounding.ONCE:
-            return {}, None if self._has_small_whole_numbers(op) else 0
+            return {}, None if self._has_small_whole_numbers(op) or self._rounds_to_nearest(op) else 0
         if rounding is Rounding.APPROXIMATE:
             # A steep function magnifies the rounding of its own first steps. But a whole number is often meant as
             # one: the exponent of a negative base, the edge of a domain.
             steep = (i for i in floats if i not in model.exact_operands and not self._is_whole(op.operands[i]))
-            return {i: _rounding(op.operands[i]) for i in steep}, 0
+            is_elementwise = all(op.operands[i].type.size <= op.result.type.size for i in floats)
+            is_elementwise = is_elementwise and any(op.operands[i].shape == op.result.shape for i in floats)
+            return {i: (_rounding if is_elementwise else _backward_error)(op.operands[i]) for i in steep}, 0
         if not floats:
             return {}, 0
         summed = floats[min(model.summed_operand, len(floats) - 1)]
         if (error := self._sum_error(op, model, op.operands[summed])) is None:
             return {}, None
         others = {i: 2 * _rounding(op.operands[i]) for i in floats if model.is_composite}
+        if not exactness.is_plain_sum(self.module, op):
+            others = {i: max(others.get(i, 0), _backward_error(op.operands[i])) for i in floats}
         return {**others, summed: max(error.of_terms, others.get(summed, 0))}, error.of_sum
+
+    def _rounds_to_nearest(self, op: Op) -> bool:
+        """Says whether an op has only one right result: no compiler can fuse its rounding away, or flush it."""
+        data = self.values.get(op.result.id) if op.id in self._final_roundings else None
+        return data is not None and self.arithmetic.denormals(data) is None
 
     def _sum_error(self, op: Op, model: OpModel, summed: Value) -> SumError | None:
         """Samples the error of a sum. Gives None where the op is exact."""
@@ -155,7 +171,10 @@ class Perturber:
         else:
             error = summation.evaluate(summands, accumulator, cut_to)
         # The errors that were evaluated are a sample, and can all be zero by luck.
-        return SumError(max(error.of_terms, epsilon(accumulator) / 2, cut_to / 2), error.of_sum)
+        return SumError(
+            max(error.of_terms, epsilon(accumulator) / 2, cut_to / 2),
+            min(error.of_sum, self.arithmetic.largest_sum_error),
+        )
 
     def _is_exact(self, op: Op, summands: Summands, accumulator: str, cut_to: float) -> bool:
         is_whole = op.id in self._top_level and all(map(self._is_whole, filter(_is_inexact, op.operands)))
@@ -187,14 +206,18 @@ class Perturber:
 
     def _result_factor(self, op: Op, model: OpModel, value: Value, beyond: float, in_region: bool) -> Value:
         element, rounding = value.type.element, model.rounding(op)
-        amplitude = max(beyond, epsilon(element) * _EPSILONS[rounding][0 if bit_width(element) >= 32 else 1])
+        amplitude = max(beyond, _own_error(rounding, element))
         data = self.values.get(value.id)
         if data is None or data.shape != value.shape or (in_region and value.type.dynamic):
             return self._shared_factor(value, amplitude, in_region)
         # Near zero the error is absolute: a denormal has few bits, and tanh or log1p is fitted to a fixed error.
         least_error = float(ml_dtypes.finfo(value.type.dtype).smallest_subnormal) / 2
         if rounding is Rounding.APPROXIMATE and not model.has_relative_error:
-            least_error = max(least_error, epsilon(element if bit_width(element) >= 32 else "f32") / 2)
+            least_error = max(least_error, absolute_error(element) / 2)
+        if beyond and value == op.result and op.operands[0].id in self.values:
+            least_error = max(
+                least_error, beyond * model.offset_by_mean(op, self.values[op.operands[0].id].array, data.array)
+            )
         size, denormal = np.abs(wide(data.array)), self.arithmetic.denormals(data)
         if denormal is None and not ((size > 0) & (size * amplitude < least_error)).any():
             return self._shared_factor(value, amplitude, in_region)
@@ -243,5 +266,19 @@ def _is_inexact(value: Value) -> bool:
     return value.type.is_tensor and is_inexact(value.type.element)
 
 
+def _own_error(rounding: Rounding, element: str) -> float:
+    """Gives the relative error of an op's result. No hardware computes in 8 bits, so those are only rounded."""
+    if bit_width(element) <= 8:
+        return epsilon(element) / 2
+    return epsilon(element) * _EPSILONS[rounding][bit_width(element) < 32]
+
+
 def _rounding(value: Value) -> float:
-    return epsilon(value.type.element) * (2 if bit_width(value.type.element) >= 32 else 0.5)
+    """Gives the error of the first steps that an op takes on an operand."""
+    element = value.type.element
+    return 2 * epsilon(element) if bit_width(element) >= 32 else min(epsilon(element), epsilon("bf16")) / 2
+
+
+def _backward_error(value: Value) -> float:
+    element = value.type.element
+    return _BACKWARD_EPSILONS * epsilon(element) if bit_width(element) >= 32 else _rounding(value)

@@ -61,7 +61,7 @@ def piece_of(
     }:
         order = {op.id: position for position, op in enumerate(case.module.walk())}
         everything = {**missing, **{op.id: op for op in block.ops}}
-        block = replace(block, ops=tuple(sorted(everything.values(), key=lambda op: order[op.id])))
+        block = replace(block, ops=tuple(sorted(everything.values(), key=lambda op: order.get(op.id, len(order)))))
     block = edits.without_dead_ops(block)
     if any(value.id not in values for value in block.captured):
         return None

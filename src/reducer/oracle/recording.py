@@ -17,6 +17,7 @@ Values = Mapping[int, Data]
 
 #: A compile's time grows faster than its number of results.
 _PIECE_OPS = 1000
+#: So many iterations of a loop are kept.
 ITERATIONS = 32
 
 
@@ -94,20 +95,22 @@ class Recorder:
         recording = self._recording(case)
         with recording.lock:
             if op.id not in recording.iterations:
-                recording.iterations[op.id] = list(self.step(case, op, self.values(case, attempt), attempt))
+                steps = self.step(case, op, self.values(case, attempt), attempt)
+                recording.iterations[op.id] = list(itertools.islice(steps, ITERATIONS))
             return recording.iterations[op.id]
 
     def step(self, case: Case, op: Op, outside: Values, attempt: Attempt) -> Iterator[Values]:
         """Runs a loop or a branch on the values `outside`, and yields those of each iteration."""
-        if not case.module.model(op).is_control_flow or any(
-            value.id not in outside for value in op.operands_and_captures
-        ):
+        read = [value for value in op.operands_and_captures if value.type.is_tensor]
+        if not case.module.model(op).is_control_flow or any(value.id not in outside for value in read):
             return
+        has_only_tensors = len(read) == len(op.operands_and_captures)
         operands = [outside.get(value.id) for value in op.operands]
 
         def run(block: Block, arguments: Sequence[Data | None]) -> Values:
-            given = {**case.known, **{value.id: outside[value.id] for value in op.operands_and_captures}}
+            # A scalar that it reads is computed again, from any of the tensors outside.
+            given = {**case.known, **({value.id: outside[value.id] for value in read} if has_only_tensors else outside)}
             given |= {value.id: data for value, data in zip(block.arguments, arguments) if data}
             return self._record(case, block.ops, given, attempt)
 
-        yield from itertools.islice(case.module.model(op).iterations(op, operands, run), ITERATIONS)
+        yield from case.module.model(op).iterations(op, operands, run)

@@ -9,6 +9,8 @@ from reducer.runtime.outcome import Phase, ToolFailure
 from reducer.runtime.shortage import log_severity
 
 BLANK = "…"
+#: The symptom of a mismatch that a usual tolerance would pass. A larger error never reduces to one.
+SMALL = "small"
 _FRAMES = 2
 _CALLED_BY = " < "
 _ELEMENT = r"(?:b?f|[su]?i|[suc])\d+(?:E\d\w*)?|pred"
@@ -69,7 +71,7 @@ class Signature:
     @property
     def broad_symptoms(self) -> list[str]:
         """The symptoms as they are published, with a lost NaN or infinity under "non-finite"."""
-        return sorted({"non-finite" if symptom == "finite" else symptom for symptom in self.symptoms})
+        return sorted({"non-finite" if symptom == "finite" else symptom for symptom in self.symptoms - {SMALL}})
 
     @property
     def signal_name(self) -> str:

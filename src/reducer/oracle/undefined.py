@@ -1,5 +1,7 @@
 """Finds, in the recorded values, behaviour that the spec leaves open and other things not to reduce into."""
 
+import itertools
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -9,7 +11,7 @@ from reducer.ir import Array, Case, Module, Op
 from reducer.ir.data import wide
 from reducer.ir.op_model import UndefinedBehaviour
 from reducer.ir.types import ELEMENTS, is_inexact
-from reducer.oracle.recording import Recorder, Values
+from reducer.oracle.recording import ITERATIONS, Recorder, Values
 from reducer.runtime.attempt import Attempt
 
 
@@ -33,31 +35,54 @@ def traced_undefined_behaviour(case: Case, attempt: Attempt) -> list[Found]:
     return [Found(*pair) for pair in undefined_behaviour(case, attempt)]
 
 
-def find(case: Case, recorder: Recorder, attempt: Attempt) -> list[Found]:
-    """Asks each op's model about the reference's recorded values."""
-    values = recorder.values(case, attempt)
-    found = traced_undefined_behaviour(case, attempt)
-    for op in case.module.body.ops:
-        found += _of_op(case.module, op, values)
-        if case.module.model(op).is_control_flow:
-            iterations = recorder.iterations(case, op, attempt)
-            inner = {
-                item.behaviour.what: item for step in iterations for item in _inside(case, op, step, recorder, attempt)
-            }
-            for item in inner.values():
-                everything = tuple(range(len(op.results))) if item.behaviour.open_results else ()
-                found.append(
-                    replace(item, op=op, behaviour=replace(item.behaviour, open_results=everything, mask=None))
-                )
-    return found
+class Search:
+    """Asks each op's model about the reference's recorded values.
 
+    Of a loop it takes the iterations that the recorder keeps, or with `seconds` all that it reaches in that time.
+    """
 
-def _inside(case: Case, outer: Op, values: Values, recorder: Recorder, attempt: Attempt) -> Iterator[Found]:
-    for op in (op for region in outer.regions for op in region.ops):
-        yield from _of_op(case.module, op, values)
-        # Of a nested loop, only the first iteration.
-        if (first := next(recorder.step(case, op, values, attempt), None)) is not None:
-            yield from _inside(case, op, first, recorder, attempt)
+    def __init__(self, case: Case, recorder: Recorder, attempt: Attempt, seconds: float = 0) -> None:
+        self.case, self.recorder, self.attempt = case, recorder, attempt
+        self._deadline = time.monotonic() + seconds
+        #: Whether it has left out some iterations of a loop.
+        self.is_partial = False
+        self.found = traced_undefined_behaviour(case, attempt)
+        values = recorder.values(case, attempt)
+        for op in case.module.body.ops:
+            self.found += _of_op(case.module, op, values)
+            if case.module.model(op).is_control_flow:
+                self.found += self._charged_to(op, values)
+
+    def _charged_to(self, op: Op, values: Values) -> Iterator[Found]:
+        inner: dict[str, Found] = {}
+        for step in self._iterations(op, values):
+            inner |= {item.behaviour.what: item for item in self._inside(op, step)}
+            if any(item.behaviour.open_results for item in inner.values()):
+                break
+        for item in inner.values():
+            everything = tuple(range(len(op.results))) if item.behaviour.open_results else ()
+            yield replace(item, op=op, behaviour=replace(item.behaviour, open_results=everything, mask=None))
+
+    def _iterations(self, op: Op, values: Values) -> Iterator[Values]:
+        kept = self.recorder.iterations(self.case, op, self.attempt)
+        yield from kept
+        if len(kept) == ITERATIONS:
+            every = self._in_time(self.recorder.step(self.case, op, values, self.attempt))
+            yield from itertools.islice(every, ITERATIONS, None)
+
+    def _inside(self, outer: Op, values: Values) -> Iterator[Found]:
+        for op in (op for region in outer.regions for op in region.ops):
+            yield from _of_op(self.case.module, op, values)
+            for step in self._in_time(self.recorder.step(self.case, op, values, self.attempt)):
+                yield from self._inside(op, step)
+
+    def _in_time(self, iterations: Iterator[Values]) -> Iterator[Values]:
+        """Yields the first iteration, and the others while there is time."""
+        for number, values in enumerate(iterations):
+            if number and time.monotonic() > self._deadline:
+                self.is_partial = True
+                return
+            yield values
 
 
 def _of_op(module: Module, op: Op, values: Values) -> Iterator[Found]:

@@ -11,9 +11,6 @@ from reducer.oracle.comparison import Comparison
 from reducer.oracle.signature import Signature
 from reducer.runtime.outcome import Inconclusive
 
-#: About sixteen units in the last place of f32.
-_LAST_BITS = 2e-6
-
 
 class Opinion(Enum):
     """What a second reference makes of a mismatch."""
@@ -21,6 +18,8 @@ class Opinion(Enum):
     NONE = "none"
     AGREES = "agrees with the reference"
     SIDES_WITH_TARGET = "agrees with the target"
+    #: As IREE and XLA do. That is one witness, and not two.
+    SHARES_CODE_WITH_TARGET = "agrees with the target, with which it shares code"
     DIFFERS = "differs from both"
 
 
@@ -41,6 +40,10 @@ class Failure:
     undefined_behaviour: frozenset[str] = frozenset()
     #: Whether some elements differ too that the spec leaves open.
     has_open_elements: bool = False
+    #: The narrow type, if summing in that would explain a mismatch, and the language sums in f32.
+    narrow_accumulator: str = ""
+    #: Whether a loop was too long for all its iterations to be searched for undefined behaviour.
+    has_unseen_iterations: bool = False
     #: How long it took to judge, with a compile.
     seconds: float = 0
 
@@ -76,7 +79,7 @@ class Closeness:
     place: str = ""
     #: Whether some result's bound is too wide to mean anything.
     is_too_wide: bool = False
-    #: Whether the results differ by more than their last bits.
+    #: Whether the results differ by more than one unit in the last place.
     is_noticeable: bool = False
 
     @classmethod
@@ -85,7 +88,7 @@ class Closeness:
         errors = [(*comparison.largest_error, position) for position, comparison in enumerate(comparisons)]
         error, bound, index, position = max(errors, default=(0, 0, (), 0))
         place = f"result {position}{list(index) if index else ''}"
-        is_noticeable = any(c.errs_by(_LAST_BITS) for c in comparisons)
+        is_noticeable = not all(c.is_within_an_ulp for c in comparisons)
         return cls(reference, error, bound, place, any(c.is_too_wide for c in comparisons), is_noticeable)
 
 
@@ -103,6 +106,8 @@ class Passed:
     closeness: Closeness | None = None
     #: What else was tested and found right.
     also_tested: str = ""
+    #: What no generated input has reached.
+    not_reached: tuple[str, ...] = ()
     #: Whether each top-level op has been found right on the target's own operands.
     is_checked_by_op: bool = False
 

@@ -10,7 +10,7 @@ from reducer.reduction.interestingness import F, Finding, ProxyTest, RealTest
 from reducer.reduction.passes.base import Pass
 from reducer.reduction.race import OutOfTime
 from reducer.reduction.search import SearchOptions, search
-from reducer.reduction.trail import Trail
+from reducer.reduction.trail import Check, Trail
 
 #: How long Ctrl-C may wait for the last provisional steps to be confirmed.
 _INTERRUPT_SECONDS = 10
@@ -44,13 +44,21 @@ def confirming_if_cut_short(trail: Trail[F], real: RealTest[F]) -> Iterator[None
         _confirm(trail, real)
         raise
     except (KeyboardInterrupt, Interrupted):
-        _confirm(trail, real, _INTERRUPT_SECONDS)
+        trail.rewind_to_last(_confirming(real, _INTERRUPT_SECONDS))
         raise
 
 
-def _confirm(trail: Trail[F], real: RealTest[F], seconds: float = math.inf) -> bool:
+def _confirm(trail: Trail[F], real: RealTest[F]) -> bool:
     """Rewinds to the last step that the real test accepts. Says whether that is the last step."""
-    best, deadline = trail.best, time.monotonic() + seconds
+    best, check = trail.best, _confirming(real, math.inf)
+    trail.rewind_to_last(check)
+    trail.confirm_extracted_subgraph(check)
+    return trail.best.case == best.case
+
+
+def _confirming(real: RealTest[F], seconds: float) -> Check[F]:
+    """Makes a check that puts provisional findings to the real test, for as long as `seconds` last."""
+    deadline = time.monotonic() + seconds
 
     def confirmed(found: Finding[F]) -> Finding[F] | None:
         if not found.is_provisional:
@@ -58,7 +66,4 @@ def _confirm(trail: Trail[F], real: RealTest[F], seconds: float = math.inf) -> b
         left = deadline - time.monotonic()
         return real.confirm(found, left) if left > 0 else None
 
-    trail.rewind_to_last(confirmed)
-    if seconds == math.inf:
-        trail.confirm_extracted_subgraph(confirmed)
-    return trail.best.case == best.case
+    return confirmed

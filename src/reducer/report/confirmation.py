@@ -7,7 +7,7 @@ from pathlib import Path
 from reducer.bug import repeats, wording
 from reducer.bug.rate import Rate
 from reducer.bundle import script
-from reducer.errors import CannotJudge, NothingToReduce
+from reducer.errors import CannotJudge
 from reducer.failure_kind import FailureKind
 from reducer.oracle.references import PATIENT_SECONDS
 from reducer.oracle.verdict import Failure, Opinion
@@ -26,12 +26,16 @@ _SCRIPT_MEMORY_MARGIN = 2
 
 
 def confirm(writer: BundleWriter) -> Rate:
-    """Makes the best finding one that no reference disputes and whose script fails, and gives its rate."""
+    """Makes the best finding one whose script fails, and gives its rate.
+
+    If a reference disputes it, that is the last finding on which they agree; with none, the doubt is said.
+    """
     search, notices, check = writer.search, writer.session.notices, _Confirmation(writer)
     first = search.trail.best
-    if not search.require(check):
-        if check.dispute:
-            raise NothingToReduce(check.dispute)
+    is_confirmed = search.require(check)
+    if not is_confirmed and check.dispute:
+        is_confirmed = search.require(check := _Confirmation(writer, accepts_dispute=True))
+    if not is_confirmed:
         raise CannotJudge(
             "the failure does not show in the bundle's own repro.sh, not even for the case that first showed it"
         )
@@ -40,27 +44,32 @@ def confirm(writer: BundleWriter) -> Rate:
         if check.dispute:
             notices.add(f"on a smaller case {check.dispute}; this is the last one on which the references agree")
         else:
-            notices.add("another case did not fail in its own repro.sh, so the search went back and on from there")
-    if (failure := search.trail.best.failure).opinion is Opinion.DIFFERS:
-        notices.add(wording.all_three_differ(failure, writer.session.target.name))
+            notices.add("another case did not hold up in its confirmation, so the search went back and on from there")
+    for doubt in wording.doubts(search.trail.best.failure, writer.session.target.name):
+        notices.add(f"on this reproducer, {doubt}")
     return check.rate if search.bug.rate.is_flaky else search.bug.rate
 
 
 class _Confirmation:
     """The check of one finding. Once a reference has been disputed, only agreeing references will do."""
 
-    def __init__(self, writer: BundleWriter) -> None:
+    def __init__(self, writer: BundleWriter, accepts_dispute: bool = False) -> None:
         self.writer, self.session, self.search = writer, writer.session, writer.search
+        self._accepts_dispute = accepts_dispute
         self.dispute: str | None = None
         #: That of the last finding that it has accepted.
         self.rate = Rate()
 
     def __call__(self, found: Finding[Failure]) -> Finding[Failure] | None:
         failure, rate = found.failure, self.search.bug.rate
+        oracle, attempt = self.session.oracle, Attempt(self.session.timeout)
+        if failure.has_unseen_iterations:
+            if (followed := oracle.with_loops_followed(found.case, failure, attempt)) is None:
+                return None
+            failure = followed
         if failure.kind is FailureKind.MISMATCH and failure.opinion is Opinion.NONE:
-            attempt = Attempt(self.session.timeout)
-            failure = self.session.oracle.with_second_opinion(found.case, failure, attempt, PATIENT_SECONDS)
-        if failure.opinion is Opinion.SIDES_WITH_TARGET:
+            failure = oracle.witnesses.weighed(found.case, failure, attempt, PATIENT_SECONDS)
+        if failure.opinion is Opinion.SIDES_WITH_TARGET and not self._accepts_dispute:
             self.dispute = wording.reference_looks_wrong(failure, self.session.target.name)
         if self.dispute and failure.opinion is not Opinion.AGREES:
             return None

@@ -125,12 +125,17 @@ def _write_results(finding: Version, folder: Path) -> None:
     comparisons, returns = finding.failure.comparisons, finding.case.module.body.returns
     # The files have the signature's types, also where the target narrows them.
     for name in ("expected", "actual"):
-        arrays = [as_element(getattr(c, name), value.type.element) for c, value in zip(comparisons, returns)]
+        arrays = [
+            c.actual if c.has_wrong_type and name == "actual" else as_element(getattr(c, name), value.type.element)
+            for c, value in zip(comparisons, returns)
+        ]
         npz.save(folder / f"{name}.npz", "result", arrays)
     allowed = {f"result{index}": comparison.allowed for index, comparison in enumerate(comparisons)}
     for index, type in enumerate(value.type for value in returns):
         if storable(np.zeros(0, type.dtype)).dtype != type.dtype:
             allowed[f"table{index}"] = wide(np.arange(256, dtype=f"u{type.dtype.itemsize}").view(type.dtype))
+        if comparisons[index].has_wrong_type:
+            allowed[f"wrong_type{index}"] = np.array(storable(comparisons[index].actual.array).dtype.name)
         if is_packed(type.element):
             allowed[f"bits{index}"] = np.array(bit_width(type.element))
     np.savez(folder / "allowed.npz", allow_pickle=False, **allowed)

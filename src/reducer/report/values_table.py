@@ -13,6 +13,9 @@ _MAP_COLUMNS, _MAP_ROWS = 64, 12
 def rows(comparison: Comparison) -> list[ValueRow]:
     """Gives all elements of a small result, and the first wrong ones of a larger."""
     wrong = comparison.wrong
+    if comparison.has_wrong_type:
+        expected, actual = comparison.expected.element, comparison.actual.element
+        return [ValueRow(index="element type", expected=expected, actual=actual, is_wrong=True)]
     if comparison.has_wrong_shape:
         expected, actual = (str(list(data.shape)) for data in (comparison.expected, comparison.actual))
         return [ValueRow(index="shape", expected=expected, actual=actual, is_wrong=True)]
@@ -32,7 +35,7 @@ def rows(comparison: Comparison) -> list[ValueRow]:
 def wrong_map(comparison: Comparison) -> list[str]:
     """Draws `#` where a larger result is wrong. The last axis runs across; a cell may stand for several."""
     wrong = comparison.wrong
-    if wrong.size <= ROWS or comparison.has_wrong_shape:
+    if wrong.size <= ROWS or comparison.has_wrong_shape or comparison.has_wrong_type:
         return []
     grid = np.atleast_1d(wrong.squeeze())
     grid = grid.reshape(-1, grid.shape[-1])

@@ -15,6 +15,8 @@ class Ran:
     results: tuple[Data, ...]
     #: Whether an interpreter has seen that some elements are undefined, as after a read out of range.
     is_undefined: bool = False
+    #: The element types that the results must have. Empty where they are no evidence, as a reference's are.
+    declared_elements: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

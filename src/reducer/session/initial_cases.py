@@ -27,12 +27,13 @@ def choose_shapes(session: Session) -> list[Shape] | None:
 def initial_cases(session: Session, shapes: Sequence[Shape]) -> Iterator[tuple[str, Case]]:
     """Yields each case with the name of its draw, which is empty for the user's own inputs."""
     if session.inputs is not None:
-        yield "", _case(session, session.inputs)
+        yield "", case_with(session, session.inputs)
         return
     for name, data in draws.draws(session.source.module, session.arguments, shapes, session.options.seed):
-        yield name, _case(session, data)
+        yield name, case_with(session, data)
 
 
-def _case(session: Session, data: Sequence[Data]) -> Case:
+def case_with(session: Session, data: Sequence[Data]) -> Case:
+    """Gives the user's module with these inputs."""
     case = Case(session.source.module, (*data, *session.source.parameters), session.options.flags)
     return case.with_run_time_sizes(case.bound)

@@ -78,6 +78,8 @@ class Target:
     matmul_epsilon = 0.0
     #: Whether it may flush the denormals of f16 and f8. Any target may flush those of the wider types.
     flushes_narrow_denormals = False
+    #: Whether it compiles with MLIR's folders and LLVM. Two such targets can share a bug, and are one witness.
+    is_built_on_llvm = False
     #: As a reference: the widest float type that it has every op for.
     widest_float = "f64"
     #: Whether it runs a module on several devices, and whether it has the libraries that custom calls name.

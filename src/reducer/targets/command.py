@@ -126,8 +126,10 @@ class Runner(_Command):
             return replace(done, status=status, output=done.output.replace(f"{folder}/", "")).failure(phase)
         if attempt.compile_only:
             return Compiled()
+        types = [value.type for value in case.module.body.returns]
         try:
-            return Ran(npz.load_results(folder / "outputs.npz", [value.type for value in case.module.body.returns]))
+            results = npz.load_results(folder / "outputs.npz", types)
+            return Ran(results, declared_elements=tuple(type.element for type in types))
         except BadInput as error:
             return Inconclusive(f"the runner exited with 0, but {error}")
 

@@ -28,6 +28,10 @@ def is_wrong(results: list[Any]) -> bool:
     found = False
     for position, result in enumerate(results):
         name = f"result{position}"
+        if result.dtype.name == str(allowed.get(f"wrong_type{position}")):
+            print(f"{name}: has the wrong element type, {result.dtype}")
+            found = True
+            continue
         table = allowed.get(f"table{position}")
         want, got = numbers(expected[name], table), numbers(np.asarray(result), table)
         if got.shape != want.shape:

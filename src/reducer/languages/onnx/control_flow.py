@@ -1,5 +1,6 @@
 """If, Loop and Scan."""
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -51,11 +52,18 @@ class Loop(ExactOnnxModel):
             same(s, rest, dims(step))
 
     def iterations(self, op: Op, operands: Sequence[Data | None], run: RunRegion) -> Iterator[Mapping[int, Data]]:
-        counter, condition = op.regions[0].arguments[:2]
-        yield run(
-            op.regions[0],
-            [Data(np.zeros(counter.shape, np.int64)), Data(np.ones(condition.shape, bool)), *operands[2:]],
-        )
+        body, (trips, condition, *carried) = op.regions[0], operands
+        goes_on = condition is None or bool(condition.array.all())
+        for trip in range(int(trips.array.item())) if trips else itertools.count():
+            if not goes_on:
+                return
+            counter, flag = body.arguments[:2]
+            values = run(
+                body, [Data(np.full(counter.shape, trip, np.int64)), Data(np.ones(flag.shape, bool)), *carried]
+            )
+            yield values
+            again, *carried = (values.get(value.id) for value in body.returns[: 1 + len(carried)])
+            goes_on = again is not None and bool(again.array.all())
 
     def exit_conditions(self, op: Op) -> Sequence[Value]:
         return (*op.operands[:2], op.regions[0].returns[0])
@@ -86,5 +94,10 @@ class Scan(ExactOnnxModel):
     def iterations(self, op: Op, operands: Sequence[Data | None], run: RunRegion) -> Iterator[Mapping[int, Data]]:
         states = len(operands) - op["num_scan_inputs"]
         axes = op.get("scan_input_axes") or [0] * op["num_scan_inputs"]
-        firsts = (data and Data(data.array.take(0, axis)) for data, axis in zip(operands[states:], axes))
-        yield run(op.regions[0], [*operands[:states], *firsts])
+        backward = op.get("scan_input_directions") or [0] * op["num_scan_inputs"]
+        scanned = [np.moveaxis(data.array, axis, 0) for data, axis in zip(operands[states:], axes) if data]
+        body, carried = op.regions[0], operands[:states]
+        for slices in zip(*(array[::-1] if is_reversed else array for array, is_reversed in zip(scanned, backward))):
+            values = run(body, [*carried, *map(Data, slices)])
+            yield values
+            carried = [values.get(value.id) for value in body.returns[:states]]

@@ -86,9 +86,6 @@ class Variadic(Elementwise):
 class Division(shared_models.Division, Elementwise):
     """A quotient or a remainder."""
 
-    def rounding(self, op: Op) -> Rounding:
-        return Rounding.APPROXIMATE if op.name == "onnx.Div" else Rounding.NONE
-
 
 @MODELS.register("onnx", "Cast", is_conversion=True)
 @MODELS.register("onnx", "CastLike")
@@ -105,6 +102,9 @@ class Cast(OnnxModel):
 
     def rounding(self, op: Op) -> Rounding:
         return arithmetic.conversion_rounding(op) if op.result.type.is_tensor and tensors(op) else Rounding.NONE
+
+    def only_converts(self, op: Op) -> bool:
+        return True
 
     def undefined_behaviour(self, op: Op, operands: Arrays, results: Arrays) -> Iterator[UndefinedBehaviour]:
         # ONNX says what becomes of every float that is too large for a float type, f8 included.

@@ -17,6 +17,7 @@ class MatMul(OnnxModel):
     """A batched matrix product."""
 
     rounds = Rounding.SUM
+    is_plain_sum = True
 
     def constrain_sizes(self, op: Op, s: OpConstraints) -> None:
         first, second = op.operands[0], op.operands[3 if op.name == "onnx.QLinearMatMul" else 1]

@@ -9,6 +9,7 @@ from reducer.ir.axes import Gone, without
 from reducer.ir.op_model import Rounding, UndefinedBehaviour
 from reducer.ir.shape_relations import OpConstraints, dims
 from reducer.ir.summands import Summands
+from reducer.languages.arithmetic import offset_by_mean
 from reducer.languages.onnx.base import (
     ExactOnnxModel,
     OnnxModel,
@@ -21,11 +22,8 @@ from reducer.languages.onnx.base import (
 from reducer.languages.onnx.table import MODELS
 
 
-@MODELS.register(
-    "onnx",
-    """ArgMax ArgMin ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum
-    ReduceSumSquare""",
-)
+@MODELS.register("onnx", "ReduceL1 ReduceMean ReduceProd ReduceSum ReduceSumSquare", is_plain_sum=True)
+@MODELS.register("onnx", "ArgMax ArgMin ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMin")
 class Reduce(OnnxModel):
     """Combines the elements along some axes."""
 
@@ -114,6 +112,10 @@ class _Normalisation(OnnxModel):
 
     def terms(self, op: Op) -> int:
         return math.prod(op.operands[0].shape[1:])
+
+    def offset_by_mean(self, op: Op, operand: Array, result: Array) -> float:
+        sums_a_mean = op.name in ("onnx.GroupNormalization", "onnx.InstanceNormalization", "onnx.LayerNormalization")
+        return offset_by_mean(operand, result, self.terms(op)) if sums_a_mean else 0
 
 
 @MODELS.register("onnx", "BatchNormalization GroupNormalization InstanceNormalization LRN")

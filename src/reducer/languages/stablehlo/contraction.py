@@ -24,6 +24,7 @@ class Contraction(OpModel):
     """A sum of products."""
 
     rounds = Rounding.SUM
+    is_plain_sum = True
     optional = {"precision_config": ABSENT, "algorithm": ABSENT}
 
     def operand_epsilon(self, op: Op, of_target: float) -> float:

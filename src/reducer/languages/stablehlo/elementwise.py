@@ -87,12 +87,9 @@ class Compare(ExactElementwise):
 @MODELS.register("stablehlo", "divide")
 @MODELS.register("stablehlo", "remainder", has_steps=True)
 class Division(shared_models.Division, Elementwise):
-    """A quotient or a remainder."""
+    """A quotient or a remainder. A GPU may get the remainder from a rounded quotient."""
 
     has_relative_error = True
-
-    def rounding(self, op: Op) -> Rounding:
-        return Rounding.APPROXIMATE if op.name.endswith("divide") else Rounding.NONE
 
 
 @MODELS.register("stablehlo", "convert", is_conversion=True)

@@ -227,7 +227,7 @@ class DynamicGather(Gather):
         return op.operands[2:]
 
 
-@MODELS.register("stablehlo", "scatter", summed_operand=-1)
+@MODELS.register("stablehlo", "scatter", summed_operand=-1, is_plain_sum=True)
 class Scatter(_Indexed):
     """Combines updates into a window at each index vector."""
 

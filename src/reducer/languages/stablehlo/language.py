@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from reducer.errors import Unsupported
-from reducer.ir import Case, Module, Op, Value
+from reducer.ir import Array, Case, Module, Op, Value
 from reducer.ir.axes import Gone
 from reducer.ir.builders import Builders
 from reducer.ir.language import Respelling
@@ -18,6 +18,7 @@ from reducer.languages.stablehlo import (
     custom_calls,
     importer,
     lockstep,
+    numpy_ops,
     partitions,
     per_device,
     sharding,
@@ -82,6 +83,9 @@ class StableHlo(FrontEnd):
 
     def recognises(self, code: str) -> bool:
         return re.search(r'[ "](stablehlo|chlo)\.\w', code) is not None
+
+    def evaluate_with_numpy(self, op: Op, operands: Sequence[Array]) -> Array | None:
+        return numpy_ops.evaluate(op, operands)
 
     def respellings(self) -> Mapping[str, Respelling]:
         return RESPELLINGS

@@ -19,6 +19,8 @@ from reducer.languages.stablehlo.table import MODELS
 class _Reduction(OpModel):
     """An op that combines elements by a region, from initial values."""
 
+    is_plain_sum = True
+
     def without_result(self, op: Op, index: int) -> Op | None:
         positions = [index, len(op.results) + index]
         return bodies.without_result(op, index, positions, positions)

@@ -8,7 +8,7 @@ import numpy as np
 from reducer.ir import Array, Arrays, Op, Value, summands
 from reducer.ir.op_model import Rounding, UndefinedBehaviour, spatial_names
 from reducer.ir.summands import Summands, Window
-from reducer.languages.arithmetic import shift_past_width, undefined_division
+from reducer.languages.arithmetic import offset_by_mean, shift_past_width, undefined_division
 from reducer.languages.torch.base import MODELS, AtenModel, arrays_by_name, named_axes, tensors
 
 
@@ -54,7 +54,7 @@ class Shift(AtenModel):
             yield from shift_past_width(np.asarray(amounts).astype(results[0].dtype), is_defined=False)
 
 
-@MODELS.register("torch.aten", "sum", is_composite=False)
+@MODELS.register("torch.aten", "sum", is_composite=False, is_plain_sum=True)
 class Sum(AtenModel):
     """A sum along some axes, or along all."""
 
@@ -68,6 +68,8 @@ class Sum(AtenModel):
 @MODELS.register("torch.aten", "addmm addmv baddbmm", is_matmul=True, is_composite=False, summed_operand=1)
 class Matmul(AtenModel):
     """A product of matrices, perhaps with a bias."""
+
+    is_plain_sum = True
 
     def terms(self, op: Op) -> int:
         return op.operands[self.summed_operand].shape[-1] + len(op.operands) - 2
@@ -153,3 +155,7 @@ class Normalisation(AtenModel):
         if all(type(size) is int for size in op.get("normalized_shape", [None])):
             return max(math.prod(op["normalized_shape"]), 2)
         return max(source.type.size // max(min(source.shape[:2]), 1), 2)
+
+    def offset_by_mean(self, op: Op, operand: Array, result: Array) -> float:
+        sums_a_mean = "rms" not in op.name and self.terms(op) > 2
+        return offset_by_mean(operand, result, self.terms(op)) if sums_a_mean else 0

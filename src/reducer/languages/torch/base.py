@@ -127,6 +127,9 @@ class AtenModel(OpModel):
 
     def rounding(self, op: Op) -> Rounding:
         tags = calls.call_of(op).tags
+        if op.results and op.result.type.element == "!torch.float":
+            # PyTorch computes a scalar in f64, and a compiler may not.
+            return Rounding.APPROXIMATE
         if "view" in tags or not op.results or not op.result.type.is_tensor:
             return Rounding.NONE
         return Rounding.APPROXIMATE if "pointwise" in tags else Rounding.SUM

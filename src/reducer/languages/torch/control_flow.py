@@ -1,10 +1,11 @@
 """`prim.If` and `prim.Loop`, and the passes that turn what is decided at run time into constants."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
-from reducer.ir import Case, Op, Value, edits
-from reducer.ir.op_model import Exact, steps_toward
+from reducer.ir import Block, Case, Data, Form, Op, Type, Value, edits
+from reducer.ir.op_model import Exact, RunRegion, steps_toward
 from reducer.ir.shape_relations import OpConstraints
 from reducer.languages.shared_models import Branch
 from reducer.languages.torch import calls
@@ -13,7 +14,17 @@ from reducer.reduction.passes.base import Edit, PassContext, all_then_chunks, ed
 
 _SIZE_OPS = ("torch.aten.size.int", "torch.aten.sym_size.int")
 
-MODELS.register("torch.prim", "If")(Branch)
+#: For an op that only the reference sees.
+_SPARE_ID = 1 << 40
+
+
+@MODELS.register("torch.prim", "If")
+class If(Branch):
+    """A branch with two arms."""
+
+    def iterations(self, op: Op, operands: Sequence[Data | None], run: RunRegion) -> Iterator[Mapping[int, Data]]:
+        if (is_true := _number(calls.arguments(op)["condition"], run)) is not None:
+            yield run(op.regions[0 if is_true else 1], ())
 
 
 @MODELS.register("torch.prim", "Loop")
@@ -26,6 +37,20 @@ class Loop(Exact):
         body = op.regions[0]
         for start, *values in zip(_starts(op), body.arguments[1:], body.returns[1:], op.results):
             s.same_shape(*values, *calls.values_in(start))
+
+    def iterations(self, op: Op, operands: Sequence[Data | None], run: RunRegion) -> Iterator[Mapping[int, Data]]:
+        body, data = op.regions[0], {value.id: operand for value, operand in zip(op.operands, operands)}
+        trips, goes_on = (_number(item, run) for item in list(calls.arguments(op).values())[:2])
+        carried = [data[start.id] if isinstance(start, Value) else None for start in _starts(op)]
+        condition = _as_tensor(body.returns[0])
+        for trip in range(trips or 0):
+            if not goes_on:
+                return
+            ops = (_scalar(op.id, body.arguments[0], trip), *body.ops, condition)
+            values = run(Block(body.arguments[1:], ops, ()), carried)
+            yield values
+            carried = [values.get(value.id) for value in body.returns[1:]]
+            goes_on = int(values[_SPARE_ID].array) if _SPARE_ID in values else None
 
     def exit_conditions(self, op: Op) -> Sequence[Value]:
         controls = list(calls.arguments(op).values())[:2]
@@ -41,6 +66,19 @@ class Loop(Exact):
 
 def _starts(loop: Op) -> list[object]:
     return list(calls.arguments(loop).values())[2:]
+
+
+def _as_tensor(scalar: Value) -> Op:
+    result = Value(_SPARE_ID, Type((), "i64", Form.DIALECT))
+    return Op(_SPARE_ID, "torch.prim.NumToTensor.Scalar", (scalar,), (result,))
+
+
+def _number(item: Any, run: RunRegion) -> int | None:
+    """Gives a constant argument, or has the reference compute one."""
+    if not isinstance(item, Value):
+        return int(item)
+    data = run(Block((), (_as_tensor(item),), ()), ()).get(_SPARE_ID)
+    return None if data is None else int(data.array)
 
 
 def _scalar(id: int, result: Value, value: object) -> Op:

@@ -38,6 +38,7 @@ class Torch(FrontEnd):
     """torch.aten ops on value tensors. Without a `pytorch` to ask, ops are cut but not resized."""
 
     name = "torch"
+    accumulates_in_f32 = True
     reader = AtenReader
     printer = AtenPrinter
     build = _Builders()

@@ -76,6 +76,7 @@ class Iree(Target):
     command_line = IreeCommandLine()
     releases = RELEASES
     widest_float = "f32"
+    is_built_on_llvm = True
     #: Set by `describe`.
     placement: placement.Placement
 
@@ -273,7 +274,8 @@ class Iree(Target):
                 shapes = values.printed_shapes(done.output)
                 results = [type._replace(shape=shapes.get(i, type.shape)) for i, type in enumerate(results)]
             if done.status == 0:
-                return Ran(tuple(Data(values.read_output(path, type)) for path, type in zip(outputs, results)))
+                arrays = tuple(Data(values.read_output(path, type)) for path, type in zip(outputs, results))
+                return Ran(arrays, declared_elements=tuple(type.element for type in results))
         return _run_failure(replace(done, output=done.output.replace(f"EXEC @{entry}\n", "")), case.module)
 
     def _call(

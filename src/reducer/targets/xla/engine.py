@@ -53,6 +53,23 @@ def load_linear_algebra() -> None:
     _lapack.initialize()
 
 
+def declared_layouts(program: Any, text: str) -> "list[Any] | None":
+    """Gives the layouts of a program's arguments, unless they all have the default one."""
+    return program.get_parameter_layouts() if re.search(r'mhlo\.layout_mode = "(?!default)', text) else None
+
+
+def placed(array: Any, sharding: Any, layout: Any) -> Any:
+    """Puts an array on its devices. PJRT does not check a buffer's layout, and reads it in the declared one."""
+    if layout is None:
+        return jax.device_put(array, sharding)
+    from jax.experimental import layout as layouts
+
+    # In older releases, Layout is called DeviceLocalLayout, and Format is called Layout.
+    is_renamed = hasattr(layouts, "Format")
+    on_device, whole = (layouts.Layout, layouts.Format) if is_renamed else (layouts.DeviceLocalLayout, layouts.Layout)
+    return jax.device_put(array, whole(on_device.from_pjrt_layout(layout), sharding))
+
+
 class Engine:
     """Compiles and runs on the devices of one platform."""
 
@@ -98,13 +115,15 @@ class Engine:
     def run(self, compiled: Any, inputs: list[Any]) -> list[Any]:
         """Runs what `compile` gave, and gathers the results."""
         program, text = compiled
+        layouts = declared_layouts(program, text) or [None] * len(inputs)
         if len(self.devices) == 1:
-            results = program.execute_sharded([jax.device_put(array, self.devices[0]) for array in inputs])
+            device = jax.sharding.SingleDeviceSharding(self.devices[0])
+            results = program.execute_sharded([placed(array, device, layout) for array, layout in zip(inputs, layouts)])
             return [np.asarray(shards[0]) for shards in results.disassemble_into_single_device_arrays()]
         whole = [xla_client.HloSharding.replicate()]
-        layouts = program.get_parameter_shardings() or whole * len(inputs)
-        placed = [jax.device_put(a, GSPMDSharding(self.devices, layout)) for a, layout in zip(inputs, layouts)]
-        pieces = program.execute_sharded(placed).disassemble_into_single_device_arrays()
+        shardings = (GSPMDSharding(self.devices, s) for s in program.get_parameter_shardings() or whole * len(inputs))
+        arguments = list(map(placed, inputs, shardings, layouts))
+        pieces = program.execute_sharded(arguments).disassemble_into_single_device_arrays()
         with make_ir_context():
             shapes = [tuple(ir.RankedTensorType(result).shape) for result in entry_type(ir.Module.parse(text)).results]
         return [

@@ -16,7 +16,7 @@ from reducer.ir import Case, Module, edits, printed
 from reducer.languages.stablehlo import portable
 from reducer.runtime import installation, machine
 from reducer.runtime.attempt import Attempt
-from reducer.runtime.outcome import Inconclusive, Outcome, Phase, ToolFailure
+from reducer.runtime.outcome import Inconclusive, Outcome, Phase, Ran, ToolFailure
 from reducer.runtime.pool import EngineFailed, Message, pool_of
 from reducer.runtime.workspace import Workspace
 from reducer.targets.base import Description, Settings, Target
@@ -49,7 +49,7 @@ class Xla(Target):
     command_line = XlaCommandLine()
     releases = Releases("jaxlib", published, text_varies=True)
     languages = ("stablehlo",)
-    can_partition = has_external_code = True
+    can_partition = has_external_code = is_built_on_llvm = True
     #: The last process may take seconds to let go of the device.
     retry_waits = (0.5, 2, 5)
 
@@ -147,6 +147,8 @@ class Xla(Target):
             self.compiles += 1
         if isinstance(outcome, ToolFailure) and (match := _SHAPE_ASSERTION.search(outcome.diagnostics)):
             return Inconclusive(f"the inputs' sizes are not those that the module was exported for: {match[0][:300]}")
+        if isinstance(outcome, Ran):
+            return replace(outcome, declared_elements=tuple(value.type.element for value in module.body.returns))
         return outcome
 
     def _not_started(self, cause: str) -> Inconclusive:

@@ -16,6 +16,7 @@ from reducer.languages.linalg.table import MODELS
 @MODELS.register("math", "*")
 @MODELS.register("complex", "*")
 @MODELS.register("arith", "divf", has_relative_error=True)
+@MODELS.register("arith", "remf", has_steps=True, has_relative_error=True)
 @MODELS.register("math", "powf", exact_operands=(1,))
 class Elementwise(OpModel):
     """Computes each element from the operands' elements at the same place."""
@@ -37,7 +38,6 @@ class RoundedOnce(Elementwise):
 
 
 @MODELS.register("arith", "*")
-@MODELS.register("arith", "remf", has_steps=True)
 @MODELS.register("math", "absf absi copysign ctlz ctpop cttz ipowi isfinite isinf isnan clampf")
 @MODELS.register("math", "ceil floor round roundeven trunc", has_steps=True)
 @MODELS.register("complex", "create re im neg conj")
@@ -79,6 +79,9 @@ class Cast(Elementwise):
             return op
         narrowing, widening = ("truncf", "extf") if is_float(source) else ("trunci", "extsi")
         return replace(op, name=f"arith.{narrowing if 'ext' in op.name else widening}", attrs={})
+
+    def only_converts(self, op: Op) -> bool:
+        return True
 
     def rounding(self, op: Op) -> Rounding:
         # A compiler may keep the precision that a narrowing would lose.

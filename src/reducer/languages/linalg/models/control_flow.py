@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from reducer.ir import Op, Value, edits
 from reducer.ir.axes import without
-from reducer.ir.op_model import Carry, Exact
+from reducer.ir.op_model import Carry, Exact, Rounding
 from reducer.ir.shape_relations import OpConstraints
 from reducer.languages.linalg.table import MODELS
 from reducer.languages.shared_models import Barrier, Branch
@@ -36,7 +36,7 @@ class For(Exact):
         )
 
 
-@MODELS.register("scf", "forall")
+@MODELS.register("scf", "forall", rounds=Rounding.APPROXIMATE)
 class ForAll(Exact):
     """A parallel loop, whose iterations write parts of shared tensors."""
 

@@ -1,7 +1,7 @@
 """IREE's dispatches, their bindings, and the tensor ops of its flow dialect."""
 
 from reducer.ir import Form, Op
-from reducer.ir.op_model import Exact
+from reducer.ir.op_model import Exact, Rounding
 from reducer.ir.shape_relations import OpConstraints, dims
 from reducer.languages.linalg import dispatches
 from reducer.languages.linalg.models.tensor import keep_dynamic
@@ -9,7 +9,7 @@ from reducer.languages.linalg.operands import segments, with_segment
 from reducer.languages.linalg.table import MODELS
 
 
-@MODELS.register("flow", "dispatch dispatch.workgroups")
+@MODELS.register("flow", "dispatch dispatch.workgroups", rounds=Rounding.APPROXIMATE)
 class Dispatch(Exact):
     """Runs its region on bindings: one for each tensor that it takes, and one for each result that has its own."""
 
@@ -25,7 +25,7 @@ class Dispatch(Exact):
         return op
 
 
-@MODELS.register("flow", "dispatch.region")
+@MODELS.register("flow", "dispatch.region", rounds=Rounding.APPROXIMATE)
 class DispatchRegion(Exact):
     """Ops that will become one dispatch."""
 

@@ -76,7 +76,7 @@ class Configurable(OpModel):
         return {**super().defaults(op), **{name: ABSENT for name in _CONFIGURATION if name in op.attrs}}
 
 
-@MODELS.register("linalg", "*")
+@MODELS.register("linalg", "*", is_plain_sum=True)
 class Structured(Configurable):
     """A generic op, or a named one, which becomes generic where its name no longer fits."""
 
@@ -160,6 +160,10 @@ class Structured(Configurable):
         if kinds and self.terms(op) > 1 and any(_accumulates(op, output) for output in range(len(op.results))):
             return Rounding.SUM
         return Rounding.APPROXIMATE if Rounding.APPROXIMATE in kinds else Rounding.ONCE if kinds else Rounding.NONE
+
+    def only_converts(self, op: Op) -> bool:
+        rounded = [inner for inner in _float_ops(op) if MODELS.named(inner.name).rounding(inner) is not Rounding.NONE]
+        return all(MODELS.named(inner.name).only_converts(inner) for inner in rounded)
 
     def rounded_inside(self, op: Op) -> Sequence[Op]:
         if not structure.is_structured(op):
