@@ -1,8 +1,10 @@
 """Runs the trials, and prints the tables of docs/benchmarks.md."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from functools import partial
+from operator import attrgetter
 from pathlib import Path
 
 import click
@@ -16,34 +18,36 @@ _SORTS = {"healthy": trials.healthy, "faulty": trials.faulty, "reduced": trials.
 _RESULTS = Path(__file__).parents[1] / "results"
 
 
-def table(done: Sequence[Trial]) -> str:
-    """Counts the right verdicts by label and type. For faults, it adds the smallest error that was caught."""
+def table(done: Sequence[Trial], row_of: Callable[[Trial], str]) -> str:
+    """Counts the right verdicts by row and type."""
 
     def cell(group: list[Trial]) -> str:
-        caught = [trial.error for trial in group if trial.is_right and trial.error]
-        return f"{sum(trial.is_right for trial in group)} of {len(group)}" + (f" ({min(caught):.0e})" if caught else "")
+        return f"{sum(trial.is_right for trial in group)} of {len(group)}" if group else ""
 
     rows = [["", *ELEMENTS], ["---", *["--:"] * len(ELEMENTS)]]
-    for label in dict.fromkeys(trial.label for trial in done):
-        rows.append([label, *(cell([t for t in done if (t.label, t.element) == (label, e)]) for e in ELEMENTS)])
+    for row in dict.fromkeys(map(row_of, done)):
+        rows.append([row, *(cell([t for t in done if (row_of(t), t.element) == (row, e)]) for e in ELEMENTS)])
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
 @click.command()
 @click.argument("sort", type=click.Choice(list(_SORTS)))
-@click.option("--count", default=500, help="How many seeds to try.")
+@click.option("--count", default=1000, help="How many seeds to try.")
 @click.option("--first", default=0, help="The first seed.")
-def main(sort: str, count: int, first: int) -> None:
+@click.option("--target", help="Run every healthy program on this real target, such as a GPU.")
+def main(sort: str, count: int, first: int, target: str | None) -> None:
     """Runs seeded trials of one sort."""
-    done = []
+    done, run = [], partial(trials.on_a_real_target, target) if target else _SORTS[sort]
     _RESULTS.mkdir(exist_ok=True)
-    with Workspace() as warm, (_RESULTS / f"verdicts-{sort}-{first}.jsonl").open("w") as log:
+    with Workspace() as warm, (_RESULTS / f"verdicts-{target or sort}-{first}.jsonl").open("w") as log:
         for seed in range(first, first + count):
-            done.append(trial := _SORTS[sort](seed, warm))
+            done.append(trial := run(seed, warm))
             print(json.dumps(asdict(trial)), file=log, flush=True)
             if not trial.is_right:
                 print(trial, flush=True)
-    print(f"{table(done)}\n{sort}: {sum(trial.is_right for trial in done)} of {len(done)} right")
+    print(table(done, attrgetter("label")), table(done, attrgetter("front_end")), sep="\n\n")
+    print(f"{sort}: {sum(trial.is_right for trial in done)} of {len(done)} right")
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -1,6 +1,6 @@
-"""Healthy JAX programs of the kinds that people write, drawn from a seed."""
+"""Healthy programs of the kinds that people write, drawn from a seed: in JAX, and in every front end."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,10 +10,15 @@ import numpy as np
 from jax import lax
 from jax.sharding import AbstractMesh, PartitionSpec
 
-from reducer.ir.types import DTYPES, Array
+from benchmarks.verdicts import front_ends, models
+from benchmarks.verdicts.models import Draw
+from reducer.ir.types import Array
 from reducer.languages.stablehlo.jax_function import lowered
 
-ELEMENTS = ("f32", "f16", "bf16")
+ELEMENTS = ("f64", "f32", "f16", "bf16", "f8")
+_F8 = ("f8E4M3FN", "f8E5M2")
+#: Exporting from PyTorch takes a second.
+_written: dict[object, str] = {}
 _Built = tuple[Callable[..., Any], list[Array]]
 
 
@@ -21,28 +26,16 @@ _Built = tuple[Callable[..., Any], list[Array]]
 class Program:
     """A module with its inputs."""
 
+    front_end: str
     family: str
     element: str
     text: str
     inputs: list[Array]
+    #: Whether the verdict must find inputs of its own. `inputs` then only show that a fault has an effect.
+    hides_inputs: bool = False
 
 
-class _Draw:
-    def __init__(self, seed: int) -> None:
-        self.random = np.random.default_rng(seed)
-        self.element = str(self.random.choice(ELEMENTS))
-
-    def size(self, *choices: int) -> int:
-        return int(self.random.choice(choices))
-
-    def normal(self, *shape: int, scale: float = 1) -> Array:
-        return (self.random.standard_normal(shape) * scale).astype(DTYPES[self.element])
-
-    def weights(self, *shape: int) -> Array:
-        return self.normal(*shape, scale=np.prod(shape[:-1]) ** -0.5)
-
-
-def _training_step(draw: _Draw) -> _Built:
+def _training_step(draw: Draw) -> _Built:
     batch, width, hidden = draw.size(4, 16), draw.size(8, 33, 128), draw.size(8, 24)
 
     def loss(weights: Any, x: Any, labels: Any) -> Any:
@@ -57,7 +50,7 @@ def _training_step(draw: _Draw) -> _Built:
     return step, [draw.weights(width, hidden), draw.weights(hidden, 5), draw.normal(batch, width), labels]
 
 
-def _attention(draw: _Draw) -> _Built:
+def _attention(draw: Draw) -> _Built:
     length, depth = draw.size(8, 17, 48), draw.size(8, 32)
 
     def attend(table: Any, tokens: Any, query: Any, key: Any) -> Any:
@@ -70,7 +63,7 @@ def _attention(draw: _Draw) -> _Built:
     return attend, [draw.normal(50, depth), tokens, draw.weights(depth, depth), draw.weights(depth, depth)]
 
 
-def _convolution(draw: _Draw) -> _Built:
+def _convolution(draw: Draw) -> _Built:
     side, channels, stride = draw.size(6, 9), draw.size(3, 16, 32), draw.size(1, 2)
 
     def network(x: Any, kernel: Any, head: Any) -> Any:
@@ -80,7 +73,7 @@ def _convolution(draw: _Draw) -> _Built:
     return network, [draw.normal(2, side, side, channels), draw.weights(3, 3, channels, 4), draw.weights(4, 3)]
 
 
-def _scan(draw: _Draw) -> _Built:
+def _scan(draw: Draw) -> _Built:
     steps, width = draw.size(4, 12, 40), draw.size(4, 16)
 
     def recur(xs: Any, state: Any, weights: Any) -> Any:
@@ -89,7 +82,7 @@ def _scan(draw: _Draw) -> _Built:
     return recur, [draw.normal(steps, width), draw.normal(width), draw.weights(width, width)]
 
 
-def _sort(draw: _Draw) -> _Built:
+def _sort(draw: Draw) -> _Built:
     count, width = draw.size(9, 40), draw.size(8, 64)
 
     def nearest(points: Any, query: Any) -> Any:
@@ -99,7 +92,7 @@ def _sort(draw: _Draw) -> _Built:
     return nearest, [draw.normal(count, width), draw.normal(width, scale=width**-0.5)]
 
 
-def _solver(draw: _Draw) -> _Built:
+def _solver(draw: Draw) -> _Built:
     size, is_direct = draw.size(4, 12), draw.element == "f32" and draw.size(0, 1)
 
     def solve(samples: Any, b: Any) -> Any:
@@ -111,7 +104,7 @@ def _solver(draw: _Draw) -> _Built:
     return solve, [draw.weights(3 * size, size), draw.normal(size)]
 
 
-def _long_sums(draw: _Draw) -> _Built:
+def _long_sums(draw: Draw) -> _Built:
     terms = draw.size(128, 1024, 4096, 16_384)
 
     def statistics(x: Any, weights: Any) -> Any:
@@ -120,7 +113,7 @@ def _long_sums(draw: _Draw) -> _Built:
     return statistics, [draw.normal(3, terms), draw.weights(terms, 3)]
 
 
-def _data_parallel(draw: _Draw) -> _Built:
+def _data_parallel(draw: Draw) -> _Built:
     rows, width = draw.size(4, 64), draw.size(4, 24)
 
     def local(x: Any, weights: Any) -> Any:
@@ -131,11 +124,65 @@ def _data_parallel(draw: _Draw) -> _Built:
     return function, [draw.normal(rows, width), draw.weights(width, 3)]
 
 
-_FAMILIES = (_training_step, _attention, _convolution, _scan, _sort, _solver, _long_sums, _data_parallel)
+def _rare_branch(draw: Draw) -> _Built:
+    limit = draw.size(50, 3000)
+
+    def guard(x: Any) -> Any:
+        return lax.cond(jnp.max(x) > limit, lambda: jnp.tanh(x / limit), lambda: x + 1)
+
+    return guard, [draw.normal(12, scale=limit, mean=limit)]
 
 
-def program(seed: int, platform: str = "cpu") -> Program:
-    """Draws a program, and lowers it for one of JAX's platforms."""
-    draw = _Draw(seed)
-    family = _FAMILIES[int(draw.random.integers(len(_FAMILIES)))]
-    return Program(family.__name__.lstrip("_"), draw.element, *lowered(*family(draw), platform))
+def _late_overflow(draw: Draw) -> _Built:
+    """What a float that overflows an integer becomes is left open, and here that happens late in a loop."""
+    xs = draw.normal(steps := draw.size(48, 100), 3)
+    xs[steps - 4] = 1000
+
+    return lambda xs: lax.scan(lambda total, x: (total + x.astype(jnp.int8), ()), jnp.zeros(3, jnp.int8), xs)[0], [xs]
+
+
+_FAMILIES = (
+    _training_step,
+    _attention,
+    _convolution,
+    _scan,
+    _sort,
+    _solver,
+    _long_sums,
+    _data_parallel,
+    _late_overflow,
+)
+
+
+def jax_program(random: np.random.Generator, platform: str = "cpu", has_rare_branch: bool = False) -> Program:
+    """Draws a program with loops, sorts or shards, and lowers it for one of JAX's platforms."""
+    draw = Draw(random, str(random.choice(ELEMENTS[:-1])))
+    family = _rare_branch if has_rare_branch else _FAMILIES[random.integers(len(_FAMILIES))]
+    with jax.enable_x64(draw.element == "f64"):
+        text, inputs = lowered(*family(draw), platform)
+    return Program("stablehlo", family.__name__.lstrip("_"), draw.element, text, inputs, has_rare_branch)
+
+
+def program(
+    random: np.random.Generator,
+    front_end: str,
+    families: Sequence[Any] = models.MODELS,
+    elements: Sequence[str] = ELEMENTS,
+) -> Program:
+    """Draws one of the models, and writes it in a front end."""
+    element = str(random.choice(elements))
+    family = families[random.integers(len(families))]
+    model, inputs = family(Draw(random, str(random.choice(_F8)) if element == "f8" else element))
+    model = front_ends.stored_in_f8(model, inputs) if element == "f8" else model
+    if (key := (front_end, family, *((array.shape, array.dtype) for array in inputs))) not in _written:
+        _written[key] = front_ends.WRITERS[front_end](model, inputs)
+    return Program(front_end, family.__name__, element, _written[key], inputs)
+
+
+def dynamic_program(random: np.random.Generator) -> Program:
+    """Draws an ONNX model of any number of rows."""
+    draw = Draw(random, str(random.choice(ELEMENTS[:-1])))
+    model, (x, *weights) = models.classifier(draw)
+    inputs = [draw.normal(201, x.shape[1]), *weights]
+    text = front_ends.torch_onnx(model, inputs, is_dynamic=True)
+    return Program("onnx", "classifier", draw.element, text, inputs, hides_inputs=True)

@@ -13,17 +13,16 @@ from reducer.ir import edits
 from reducer.ir.attributes import Int32
 from reducer.ir.data import Data
 from reducer.ir.graph import Module, Op, Value
-from reducer.ir.types import is_float
+from reducer.ir.types import epsilon, is_float
 
-#: A sum split in four that are rounded apart, a sum run backwards, TF32, and functions that are two ulps off.
-HONEST = (
-    "split:dot_general",
-    "backward:dot_general",
-    "backward:reduce",
-    "tf32:dot_general",
-    "ulps:tanh",
-    "ulps:exponential",
-)
+#: By label, the honest variants to draw from.
+HONEST = {
+    "sums split": ["split:dot_general"],
+    "sums taken backward": ["backward:dot_general", "backward:reduce"],
+    "TF32 products": ["tf32:dot_general"],
+    "functions 2 ulps off": ["ulps:tanh", "ulps:exponential"],
+    "overflow wraps": ["wrapping:convert"],
+}
 
 _COMPUTING = ("dot_general", "convolution", "reduce", "tanh", "exponential", "rsqrt")
 _SUMS = ("dot_general", "reduce")
@@ -40,6 +39,7 @@ FAULTS = {
     "dropped shard": ["skip:all_reduce"],
     "wrong accumulator": ["narrow:reduce"],
     "wrong index": ["index:gather"],
+    "in a rare branch": ["scale:tanh:0.5"],
 }
 
 
@@ -51,7 +51,11 @@ def rewritten(module: Module, spelling: str) -> Module:
 
 
 def _is_subject(op: Op, name: str) -> bool:
-    if op.name != f"stablehlo.{name}" or not is_float(op.result.type.element):
+    if op.name != f"stablehlo.{name}":
+        return False
+    if name == "convert":
+        return is_float(op.operands[0].type.element) and op.result.type.element == "i8"
+    if not is_float(op.result.type.element):
         return False
     return name != "reduce" or [inner.name for inner in op.regions[0].ops] == ["stablehlo.add"]
 
@@ -94,10 +98,10 @@ class _Rewriter:
         return op.operands[0]
 
     def narrow(self, op: Op) -> Value:
-        """The accumulator has 8 bits for an f32 sum, and 4 for a narrower one."""
+        """The accumulator has 8 bits for a sum in f32 or f64, and 4 for a narrower one."""
         (body,) = op.regions
         total = Value(next(self.ids), body.returns[0].type)
-        bits = {"exponent_bits": Int32(8), "mantissa_bits": Int32(7 if total.type.element == "f32" else 3)}
+        bits = {"exponent_bits": Int32(8), "mantissa_bits": Int32(7 if total.type.element in ("f32", "f64") else 3)}
         cut = Op(next(self.ids), "stablehlo.reduce_precision", body.returns, (total,), bits)
         return self._copy(replace(op, regions=(replace(body, ops=(*body.ops, cut), returns=(total,)),)))
 
@@ -119,11 +123,18 @@ class _Rewriter:
         )
 
     def tf32(self, op: Op) -> Value:
+        if op.result.type.element != "f32":
+            return self._copy(op)
         bits = {"exponent_bits": Int32(8), "mantissa_bits": Int32(10)}
         return self._copy(op, *(self._add("reduce_precision", [value], None, **bits) for value in op.operands))
 
     def ulps(self, op: Op) -> Value:
-        return self._times(self._copy(op), 1 + 2.0**-22)
+        return self._times(self._copy(op), 1 + 2 * min(epsilon(op.result.type.element), epsilon("f32")))
+
+    def wrapping(self, op: Op) -> Value:
+        """Through i32, as x86 has no other conversion."""
+        self.ops.append(self.build.convert(op.operands[0], "i32", self.ids))
+        return self._copy(op, self.ops[-1].result)
 
     def _masked(self, op: Op, kept: Any) -> Value:
         summed = op.operands[0]

@@ -19,8 +19,6 @@ from reducer.runtime.attempt import Attempt
 from reducer.runtime.outcome import Inconclusive
 from reducer.targets.base import Target
 
-NUMPY = "NumPy"
-
 
 class Witnesses:
     """Gives second opinions on the mismatches of one target."""
@@ -45,7 +43,8 @@ class Witnesses:
             return replace(failure, opinion=Opinion.AGREES)
         by_numpy = self._opinion_of_numpy(case, disputed or {}, attempt)
         if by_numpy is Opinion.AGREES:
-            return replace(failure, second_reference=NUMPY, opinion=Opinion.AGREES)
+            names = ", ".join(dict.fromkeys(op.name for op in disputed or ()))
+            return replace(failure, second_reference=f"NumPy (on {names})", opinion=Opinion.AGREES)
         is_one_witness = second.by.is_built_on_llvm and self.references.target.is_built_on_llvm
         if is_one_witness and by_numpy is Opinion.NONE and plain.opinion is Opinion.SIDES_WITH_TARGET:
             return replace(failure, opinion=Opinion.SHARES_CODE_WITH_TARGET)
