@@ -163,9 +163,11 @@ class Pool:
         worker = Worker(ours, log, setup)
         worker.pid = worker.receive(_START_SECONDS).get("pid", 0)
         worker.send({**setup, "log": str(log)})
-        if not worker.pid or "ready" not in (reply := worker.receive(_START_SECONDS)):
+        # A worker that dies loses its pid.
+        has_forked = bool(worker.pid)
+        if not has_forked or "ready" not in (reply := worker.receive(_START_SECONDS)):
             cause = (
-                reply.get("error") or worker.output() if worker.pid else read_log(self._log).strip().rpartition("\n")[2]
+                reply.get("error") or worker.output() if has_forked else read_log(self._log).strip().rpartition("\n")[2]
             )
             worker.close()
             raise EngineFailed(cause)
