@@ -7,6 +7,7 @@ from support.linalg import function, generic
 from support.modules import case_of, names, the_op, types_of
 
 from reducer.interpreter.program import evaluate
+from reducer.ir import printed
 from reducer.ir.op_model import Rounding
 from reducer.languages.linalg import structure
 from reducer.reduction.order import size
@@ -206,3 +207,8 @@ def test_the_loads_and_stores_of_a_dispatch_do_not_count_as_ops():
         return
     }}"""
     assert size(case_of(text)).ops == 1
+
+
+def test_a_parallel_loop_that_inserts_nothing_is_read_and_printed():
+    case = case_with("%x: <2xf32>", "scf.forall (%i) in (2) { }\n%0 = arith.negf %x : <2xf32>")
+    assert names(case_of(printed(case.module).text)) == ["forall", "in_parallel", "negf"]

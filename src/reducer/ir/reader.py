@@ -76,9 +76,10 @@ class Reader:
             return Block((), (), (), terminator=None)
         block = region.blocks[0]
         arguments = tuple(self.define(argument) for argument in block.arguments)
-        *inner, last = (op.operation for op in block.operations)
+        operations = [op.operation for op in block.operations]
         if self.lacks_terminator(region.owner.operation):
-            return Block(arguments, tuple(map(self.op, (*inner, last))), (), NO_TERMINATOR)
+            return Block(arguments, tuple(map(self.op, operations)), (), NO_TERMINATOR)
+        *inner, last = operations
         ops = tuple(self.op(operation) for operation in inner if not self.absorb(operation))
         return Block(arguments, ops, tuple(self.values[value] for value in last.operands), last.name)
 
