@@ -15,7 +15,7 @@ def generic(loops, maps, operands, payload, reduced=""):
     spelled = ", ".join(f"affine_map<({loops}) -> ({results})>" for results in maps)
     kinds = ", ".join('"reduction"' if loop in reduced else '"parallel"' for loop in loops.split(", "))
     inputs = f"ins({', '.join(names[:-1])} : {', '.join(f'<{type}>' for type in types[:-1])})" if names[:-1] else ""
-    arguments = ", ".join(f"%p{i}: {type.rpartition('x')[2]}" for i, type in enumerate(types))
+    arguments = ", ".join(f"%p{i}: {type.lstrip('0123456789?x')}" for i, type in enumerate(types))
     return (
         f"linalg.generic {{indexing_maps = [{spelled}], iterator_types = [{kinds}]}} {inputs} "
         f"outs({names[-1]} : <{types[-1]}>) {{\n^bb0({arguments}):\n{payload}\n}} -> <{types[-1]}>"

@@ -6,9 +6,22 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from reducer.interpreter.arithmetic import element_of
 from reducer.interpreter.machine import Machine, implementation, number
-from reducer.interpreter.values import CannotEvaluate, InvalidProgram, Tensor, chosen, joined, settled
-from reducer.ir import Data, Op, edits
+from reducer.interpreter.values import (
+    CannotEvaluate,
+    Cause,
+    InvalidProgram,
+    Tensor,
+    chosen,
+    joined,
+    settled,
+    signed,
+    stored,
+    unsigned,
+    width,
+)
+from reducer.ir import Array, Data, Op, edits
 from reducer.languages.linalg.operands import mixed
 
 _ASSUMPTION = re.compile(r"assumption<([^>]*)>")
@@ -48,16 +61,28 @@ def _region(machine: Machine, op: Op, operands: Sequence[Tensor]) -> list[Tensor
 
 @implementation("scf", "for")
 def _for(machine: Machine, op: Op, operands: Sequence[Tensor]) -> list[Tensor]:
-    position, end, step, *carried = operands
-    if (step.array <= 0).any():
-        raise CannotEvaluate("a loop's step is not positive")
-    while (
-        (going := settled(position.array < end.array, joined([position.poison, end.poison]))).array & machine.active
-    ).any():
-        with machine.only_where(going.array):
-            carried = _merged(going, machine.run(op.regions[0], [position, *carried]), carried)
-        position = Tensor(np.asarray(position.array + step.array), position.poison)
-    return carried
+    bounds, carried, element = operands[:3], list(operands[3:]), element_of(op.operands[0])
+    if any(bound.poison is not None and not bound.shape for bound in bounds):
+        raise CannotEvaluate("a branch or a loop depends on an undefined value")
+    trips, is_invalid = _trip_counts([bound.array for bound in bounds], element, "unsignedCmp" in op.attrs)
+    undefined = joined([machine.fault(is_invalid, Cause.LOOP), *(bound.poison for bound in bounds)])
+    position, trips = bounds[0].array, trips if undefined is None else np.where(undefined, 0, trips)
+    for trip in range(int(np.where(machine.active, trips, 0).max(initial=0))):
+        with machine.only_where(going := np.asarray(trip < trips)):
+            carried = _merged(Tensor(going), machine.run(op.regions[0], [Tensor(position), *carried]), carried)
+        position = stored(signed(position) + signed(bounds[2].array), element)
+    return [settled(value.array, joined([value.poison, undefined])) for value in carried]
+
+
+def _trip_counts(bounds: Sequence[Array], element: str, is_unsigned: bool) -> tuple[Array, Array]:
+    """Counts a loop's iterations, and says where its step is not positive or its counter overflows."""
+    start, end, step = (unsigned(bound, element) if is_unsigned else signed(bound) for bound in bounds)
+    largest = (1 << (width(element) - (not is_unsigned))) - 1
+    # The differences fit in 64 bits without a sign.
+    span, room = (np.asarray(limit - start).astype(np.uint64) for limit in (end, largest))
+    stride = np.maximum(step, 1).astype(np.uint64)
+    trips = np.where(end > start, (span - 1) // stride + 1, 0)
+    return trips, np.asarray((step <= 0) | (trips > room // stride))
 
 
 @implementation("scf", "while")
@@ -73,8 +98,12 @@ def _while(machine: Machine, op: Op, operands: Sequence[Tensor]) -> list[Tensor]
 @implementation("scf", "forall")
 def _forall(machine: Machine, op: Op, operands: Sequence[Tensor]) -> list[Tensor]:
     names = ("staticLowerBound", "staticUpperBound", "staticStep")
-    bounds = (machine.numbers(mixed(op, name, segment)) for segment, name in enumerate(names))
+    bounds = [machine.numbers(mixed(op, name, segment)) for segment, name in enumerate(names)]
     body, shared = op.regions[0], list(operands[len(operands) - len(op.results) :])
+    if (invalid := machine.fault(np.array(min(bounds[2], default=1) <= 0), Cause.LOOP)) is not None:
+        return [settled(value.array, invalid) for value in shared]
+    for value in body.arguments:
+        machine.parallel_writes.pop(value.id, None)
     for position in itertools.product(*map(range, *bounds)):
         machine.run(body, [*(Tensor(np.array(index, np.int64)) for index in position), *shared])
         shared = [machine.values[value.id] for value in body.arguments[len(position) :]]

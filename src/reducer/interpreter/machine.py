@@ -41,6 +41,8 @@ class Machine:
         self.loops: Sequence[Array] = ()
         #: The iterations of that op which take the branch that is running.
         self.active: Array = np.array(True)
+        #: By the id of a running parallel loop's shared tensor, the elements that an iteration has written.
+        self.parallel_writes: dict[int, Array] = {}
         #: What has happened that allows a crash, with the id of the top-level op in which it first did.
         self.faults: dict[Cause, int] = {}
         self.top_level = -1
@@ -68,7 +70,7 @@ class Machine:
 
     def fault(self, mask: Array, cause: Cause) -> Array | None:
         """Notes behaviour that allows a crash, where it happens in an active iteration, and marks the results."""
-        if np.any(mask & self.active):
+        if mask.any() and np.any(mask & self.active):
             self.faults.setdefault(cause, self.top_level)
         return marked(mask, cause)
 

@@ -7,6 +7,9 @@ import numpy as np
 from reducer.interpreter import (
     arithmetic,  # noqa: F401
     control_flow,  # noqa: F401
+    floats,  # noqa: F401
+    indices,  # noqa: F401
+    integers,  # noqa: F401
     linalg_ext,  # noqa: F401
     structured,  # noqa: F401
     tensors,  # noqa: F401
@@ -48,14 +51,16 @@ def undefined_behaviour(case: Case, attempt: Attempt) -> Iterator[tuple[Op, Unde
     except InvalidProgram:
         machine.faults[Cause.INVALID] = machine.top_level
     except (CannotEvaluate, OutOfTime):
-        return
+        # What has happened so far still holds, and is often why it cannot go on.
+        pass
     ops = {op.id: op for op in case.module.body.ops}
     for cause, id in machine.faults.items():
         if id in ops:
             yield ops[id], UndefinedBehaviour(cause.words, (), may_crash=True, is_traced=True)
     for value, result in zip(case.module.body.returns, results):
         for code in np.unique(result.causes) if result.poison is not None else ():
-            if code:
+            # Results are compared as numbers, so an open sign needs no excuse.
+            if code > Cause.EITHER_SIGN:
                 op = case.module.producers[value.id]
                 position, mask = op.results.index(value), result.causes == code
                 yield op, UndefinedBehaviour(Cause(code).words, (position,), mask, is_traced=True)

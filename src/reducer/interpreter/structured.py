@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from reducer.interpreter import folds
 from reducer.interpreter.arithmetic import as_f64, element_of
 from reducer.interpreter.machine import Machine, implementation
 from reducer.interpreter.values import (
@@ -17,25 +18,16 @@ from reducer.interpreter.values import (
     InvalidProgram,
     Tensor,
     chosen,
-    joined,
     settled,
-    signed,
     stored,
-    unsigned,
 )
 from reducer.ir import Array, Op, Shape, affine
 from reducer.ir.affine import AffineMap
-from reducer.ir.types import is_float
 from reducer.languages.linalg import structure
 from reducer.languages.linalg.operands import segments
 
 #: The most elements that one value of a payload holds at a time.
 _TILE_ELEMENTS = 1 << 22
-_FOLDS: dict[str, np.ufunc] = {
-    "addf": np.add, "addi": np.add, "mulf": np.multiply, "muli": np.multiply, "maximumf": np.maximum,
-    "minimumf": np.minimum, "maxnumf": np.fmax, "minnumf": np.fmin, "maxsi": np.maximum, "minsi": np.minimum,
-    "maxui": np.maximum, "minui": np.minimum, "andi": np.bitwise_and, "ori": np.bitwise_or, "xori": np.bitwise_xor,
-}  # fmt: skip
 
 
 @implementation("linalg", "index")
@@ -103,9 +95,7 @@ class _Nest:
         self.first = structure.input_count(op)
         maps = structure.maps(op)[self.first :]
         self.reduced = [tuple(loop for loop in structure.reduced_loops(map) if sizes[loop] > 1) for map in maps]
-        self.combiners = [
-            structure.combiner(op, output) if loops else None for output, loops in enumerate(self.reduced)
-        ]
+        self.combiners = [folds.combiner(op, output) if loops else None for output, loops in enumerate(self.reduced)]
         # Where an element is written again in no known way, the iterations go one by one, in order.
         self.serial = {
             loop
@@ -149,46 +139,14 @@ class _Nest:
                 part.array[...], part.poison[...] = result.array, result.causes
 
     def _combined(self, combiner: structure.Combiner, loops: tuple[int, ...], shape: Shape, start: Tensor) -> Tensor:
-        name, element = combiner.op.name.partition(".")[2], element_of(combiner.term)
-        operands = [
-            self.machine.values[v.id] for v in (combiner.product.operands if combiner.product else [combiner.term])
-        ]
-
-        def widened(array: Array) -> Array:
-            if is_float(element):
-                wide = as_f64(array)
-            else:
-                wide = unsigned(array, element) if name.endswith("ui") else signed(array)
-            return wide.reshape(wide.shape or (1,) * len(shape))
-
-        arrays, fold = [widened(operand.array) for operand in operands], _FOLDS[name]
-        extent = [shape[loop] if loop in loops else size for loop, size in enumerate(arrays[0].shape)]
-        if combiner.product:
-            left = np.broadcast_to(arrays[0], extent) if _is_unspanned(arrays, loops, shape) else arrays[0]
-            total = _contracted(left, arrays[1], loops)
-        else:
-            total = fold.reduce(np.broadcast_to(arrays[0], extent), axis=loops, keepdims=True)
-        poisoned = (operand for operand in operands if operand.poison is not None)
-        causes = (operand.causes.max(axis=loops if operand.shape else None, keepdims=True) for operand in poisoned)
-        return settled(stored(fold(widened(start.array), total), element), joined([start.poison, *causes]))
+        values = combiner.product.operands if combiner.product else [combiner.term]
+        return folds.folded(combiner, start, [self.machine.values[value.id] for value in values], loops, shape)
 
 
 def _within(tile: Sequence[slice], view: Array) -> Array:
     place: Any = (*(part if size > 1 else slice(None) for part, size in zip(tile, view.shape)), ...)
     part: Array = view[place]
     return part
-
-
-def _is_unspanned(arrays: Sequence[Array], loops: Sequence[int], shape: Shape) -> bool:
-    return any(shape[loop] > 1 and all(array.shape[loop] == 1 for array in arrays) for loop in loops)
-
-
-def _contracted(left: Array, right: Array, loops: Sequence[int]) -> Array:
-    shape = [1 if loop in loops else max(sizes) for loop, sizes in enumerate(zip(left.shape, right.shape))]
-    axes = [[loop for loop, size in enumerate(sizes) if size > 1] for sizes in (left.shape, right.shape, shape)]
-    return np.asarray(np.einsum(left.squeeze(), axes[0], right.squeeze(), axes[1], axes[2], optimize=True)).reshape(
-        shape
-    )
 
 
 @implementation("linalg", "softmax")

@@ -18,6 +18,7 @@ from reducer.interpreter.values import (
     dtype_of,
     joined,
     layout_of,
+    marked,
     settled,
     width,
 )
@@ -108,7 +109,9 @@ def _reinterpret(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor
         raise CannotEvaluate(f"it has no {op.name} of packed types")
     array = np.ascontiguousarray(source.array).reshape(-1).view(dtype_of(element))
     shape = _shape(op.result.type, operands[len(operands) - op[SEGMENTS][2] :])
-    return _reshaped(op, settled(array, source.causes.max(initial=0)), shape)
+    return _reshaped(
+        op, settled(array, None if (bits := source.undefined_bits) is None else bits.max(initial=0)), shape
+    )
 
 
 @implementation("tensor", "concat")
@@ -139,10 +142,12 @@ def _pad(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     low, high = machine.numbers(mixed(op, "static_low", 1)), machine.numbers(mixed(op, "static_high", 2))
     if min(*low, *high, 0, 0) < 0:
         raise CannotEvaluate("tensor.pad has a negative padding")
-    padded = _generated(machine, op.regions[0], tuple(map(sum, zip(low, source.shape, high))))
-    return _checked(
-        op, padded.written(tuple(slice(start, start + size) for start, size in zip(low, source.shape)), source)
-    )
+    is_padding = np.ones(tuple(map(sum, zip(low, source.shape, high))), bool)
+    inside = tuple(slice(start, start + size) for start, size in zip(low, source.shape))
+    is_padding[inside] = False
+    with machine.only_where(is_padding):
+        padded = _generated(machine, op.regions[0], is_padding.shape)
+    return _checked(op, padded.written(inside, source))
 
 
 def _places(machine: Machine, shape: Shape, indices: Sequence[Any]) -> tuple[tuple[Array, ...], Array | None]:
@@ -164,6 +169,9 @@ def _places(machine: Machine, shape: Shape, indices: Sequence[Any]) -> tuple[tup
 def _extract(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     source, indices = operands[0], operands[len(operands) - len(operands[0].shape) :]
     places, outside = _places(machine, source.shape, [index.array for index in indices])
+    for index in (index for index in indices if index.poison is not None):
+        # An undefined index may be out of range.
+        machine.fault(index.causes != 0, Cause.OUT_OF_RANGE)
     read = source.moved(lambda array: array[places])
     return settled(read.array, joined([read.poison, outside, *(index.poison for index in indices)]))
 
@@ -229,9 +237,18 @@ def _insert_slice(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tenso
 
 @implementation("tensor", "parallel_insert_slice")
 def _parallel_insert_slice(machine: Machine, op: Op, operands: Sequence[Tensor]) -> list[Tensor]:
-    machine.values[op.operands[1].id] = _inserted(
-        machine, operands[0], operands[1], *map(machine.numbers, slice_of(op)[2:])
-    )
+    shared, before = op.operands[1].id, operands[1]
+    window = [machine.numbers(entries) for entries in slice_of(op)[2:]]
+    after, (place, _) = _inserted(machine, operands[0], before, *window), _window(machine, before.shape, *window)
+    # The iterations run in no order, so where two write different values, either may stay.
+    is_written = machine.parallel_writes.setdefault(shared, np.zeros(before.shape, bool))
+    if is_written[place].any():
+        old, new = (tensor.moved(lambda array: array[place]) for tensor in (before, after))
+        differs = (old.array != new.array) & ((old.array == old.array) | (new.array == new.array))
+        race = marked(is_written[place] & (differs | (old.causes > Cause.EITHER_SIGN)), Cause.ORDER)
+        after = after.written(place, settled(new.array, joined([new.poison, race])))
+    is_written[place] = True
+    machine.values[shared] = after
     return []
 
 

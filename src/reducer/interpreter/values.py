@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from reducer.interpreter import rounding
 from reducer.ir import Array, Shape, Type
-from reducer.ir.types import DTYPES, bit_width
+from reducer.ir.types import DTYPES, ELEMENTS, bit_width, is_inexact
 
 
 class CannotEvaluate(Exception):
@@ -23,13 +24,18 @@ class InvalidProgram(CannotEvaluate):
 class Cause(IntEnum):
     """Why an element is undefined. 0 stands for a defined one."""
 
-    UNWRITTEN = 1
-    OVERFLOW = 2
-    FAST_MATH = 3
-    ORDER = 4
-    DIVISION = 5
-    OUT_OF_RANGE = 6
-    INVALID = 7
+    #: A zero or a NaN whose sign is open, and nothing else about it. Every other cause outranks this one.
+    EITHER_SIGN = 1
+    DEPENDS_ON_SIGN = 2
+    UNWRITTEN = 3
+    OVERFLOW = 4
+    BOUNDS = 5
+    FAST_MATH = 6
+    ORDER = 7
+    DIVISION = 8
+    OUT_OF_RANGE = 9
+    LOOP = 10
+    INVALID = 11
 
     @property
     def words(self) -> str:
@@ -38,12 +44,15 @@ class Cause(IntEnum):
 
 
 _WORDS = {
+    Cause.DEPENDS_ON_SIGN: "the sign of a zero from maxnumf, minnumf or an op with nsz, or the bits of a computed NaN",
     Cause.UNWRITTEN: "elements of a tensor.empty that nothing has written",
-    Cause.OVERFLOW: "a shift, a conversion or a flagged integer op that overflows",
+    Cause.OVERFLOW: "a shift, a conversion or an index that overflows, or an integer op whose flags do not hold",
+    Cause.BOUNDS: "a clamp whose bounds cross, or an index beyond its basis",
     Cause.FAST_MATH: "a NaN or an infinity in an op whose fast-math flags rule it out",
-    Cause.ORDER: "the order of equal keys in a sort, or of a scatter's updates to one place",
+    Cause.ORDER: "the order of equal keys in a sort, or of a scatter's or a parallel loop's writes to one place",
     Cause.DIVISION: "an integer division by zero, or one that overflows",
     Cause.OUT_OF_RANGE: "an access out of range",
+    Cause.LOOP: "a loop whose step is not positive, or whose counter overflows",
     Cause.INVALID: "sizes that do not fit each other, or an assertion that fails",
 }
 
@@ -67,6 +76,21 @@ class Tensor(NamedTuple):
             return self.poison
         return np.broadcast_to(np.uint8(0) if self.poison is None else self.poison, self.shape)
 
+    @property
+    def either_sign(self) -> Array:
+        """Which elements are defined but for their sign, broadcast against the array."""
+        return np.asarray(self.poison is not None and self.poison == Cause.EITHER_SIGN)
+
+    @property
+    def undefined(self) -> Array | None:
+        """The causes of the elements whose values are open. Both zeros count as one value, and so do all NaNs."""
+        return None if self.poison is None else np.where(self.either_sign, np.uint8(0), self.poison)
+
+    @property
+    def undefined_bits(self) -> Array | None:
+        """The causes of the elements whose bits are open."""
+        return joined([self.poison, marked(self.either_sign, Cause.DEPENDS_ON_SIGN)])
+
     def moved(self, move: Callable[[Array], Any]) -> "Tensor":
         """Rearranges the elements, and their causes with them."""
         return Tensor(np.asarray(move(self.array)), None if self.poison is None else np.asarray(move(self.causes)))
@@ -84,10 +108,24 @@ class Tensor(NamedTuple):
 
 def settled(array: Any, poison: Array | None) -> Tensor:
     """Makes a tensor that has no causes if all of them are 0, and else one for each element."""
+    array = np.asarray(array)
+    if poison is not None and (is_open := poison == Cause.EITHER_SIGN).any():
+        poison = np.where(is_open & ~has_free_sign(array), np.uint8(0), poison)
     if poison is None or not poison.any():
-        return Tensor(np.asarray(array))
-    array, poison = np.broadcast_arrays(array, poison)
-    return Tensor(array, poison)
+        return Tensor(array)
+    return Tensor(*np.broadcast_arrays(array, poison))
+
+
+def parts_of(array: Array) -> list[Array]:
+    """Gives the real and the imaginary part, or a real array itself."""
+    return [array.real, array.imag] if array.dtype.kind == "c" else [array]
+
+
+def has_free_sign(array: Array) -> Array:
+    """Says which floats are zero or NaN, in either part, so that their sign does not show in a comparison."""
+    if not is_inexact(ELEMENTS[array.dtype]):
+        return np.array(False)
+    return np.asarray(reduce(np.logical_or, ((part == 0) | np.isnan(part) for part in parts_of(array))))
 
 
 def joined(poisons: Iterable[Array | None]) -> Array | None:
@@ -157,4 +195,6 @@ def stored(values: Any, element: str) -> Array:
         array = array.astype(np.int64, copy=False)
         if spare not in (0, 32, 48, 56):
             array = np.asarray(array << spare >> spare)
+    elif array.dtype != dtype_of(element) and dtype_of(element).type.__module__ == "ml_dtypes":
+        return rounding.nearest(array, dtype_of(element))
     return array.astype(dtype_of(element), copy=False)

@@ -14,7 +14,7 @@ _OPERATORS: Mapping[type, Callable[[Any, Any], Any]] = {
     ast.Mult: operator.mul,
     ast.FloorDiv: operator.floordiv,
     ast.Mod: operator.mod,
-    ast.MatMult: lambda left, right: -(-left // right),
+    ast.MatMult: lambda left, right: left // right + (left % right != 0),
 }
 _MAP = re.compile(r"\(([d\d, ]*)\)(?:\[([s\d, ]*)\])? -> \((.*?)\)(?:>|$)")
 
@@ -46,14 +46,16 @@ def maps_in(text: str) -> tuple[AffineMap, ...]:
     )
 
 
-def evaluate(expression: str, dimensions: Sequence[Any], symbols: Sequence[Any] = ()) -> Any:
-    """Evaluates one expression."""
+def evaluate(
+    expression: str, dimensions: Sequence[Any], symbols: Sequence[Any] = (), apply: Callable[..., Any] = operator.call
+) -> Any:
+    """Evaluates one expression. `apply` takes each operator with its two operands."""
 
     def value(node: ast.expr) -> Any:
         if isinstance(node, ast.BinOp):
-            return _OPERATORS[type(node.op)](value(node.left), value(node.right))
+            return apply(_OPERATORS[type(node.op)], value(node.left), value(node.right))
         if isinstance(node, ast.UnaryOp):
-            return -value(node.operand)
+            return apply(operator.sub, 0, value(node.operand))
         if isinstance(node, ast.Name):
             return (dimensions if node.id.startswith("d") else symbols)[int(node.id[1:])]
         return ast.literal_eval(node)

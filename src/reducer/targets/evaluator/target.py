@@ -46,7 +46,9 @@ class Evaluator(Target):
             return Inconclusive("the evaluator ran out of memory", is_transient=True)
         types = (value.type for value in case.module.body.returns)
         data = tuple(Data(result.array.view(type.dtype)) for result, type in zip(results, types))
-        return Ran(data, is_undefined=any(result.causes.any() for result in results))
+        return Ran(
+            data, is_undefined=any(result.undefined is not None and result.undefined.any() for result in results)
+        )
 
     @cached_property
     def _toolchain(self) -> Toolchain:
