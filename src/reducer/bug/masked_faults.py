@@ -36,8 +36,8 @@ class _Variant(NamedTuple):
 
 def find_masked_fault(session: Session, case: Case, passed: Passed) -> Culprit | Finding[Failure] | Passed:
     """Tries the module without its undefined ops, with its intermediate values, op by op, and on exact inputs."""
-    is_noticeable = passed.closeness is not None and passed.closeness.is_noticeable and not session.oracle.tolerance
-    if not (passed.may_mask_faults or passed.open_ops or is_noticeable):
+    differs = passed.closeness is not None and passed.closeness.error > 0 and not session.oracle.tolerance
+    if not (passed.may_mask_faults or passed.open_ops or differs):
         return passed
     inlined, attempt = case.inlined, Attempt(session.timeout)
     per_op = per_op_check(session.oracle)

@@ -206,9 +206,9 @@ def _compile_failure(
 def _masking(judged: tuple[_Run, Passed]) -> tuple[bool, bool, bool, bool]:
     """Sort key for passing runs: the one most likely to hide a real error wins."""
     run, passed = judged
-    is_noticeable = passed.closeness is not None and passed.closeness.is_noticeable
+    differs = passed.closeness is not None and passed.closeness.error > 0
     may_mask_faults = passed.may_mask_faults or bool(passed.open_ops)
-    return run.draw != WILD, may_mask_faults, is_noticeable, bool(passed.tolerated_difference)
+    return run.draw != WILD, may_mask_faults, differs, bool(passed.tolerated_difference)
 
 
 def _run(session: Session, draw: str, case: Case, source: Path | None) -> _Run:

@@ -12,15 +12,7 @@ from scipy import special
 from reducer.interpreter import folds
 from reducer.interpreter.arithmetic import as_f64, element_of
 from reducer.interpreter.machine import Machine, implementation
-from reducer.interpreter.values import (
-    CannotEvaluate,
-    Cause,
-    InvalidProgram,
-    Tensor,
-    chosen,
-    settled,
-    stored,
-)
+from reducer.interpreter.values import CannotEvaluate, Cause, InvalidProgram, Tensor, chosen, settled, stored
 from reducer.ir import Array, Op, Shape, affine
 from reducer.ir.affine import AffineMap
 from reducer.languages.linalg import structure

@@ -190,12 +190,6 @@ class Comparison:
         return self.has_wrong_shape or bool((self._distance > times * self.allowed).any())
 
     @property
-    def is_within_an_ulp(self) -> bool:
-        """Whether each element is the expected number, or the next one."""
-        unit = ulp(self.expected) if is_inexact(self.expected.element) else 0
-        return not self.has_wrong_shape and not (self._distance > unit).any()
-
-    @property
     def largest_error(self) -> tuple[float, float, tuple[int, ...]]:
         """The largest finite error, what is allowed there, and its index."""
         errors = np.where(np.isfinite(self._distance), self._distance, 0)

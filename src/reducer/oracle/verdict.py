@@ -79,8 +79,6 @@ class Closeness:
     place: str = ""
     #: Whether some result's bound is too wide to mean anything.
     is_too_wide: bool = False
-    #: Whether the results differ by more than one unit in the last place.
-    is_noticeable: bool = False
 
     @classmethod
     def of(cls, comparisons: Sequence[Comparison], reference: str) -> "Closeness":
@@ -88,8 +86,7 @@ class Closeness:
         errors = [(*comparison.largest_error, position) for position, comparison in enumerate(comparisons)]
         error, bound, index, position = max(errors, default=(0, 0, (), 0))
         place = f"result {position}{list(index) if index else ''}"
-        is_noticeable = not all(c.is_within_an_ulp for c in comparisons)
-        return cls(reference, error, bound, place, any(c.is_too_wide for c in comparisons), is_noticeable)
+        return cls(reference, error, bound, place, any(c.is_too_wide for c in comparisons))
 
 
 @dataclass(frozen=True)
