@@ -9,7 +9,7 @@ from reducer.ir import edits
 from reducer.ir.case import Case
 from reducer.ir.printer import printed
 from reducer.languages.registry import read
-from reducer.oracle.comparison import Comparison, allowance
+from reducer.oracle.comparison import Comparison, usual_allowance
 from reducer.oracle.references import Answer, References
 from reducer.runtime.attempt import Attempt
 from reducer.targets.base import Settings, Target
@@ -29,7 +29,7 @@ def test_the_reference_gives_what_is_expected_from_our_reprint(path, warm):
         for entry in (read(path.read_text(), "expected"), reprinted)
     )
     assert isinstance(actual, Answer), actual
-    assert [Comparison(e, a, allowance(e)).excess <= 1 for e, a in zip(expected.results, actual.results)] == [
+    assert [Comparison(e, a, usual_allowance(e)).excess <= 1 for e, a in zip(expected.results, actual.results)] == [
         True
     ] * len(expected.results)
 

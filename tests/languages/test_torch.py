@@ -73,7 +73,7 @@ def test_a_slice_of_opinfo_equals_eager_and_shrinks_validly(tmp_path, warm):
 def test_duplicate_writes_and_ties_are_open(function, values, is_open, tmp_path, warm):
     case = exported(function, torch.tensor([5.0, 6, 7]), torch.tensor(values), folder=tmp_path, workspace=warm)
     recorder = Recorder(References(Target(Settings("none"), warm)))
-    assert bool(undefined.find(case, recorder, Attempt(60))) == is_open
+    assert bool(undefined.Search(case, recorder, Attempt(60)).found) == is_open
 
 
 ONES = (Data(np.ones((3, 4), np.float32)),)

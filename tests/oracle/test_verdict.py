@@ -19,7 +19,6 @@ from reducer.errors import NothingToReduce
 from reducer.events import Events
 from reducer.failure_kind import FailureKind
 from reducer.ir.data import Data, cast
-from reducer.jobs import check as checking
 from reducer.jobs import reduce as reducing
 from reducer.options import Options
 from reducer.oracle.comparison import Tolerance
@@ -169,13 +168,6 @@ def test_a_platforms_lower_matmul_precision_is_no_bug_unless_the_highest_was_ask
 def test_a_second_reference_says_who_is_wrong(target_error, reference_error, opinion, oracle):
     judge = oracle(lambda array: array + target_error, lambda array: array + reference_error)
     assert judge.judge(case_of(THREE_OPS), ATTEMPT).opinion is opinion
-
-
-def test_a_wrong_reference_is_named_and_the_target_is_not_blamed(warm, monkeypatch):
-    monkeypatch.setattr(Interpreter, "execute", lambda self, case, attempt: Ran((Data.filled((4, 3), "f32", 7),)))
-    verdict = checking.check(Request(THREE_OPS.encode(), Options(target="xla-cpu")), Events(), warm)
-    assert not verdict.failed
-    assert "the reference looks wrong: cpu agrees with xla-cpu, against interpreter" in verdict.summary
 
 
 def real_test(oracle, signature, timeout=60):

@@ -30,14 +30,14 @@ def result_in(bundle):
     return json.loads((Path(bundle) / "result.json").read_text())
 
 
-def shell(text, folder):
-    return subprocess.run(["sh", "-c", text], cwd=folder, env=WITH_TOOLS, capture_output=True, text=True)
+def shell(text, folder, **variables):
+    return subprocess.run(["sh", "-c", text], cwd=folder, env=WITH_TOOLS | variables, capture_output=True, text=True)
 
 
-def unzipped_script(bundle):
+def unzipped_script(bundle, **variables):
     """repro.sh, run from the attachment alone."""
     zipfile.ZipFile(bundle / "repro.zip").extractall(folder := bundle.with_name(f"{bundle.name} unzipped"))
-    return shell("sh repro.sh", folder)
+    return shell("sh repro.sh", folder, **variables)
 
 
 def pasted(bundle):
