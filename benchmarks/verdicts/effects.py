@@ -87,7 +87,7 @@ def applies_to(spelling: str, module: Module, op: Op) -> bool:
     if module.language.name != "linalg":
         return role == "all" or _has_role(op.name, role)
     names = [inner.name for inner in Block((), (op,), ()).walk()]
-    if how in _READ_OPERANDS and (len(names) != 2 or role == "matmul"):
+    if how in _READ_OPERANDS and (len(names) != 2 or role in ("matmul", "divide", "multiply")):
         return False
     return role == "all" or (_has_role(op.name, role) or (len(names) == 2 and _has_role(names[1], role)))
 

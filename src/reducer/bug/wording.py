@@ -56,7 +56,7 @@ def _detail(failure: Failure) -> str:
         actual, expected = list(comparison.actual.shape), list(comparison.expected.shape)
         return f"result {position} has the shape {actual}, where {failure.reference}{agreeing} {expected}"
     wrong, total = sum(int(c.wrong.sum()) for c in failure.comparisons), sum(c.wrong.size for c in failure.comparisons)
-    got, wanted = number(comparison.actual.array[index]), number(comparison.expected.array[index])
+    got, wanted = numbers_apart(comparison.actual.array[index], comparison.expected.array[index])
     place = f"result {position}{list(index) if index else ''}"
     detail = f"{place} is {got}, where {failure.reference}{agreeing} {wanted} ({wrong:,} of {total:,} elements wrong)"
     if failure.narrow_accumulator:
@@ -66,10 +66,16 @@ def _detail(failure: Failure) -> str:
     return detail
 
 
-def number(value: Array) -> str:
+def number(value: Array, digits: int = 7) -> str:
     """Spells one element."""
     plain = wide(np.asarray(value)).item()
-    return str(plain) if isinstance(plain, int) else f"{plain:.7g}"
+    return str(plain) if isinstance(plain, int) else f"{plain:.{digits}g}"
+
+
+def numbers_apart(first: Array, second: Array) -> tuple[str, str]:
+    """Spells two elements, with as many digits as it takes to tell them apart."""
+    spellings = [(number(first, digits), number(second, digits)) for digits in (7, 9, 17)]
+    return next((pair for pair in spellings if pair[0] != pair[1]), spellings[0])
 
 
 def title(module: Module, failure: Failure, target: str, culprit: str | None = None) -> str:

@@ -16,8 +16,9 @@ from reducer.ir.op_model import Rounding
 from reducer.ir.types import DTYPES, bit_width, epsilon, is_complex, is_float, is_inexact
 from reducer.ir.verifier import stays_valid
 from reducer.ir.weights import is_weight
-from reducer.oracle import pieces
+from reducer.oracle import exactness, pieces
 from reducer.oracle.comparison import Comparison, any_wrong, distance, usual_allowance
+from reducer.oracle.exactness import Exactness
 from reducer.oracle.perturbation import Arithmetic, Factor, Perturber
 from reducer.shapes.retyping import with_elements_mapped
 
@@ -52,6 +53,8 @@ def within_bounds(
     perturber = Perturber(case.module, values, arithmetic)
     module = perturber.rewritten()
     denormals = _denormals(case, arithmetic)
+    if not perturber.is_complete:
+        comparisons = _with_the_usual_tolerance(comparisons, case)
     if not denormals and sum(1 for _ in module.walk()) == sum(1 for _ in case.module.walk()):
         return list(comparisons)
     ones = (Data.filled(f.argument.shape, f.argument.type.element, 1) for f in perturber.factors)
@@ -60,7 +63,7 @@ def within_bounds(
         if (truth := run(wide_case)) is not None:
             break
     else:
-        return list(comparisons)
+        return _with_the_usual_tolerance(comparisons, case)
     offsets = [_moved(c.expected, data) for c, data in zip(comparisons, truth)]
     reach = [np.zeros(c.expected.shape) for c in comparisons]
     bounded = [c.allowing(offset) for c, offset in zip(comparisons, offsets)]
@@ -77,6 +80,14 @@ def within_bounds(
     # The bounds are a sample. Beside a plain error, an element that is just beyond its own is not counted as wrong.
     lenient = [c.allowing(np.minimum(_DECISIVE * c.allowed, usual_allowance(c.expected))) for c in bounded]
     return lenient if any_wrong(lenient) else bounded
+
+
+def _with_the_usual_tolerance(comparisons: Sequence[Comparison], case: Case) -> list[Comparison]:
+    """Stands in for bounds that cannot be evaluated."""
+    return [
+        c.allowing(usual_allowance(c.expected)) if exact >= Exactness.ROUNDED else c
+        for c, exact in zip(comparisons, exactness.of_results(case.module))
+    ]
 
 
 def _with_slack(comparison: Comparison, reach: Array) -> Array:

@@ -18,8 +18,8 @@ from reducer.oracle.comparison import absolute_error
 from reducer.oracle.summation import SumError
 
 #: An op's error in units of its type's epsilon, for types of 32 bits and more, and for narrower ones. The narrow
-#: types are computed in f32 and rounded, so their approximations are nearly exact.
-_EPSILONS = {Rounding.ONCE: (4, 0.5), Rounding.APPROXIMATE: (24, 1), Rounding.SUM: (4, 0.5)}
+#: types are computed in f32 and rounded, so their approximations are nearly exact. A short polynomial errs by 1e-5.
+_EPSILONS = {Rounding.ONCE: (4, 0.5), Rounding.APPROXIMATE: (100, 1), Rounding.SUM: (4, 0.5)}
 #: A stable algorithm gives the exact result for operands that are a little off. This is by how much, in epsilons of f32
 #: or f64, for an op whose steps we do not know: a softmax, a transform, an interpolation.
 _BACKWARD_EPSILONS = 16
@@ -69,6 +69,8 @@ class Perturber:
         self.module, self.values, self.arithmetic = module, values, arithmetic
         self.build, self.ids = module.language.build, module.fresh_ids()
         self.factors: list[Factor] = []
+        #: Whether the language could multiply every value that needs a factor.
+        self.is_complete = True
         self._top_level = {op.id for op in module.body.ops}
         self._final_roundings = exactness.final_roundings(module)
         self._shared: dict[object, list[Value]] = {}
@@ -245,7 +247,10 @@ class Perturber:
         return used[-1]
 
     def _takes_a_factor(self, value: Value, in_region: bool) -> bool:
-        return _is_inexact(value) and self.build.can_multiply(value, in_region)
+        if _is_inexact(value) and not self.build.can_multiply(value, in_region):
+            self.is_complete = False
+            return False
+        return _is_inexact(value)
 
     def _is_whole(self, value: Value) -> bool:
         if value.id not in self.values:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from reducer.bug.wording import number
+from reducer.bug.wording import numbers_apart
 from reducer.bundle.record import ValueRow
 from reducer.oracle.comparison import Comparison
 
@@ -21,14 +21,10 @@ def rows(comparison: Comparison) -> list[ValueRow]:
         return [ValueRow(index="shape", expected=expected, actual=actual, is_wrong=True)]
     flat = np.arange(wrong.size) if wrong.size <= ROWS else np.flatnonzero(wrong)[:ROWS]
     indices = [tuple(map(int, np.unravel_index(position, wrong.shape))) for position in flat]
+    pairs = (numbers_apart(comparison.expected.array[index], comparison.actual.array[index]) for index in indices)
     return [
-        ValueRow(
-            index=str(list(index)),
-            expected=number(comparison.expected.array[index]),
-            actual=number(comparison.actual.array[index]),
-            is_wrong=bool(wrong[index]),
-        )
-        for index in indices
+        ValueRow(index=str(list(index)), expected=expected, actual=actual, is_wrong=bool(wrong[index]))
+        for index, (expected, actual) in zip(indices, pairs)
     ]
 
 

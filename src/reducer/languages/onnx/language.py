@@ -33,7 +33,7 @@ class _Builders(Builders):
     multiply_op = "onnx.Mul"
 
     def can_multiply(self, value: Value, in_region: bool) -> bool:
-        return value.type.element in ("f16", "f32", "f64")
+        return value.type.element in ("bf16", "f16", "f32", "f64")
 
 
 class Onnx(FrontEnd):

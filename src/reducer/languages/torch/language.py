@@ -8,6 +8,7 @@ from reducer.ir import Form, Module, Op, Value
 from reducer.ir.builders import Builders
 from reducer.ir.op_model import OpModel
 from reducer.ir.shape_relations import Relation
+from reducer.ir.types import bit_width
 from reducer.languages.base import FrontEnd, Loader
 from reducer.languages.torch import annotations, calls, control_flow, importer
 from reducer.languages.torch.aten_syntax import AtenPrinter, AtenReader
@@ -31,7 +32,7 @@ class _Builders(Builders):
     multiply_op = "torch.aten.mul.Tensor"
 
     def can_multiply(self, value: Value, in_region: bool) -> bool:
-        return not value.type.element.startswith(("f4", "f6", "f8"))
+        return bit_width(value.type.element) > 8
 
 
 class Torch(FrontEnd):

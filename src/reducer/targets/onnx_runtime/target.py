@@ -3,10 +3,10 @@
 from functools import partial
 from pathlib import Path
 
-from reducer.ir import Case, Module, printed
+from reducer.ir import Case, Data, Module, npz, printed
 from reducer.languages.onnx import export
 from reducer.runtime.attempt import Attempt
-from reducer.runtime.outcome import Inconclusive, Outcome
+from reducer.runtime.outcome import Inconclusive, Outcome, Ran
 from reducer.runtime.pool import Message, pool_of
 from reducer.runtime.workspace import Workspace
 from reducer.targets.base import Description, Settings, Target
@@ -33,9 +33,14 @@ class OnnxRuntime(Target):
         write = partial(export.save, case.module, typed=False)
         try:
             with self.working():
-                return self.pool.execute(self._setup, printed(case.module).digest, write, case.inputs, attempt)[0]
+                outcome, _ = self.pool.execute(self._setup, printed(case.module).digest, write, case.inputs, attempt)
         except export.NotOnnx as error:
             return Inconclusive(str(error))
+        if not isinstance(outcome, Ran):
+            return outcome
+        # onnxruntime gives an f8 result as its raw bytes.
+        results = zip(outcome.results, case.module.body.returns)
+        return Ran(tuple(Data(npz.from_storable(data.array, value.type)) for data, value in results))
 
 
 class OnnxReference(OnnxRuntime):
