@@ -255,6 +255,10 @@ class OpModel:
         """Says how far correct implementations may be apart."""
         return self.rounds
 
+    def has_absolute_error(self, op: Op) -> bool:
+        """Says whether its error stops shrinking as its result nears zero, as that of tanh or a logarithm may."""
+        return self.rounding(op) is Rounding.APPROXIMATE and not self.has_relative_error
+
     def only_converts(self, op: Op) -> bool:
         """Says whether all that rounds in it is one change of type."""
         return self.is_conversion

@@ -1,5 +1,6 @@
 """Facts of arithmetic that hold in every dialect."""
 
+import re
 from collections.abc import Iterator
 
 import ml_dtypes
@@ -43,6 +44,11 @@ def conversion_rounding(op: Op) -> Rounding:
     source, result = op.operands[0].type.element, op.result.type.element
     widens = source == result or bit_width(result) > bit_width(source)
     return Rounding.NONE if widens else Rounding.ONCE
+
+
+def ends_in_a_logarithm(op: Op) -> bool:
+    """Says whether a framework's op is named as one that takes a logarithm of what it has summed."""
+    return re.search("log|loss|entropy|kl_div", op.name, re.IGNORECASE) is not None
 
 
 def offset_by_mean(operand: Array, result: Array, terms: int) -> float:

@@ -214,7 +214,7 @@ class Perturber:
             return self._shared_factor(value, amplitude, in_region)
         # Near zero the error is absolute: a denormal has few bits, and tanh or log1p is fitted to a fixed error.
         least_error = float(ml_dtypes.finfo(value.type.dtype).smallest_subnormal) / 2
-        if rounding is Rounding.APPROXIMATE and not model.has_relative_error:
+        if model.has_absolute_error(op):
             least_error = max(least_error, absolute_error(element) / 2)
         if beyond and value == op.result and op.operands[0].id in self.values:
             least_error = max(

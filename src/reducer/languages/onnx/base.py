@@ -14,6 +14,7 @@ from reducer.ir.axes import Gone, renumbered
 from reducer.ir.graph import OMITTED
 from reducer.ir.op_model import ABSENT, OpModel, Rounding, UndefinedBehaviour
 from reducer.ir.shape_relations import Dim, OpConstraints, dims
+from reducer.languages.arithmetic import ends_in_a_logarithm
 from reducer.languages.onnx import schemas
 from reducer.languages.onnx.inference import Rejected, infer, verifier_error
 from reducer.languages.onnx.operands import static_positions
@@ -135,6 +136,9 @@ class OnnxModel(OpModel):
         formal = schemas.formal_input(op, position)
         is_bias = formal is not None and schemas.is_optional(formal) and formal.name in ("B", "C")
         return "bias" if is_bias else f"operand {formal.name if formal else position}"
+
+    def has_absolute_error(self, op: Op) -> bool:
+        return ends_in_a_logarithm(op) or super().has_absolute_error(op)
 
     def undefined_behaviour(self, op: Op, operands: Arrays, results: Arrays) -> Iterator[UndefinedBehaviour]:
         everything = tuple(range(len(op.results)))

@@ -11,7 +11,7 @@ from reducer.ir import Array, Arrays, Op, Shape, Type, Value
 from reducer.ir.axes import Gone, renumbered, without
 from reducer.ir.op_model import ABSENT, ModelTable, OpModel, Rounding, UndefinedBehaviour
 from reducer.ir.shape_relations import OpConstraints, dims
-from reducer.languages.arithmetic import undefined_conversion
+from reducer.languages.arithmetic import ends_in_a_logarithm, undefined_conversion
 from reducer.languages.torch import calls, parameters
 from reducer.languages.torch.parameters import AXES, DTYPE_CODES, SHAPES, STORAGE
 from reducer.languages.torch.probing import constrain_by_probing
@@ -140,6 +140,9 @@ class AtenModel(OpModel):
         source = tensors(op)[0]
         along = math.prod(source.shape[axis] for axis in named_axes(op)) if source.rank else 1
         return max(along, source.type.size // max(op.result.type.size, 1), 2)
+
+    def has_absolute_error(self, op: Op) -> bool:
+        return ends_in_a_logarithm(op) or super().has_absolute_error(op)
 
     def undefined_behaviour(self, op: Op, operands: Arrays, results: Arrays) -> Iterator[UndefinedBehaviour]:
         switches = (op.get(name, True) for name in _RANDOM_SWITCHES)
