@@ -69,6 +69,24 @@ def test_a_conversion_whose_result_is_widened_again_may_be_skipped(verdict_with)
     assert not verdict_with(lambda y, *x: x[0] if len(x) == 1 else y, module).failed
 
 
+def test_iree_may_round_the_constants_that_it_narrows_either_way(warm):
+    body = "%c = @@constant dense<[0.1, 0.7, 1.1, 3.3]> : <4xf64> \n %0 = @@maximum %x, %c : <4xf64>"
+    found = check(Request(stablehlo("%x: <4xf64>", f"{body} \n return %0 : <4xf64>").encode(), CPU), Events(), warm)
+    assert (found.failed, found.largest_error > 0) == (False, True)
+
+
+def test_an_op_that_is_tried_alone_keeps_a_folded_operand_constant(warm):
+    """IREE gets the power of a negative number wrong, but only where it does not know the exponent."""
+    body = """%two = @@constant dense<2.0> : <f32>
+        %twos = @@broadcast_in_dim %two, dims = [] : (<f32>) -> <64xf32>
+        %square = @@power %x, %twos : <64xf32>
+        %0 = @@exponential_minus_one %square : <64xf32>
+        return %0 : <64xf32>"""
+    inputs = [np.linspace(-1, 1, 64, dtype=np.float32)]
+    found = check(Request(stablehlo("%x: <64xf32>", body).encode(), CPU, inputs), Events(), warm)
+    assert found.summary.endswith("each op is right by itself")
+
+
 def test_generated_inputs_take_each_branch(verdict_with):
     found = verdict_with(lambda y, x: y * ((x * x).sum() <= 1e9), INPUTS / "branch-not-taken/module.mlir")
     assert found.kind == "mismatch"

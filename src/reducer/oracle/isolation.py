@@ -9,6 +9,7 @@ from reducer.ir import Block, Case, Data, Module, Op, Value, edits
 from reducer.ir.data import cast
 from reducer.ir.op_model import Rounding
 from reducer.ir.types import epsilon, is_inexact
+from reducer.lazy import cached_property
 from reducer.oracle import pieces
 from reducer.reduction.order import static_values
 from reducer.reduction.passes.regions import tensor_level_ops
@@ -30,6 +31,15 @@ class Isolator:
         self.case, self.values = case, values
         self._static = static_values(case.module)
         self._positions = {op.id: position for position, op in enumerate(case.module.walk())}
+
+    @cached_property
+    def _folded(self) -> set[int]:
+        """The ids of the values that only constants go into."""
+        folded: set[int] = set()
+        for op in self.case.module.walk():
+            if all(value.id in folded for value in op.operands_and_captures):
+                folded.update(value.id for value in op.results if not value.type.dynamic)
+        return folded
 
     def results(self, op: Op) -> list[Value]:
         """Lists those of an op's results that have values."""
@@ -82,8 +92,11 @@ class Isolator:
         if value.id in self._static:
             return True
         producer = self.case.module.producers.get(value.id)
-        if producer is None or producer.data is None:
+        if producer is None:
             return False
+        if producer.data is None:
+            # A compiler folds it, and may lower its user in quite another way: `x ** 2` as a product.
+            return keeps_constants and value.id in self._folded and self.values[value.id].is_splat
         return keeps_constants or pieces.stays_constant(producer)
 
 

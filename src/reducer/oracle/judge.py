@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from reducer.failure_kind import FailureKind
 from reducer.ir import Case, Data
+from reducer.ir.data import as_element
 from reducer.ir.op_model import Rounding
 from reducer.ir.types import bit_width, is_float
 from reducer.oracle import error_bounds, exactness, undefined
@@ -243,6 +244,8 @@ class Oracle:
     def compare(self, case: Case, answer: Answer, outcome: Ran) -> list[Comparison]:
         """Compares results with the reference's, before any error bound."""
         tolerance, classes = self._tolerance(answer), exactness.of_results(case.inlined.module)
+        if self._narrowed_constants(case.inlined):
+            classes = [max(exact, exactness.Exactness.ROUNDED) for exact in classes]
         allowed = [allowance(data, exact, tolerance) for data, exact in zip(answer.results, classes)]
         return compared(answer.results, outcome, allowed)
 
@@ -272,10 +275,23 @@ class Oracle:
         return error_bounds.within_bounds(comparisons, computed, values, run, arithmetic, by.widest_float)
 
     def _arithmetic(self, case: Case) -> Arithmetic:
-        arithmetic = Arithmetic(self.target.matmul_epsilon, self.target.flushes_narrow_denormals)
+        arithmetic = Arithmetic(
+            self.target.matmul_epsilon,
+            self.target.flushes_narrow_denormals,
+            narrowed_constants=self._narrowed_constants(case),
+        )
         if case.module.language.accumulates_in_f32 and _narrow_accumulators(case):
             return replace(arithmetic, largest_sum_error=_NARROW_SUM_ERROR)
         return arithmetic
+
+    def _narrowed_constants(self, case: Case) -> frozenset[int]:
+        narrower = {old: new for old, new in self.target.narrowing(case.flags).items() if is_float(old)}
+        constants = {op.result.id: op.data for op in case.module.walk() if op.data and op.data.element in narrower}
+        return frozenset(
+            id
+            for id, data in constants.items()
+            if as_element(as_element(data, narrower[data.element]), data.element) != data
+        )
 
     def _results_on(self, reference: Target, attempt: Attempt, case: Case) -> tuple[Data, ...] | None:
         answer = self.references.run_on(reference, case, attempt)

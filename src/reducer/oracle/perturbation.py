@@ -49,6 +49,8 @@ class Arithmetic:
     flushes_narrow_denormals: bool = False
     #: The share of a sum that its accumulator may lose.
     largest_sum_error: float = math.inf
+    #: The ids of the constants that lose bits as it narrows their type. IREE rounds those towards zero.
+    narrowed_constants: frozenset[int] = frozenset()
 
     def denormals(self, data: Data) -> Array | None:
         """Marks the elements that the target may flush to zero, if there are any."""
@@ -88,7 +90,7 @@ class Perturber:
     def _op(self, op: Op, in_region: bool) -> list[Op]:
         model = self.module.model(op)
         if op.is_constant:
-            return [op]
+            return self._constant(op, in_region)
         if model.is_control_flow:
             return [replace(op, regions=tuple(self._block(region, in_region=True) for region in op.regions))]
         if inner := {inner.id for inner in model.rounded_inside(op)}:
@@ -112,6 +114,14 @@ class Perturber:
                 factor = self._result_factor(op, model, value, of_results, in_region)
                 after.append(replace(self.build.multiply(raw, factor, self.ids), results=(value,)))
         return [*before, replace(op, operands=tuple(operands), results=tuple(results)), *after]
+
+    def _constant(self, op: Op, in_region: bool) -> list[Op]:
+        value = op.result
+        if value.id not in self.arithmetic.narrowed_constants or not self._takes_a_factor(value, in_region):
+            return [op]
+        raw = Value(next(self.ids), value.type)
+        product = self.build.multiply(raw, self._shared_factor(value, epsilon(value.type.element), in_region), self.ids)
+        return [replace(op, results=(raw,)), replace(product, results=(value,))]
 
     def _scalar_op(self, rounded: set[int], op: Op) -> list[Op]:
         """Perturbs a scalar op. One factor serves all elements, as each passes through the op once."""
