@@ -24,6 +24,7 @@ from reducer.session.session import Session
 #: Further draws of exact inputs are only started within this time.
 _EXACT_SECONDS = 20
 _WRONG_ALONE, _RIGHT_ALONE = "one of its ops is wrong by itself", "each op is right by itself"
+_EACH_KIND_RIGHT_ALONE = "each kind of op is right by itself"
 
 
 class _Variant(NamedTuple):
@@ -62,7 +63,7 @@ def find_masked_fault(session: Session, case: Case, passed: Passed) -> Culprit |
         if isinstance(verdict, Failure) and verdict.kind in kinds and _is_undisputed(verdict):
             session.notices.add(f"as a whole {passed.tolerated_difference}; but {variant.if_it_fails}")
             return Finding(variant.case, verdict)
-    is_checked = passed.is_checked_by_op or _RIGHT_ALONE in tested
+    is_checked = passed.is_checked_by_op or _RIGHT_ALONE in tested or _EACH_KIND_RIGHT_ALONE in tested
     return replace(passed, also_tested=", and ".join(dict.fromkeys(tested)), is_checked_by_op=is_checked)
 
 
@@ -88,13 +89,22 @@ def _variants(
     flat = spelled_out(inlined)
     flat = flat.with_run_time_sizes(recorder.values(flat, attempt))
     values = recorder.values_with_iterations(flat, attempt)
-    ops = isolation.isolable_ops(flat.module, values)
+    ops = isolation.isolable_ops(flat, values)
     if len(ops) > 1:
         alone = Isolator(flat, values).side_by_side(ops)
-        yield _Variant(alone, _WRONG_ALONE, _RIGHT_ALONE)
+        every = isolation.tensor_ops(flat.module)
+        yield _Variant(alone, _WRONG_ALONE, _what_is_right_alone(ops, every))
     yield from _exact_sums(flat, ops, values)
     if passed.may_mask_faults and len(ops) > 1 and not errors:
         yield _Variant(probes.of_computing_ops(inlined), "one of its intermediate values is wrong")
+
+
+def _what_is_right_alone(tried: Sequence[Op], every: Sequence[Op]) -> str:
+    if len(tried) == len(every):
+        return _RIGHT_ALONE
+    if len(isolation.one_of_each_form(tried)) == len(isolation.one_of_each_form(every)):
+        return _EACH_KIND_RIGHT_ALONE
+    return f"{len(tried):,} of its {len(every):,} ops could be tried alone, and are right"
 
 
 def _variants_of_a_deep_model(session: Session, errors: OpErrors, attempt: Attempt) -> Iterator[_Variant]:
@@ -102,10 +112,10 @@ def _variants_of_a_deep_model(session: Session, errors: OpErrors, attempt: Attem
     model, values = errors.isolator.case, dict(errors.isolator.values)
     for op in (op for op in model.module.body.ops if model.module.model(op).is_control_flow):
         values = {**next(session.oracle.recorder.step(model, op, values, attempt), {}), **values}
-    ops, top_level = isolation.isolable_ops(model.module, values), set(model.module.body.ops)
+    ops, top_level = isolation.isolable_ops(model, values), set(model.module.body.ops)
     if inner := isolation.one_of_each_form([op for op in ops if op not in top_level]):
         alone = Isolator(model, values).side_by_side(inner)
-        yield _Variant(alone, _WRONG_ALONE, "each kind of op in its loops is right by itself")
+        yield _Variant(alone, _WRONG_ALONE, f"{len(inner):,} kinds of op in its loops are right by themselves")
     yield from _exact_sums(model, ops, values)
 
 
@@ -113,7 +123,9 @@ def _exact_sums(case: Case, ops: Sequence[Op], values: Values) -> Iterator[_Vari
     deadline = time.monotonic() + _EXACT_SECONDS
     for exact in isolation.with_exact_sums(case, ops, values):
         yield _Variant(
-            exact, "a sum in it is wrong on inputs whose arithmetic is exact", "each sum is right on exact inputs"
+            exact,
+            "a sum in it is wrong on inputs whose arithmetic is exact",
+            "its plain sums are right on exact inputs",
         )
         if time.monotonic() > deadline:
             break

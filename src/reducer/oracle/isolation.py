@@ -107,11 +107,17 @@ def taken_apart(case: Case, values: Values) -> Case | None:
     return Isolator(case, values).side_by_side(ops) if ops and is_whole else None
 
 
-def isolable_ops(module: Module, values: Values) -> list[Op]:
-    """Lists the ops whose values are known, in loops too. Of a large model it gives one of each kind and shape."""
+def tensor_ops(module: Module) -> list[Op]:
+    """Lists the ops that compute tensors, in loops and branches too."""
     everything = (op for outer in module.body.ops for op in (outer, *tensor_level_ops(module, outer)))
     plain = (op for op in everything if not op.is_constant and not module.model(op).is_control_flow)
-    ops = [op for op in plain if _is_recorded(op, values)]
+    return [op for op in plain if any(value.type.is_tensor for value in op.results)]
+
+
+def isolable_ops(case: Case, values: Values) -> list[Op]:
+    """Lists the ops whose values are known. Of a large model it gives one of each kind and shape."""
+    isolator = Isolator(case, values)
+    ops = [op for op in tensor_ops(case.module) if isolator.results(op) and isolator.can_isolate(op)]
     if len(ops) > _ISOLATED_OPS or sum(map(_bytes, ops)) > _ISOLATED_BYTES:
         ops = one_of_each_form(ops)
     totals = np.cumsum([_bytes(op) for op in ops])
@@ -169,7 +175,7 @@ def _is_plain_sum(module: Module, op: Op, values: Values) -> bool:
     model, tensors = module.model(op), [value for value in op.operands if value.type.is_tensor]
     if model.rounding(op) is not Rounding.SUM or not is_inexact(op.result.type.element) or model.terms(op) < 2:
         return False
-    is_sized = all(value.type.size and values[value.id].shape == value.shape for value in (*tensors, op.result))
+    is_sized = all(v.type.size and v.id in values and values[v.id].shape == v.shape for v in (*tensors, op.result))
     return is_sized and model.summands(op, [values[value.id].array for value in tensors], np.zeros(1, int)) is not None
 
 
