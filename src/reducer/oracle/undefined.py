@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from reducer.ir import Array, Case, Module, Op
+from reducer.ir import Array, Case, Module, Op, Value
 from reducer.ir.data import wide
 from reducer.ir.op_model import UndefinedBehaviour
 from reducer.ir.types import ELEMENTS, is_inexact
@@ -62,7 +62,10 @@ def _inside(case: Case, outer: Op, values: Values, recorder: Recorder, attempt: 
 
 def _of_op(module: Module, op: Op, values: Values) -> Iterator[Found]:
     model = module.model(op)
-    for operand, low, high in model.index_ranges(op):
+    # The size that a type has for a `?` is a stand-in, until the value has been recorded.
+    sized = replace(op, operands=tuple(_with_recorded_shape(value, values) for value in op.operands))
+    has_sizes = all(value.id in values or not value.type.dynamic for value in op.operands)
+    for operand, low, high in model.index_ranges(sized) if has_sizes else ():
         if operand.id not in values:
             continue
         indices = wide(values[operand.id].array)
@@ -80,6 +83,10 @@ def _of_op(module: Module, op: Op, values: Values) -> Iterator[Found]:
             yield Found(op, UndefinedBehaviour("NaN in the reference's own values", ()))
         if not op.is_constant and any(map(_has_infinity, results)) and not any(map(_has_infinity, operands)):
             yield Found(op, UndefinedBehaviour("an overflow or a pole in the reference's own values", ()))
+
+
+def _with_recorded_shape(value: Value, values: Values) -> Value:
+    return value._replace(type=value.type._replace(shape=values[value.id].shape)) if value.id in values else value
 
 
 def _has_nan(array: Array) -> bool:
