@@ -19,6 +19,7 @@ lint: setup
 bench: setup
 	$(BIN)/pytest -q --numprocesses=2 --dist=worksteal -m slow
 	$(BIN)/python -m benchmarks.reduce_corpus
+	$(BIN)/python -m benchmarks.audit
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.large
 	$(BIN)/python -m benchmarks.deep

@@ -38,7 +38,7 @@ def depthwise_convolution() -> dict[str, tuple[object, object]]:
         "depthwise: strides or pads left": ("strides" in text or "pads" in text, False),
         "depthwise: needs": (
             [need for need in needs if "bias" in need or "2 channels" in need],
-            ["the bias", "at least 2 channels"],
+            ["the bias", "2 channels"],
         ),
         "depthwise: exit status on our IREE": (today, 3),
         "depthwise: repro.sh on our IREE": (script_status(bundle, Path(sys.prefix)), 0),

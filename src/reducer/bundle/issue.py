@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from reducer.bundle.markdown import escaped, fenced, table
-from reducer.bundle.record import ExplanationRecord, Record, Report, advice, comparisons, culprit, cures, needs
+from reducer.bundle.record import Record, Report, advice, comparisons, culprit, cures, needs, outcome_words
 from reducer.failure_kind import FailureKind
 from reducer.results import Size
 from reducer.safe_text import anonymous, printable
@@ -30,7 +30,7 @@ def render(record: Record, members: Mapping[str, Path]) -> str:
         *_steps(report, members["repro.mlir"]),
         *_snippet(report),
         *_cause(record),
-        *(_explained(record["explanation"], "passing.mlir" in members) if record["explanation"] else ()),
+        *_explained(record, "passing.mlir" in members),
         *(["## Workaround", escaped(_sentence(advice(found)))] if (found := record["workaround"]) else ()),
         *_releases(record),
         "## Versions",
@@ -120,17 +120,20 @@ def _snippet(report: Report) -> list[str]:
     return [f"The same in {snippet['framework']}, which {outcome}:", fenced(snippet["source"], "python")]
 
 
-def _explained(explanation: ExplanationRecord, has_passing: bool) -> list[str]:
-    parts = ["## What the failure needs"]
+def _explained(record: Record, has_passing: bool) -> list[str]:
+    if not (explanation := record["explanation"]):
+        return []
+    parts, passes = [], outcome_words(record, "passes")
     if trials := needs(explanation):
-        rows: list[tuple[str, ...]] = [(escaped(t["need"]), escaped(f"{t['change']}: {t['outcome']}")) for t in trials]
+        rows: list[tuple[str, ...]] = [(escaped(t["need"]), escaped(f"{t['change']}: {passes}")) for t in trials]
         parts.append(table(("It needs", "Measured"), rows))
     if explanation["does_not_need"]:
         parts.append(f"It does not need: {escaped('; '.join(explanation['does_not_need']))}.")
-    parts += (f"{heading.capitalize()}: {escaped(text)}." for heading, text in comparisons(explanation).items())
+    compared = comparisons(record, explanation)
+    parts += (f"{heading.capitalize()}: {escaped(text)}." for heading, text in compared.items())
     if has_passing:
-        parts.append("`passing.mlir` in repro.zip is the nearest module that passes.")
-    return parts
+        parts.append(f"`passing.mlir` in repro.zip has one of these changes, and {passes}.")
+    return ["## What the failure needs", *parts] if parts else []
 
 
 def _releases(record: Record) -> list[str]:
@@ -166,9 +169,12 @@ def _attachment(record: Record, members: Mapping[str, Path]) -> list[str]:
             f"The `--{record['target']}` command is not published; `repro.sh` takes it from `$REPRO_COMMAND`."
         )
     if "as-found.mlir" in members:
-        sentences.append("`as-found.mlir` has these ops with the attributes, types and ranks of the original.")
-    if tests := sorted(name for name in members if name.startswith("regression/") and name.count("/") == 1):
-        sentences.append(f"Regression tests, seen to fail: {', '.join(f'`{name}`' for name in tests)}.")
+        sentences.append("`as-found.mlir` has the failing ops with the attributes, types and ranks of the original.")
+    tests = sorted(name for name in members if name.startswith("regression/") and name.count("/") == 1)
+    if failing := [name for name in tests if name in report.get("failing_tests", tests)]:
+        sentences.append(f"Regression tests, seen to fail: {', '.join(f'`{name}`' for name in failing)}.")
+    if others := [name for name in tests if name not in failing]:
+        sentences.append(f"Tests that were not run in this form: {', '.join(f'`{name}`' for name in others)}.")
     if sum(path.stat().st_size for path in members.values()) > ATTACHMENT_BYTES:
         sentences.append("It may be over GitHub's limit of 25 MB.")
     return [" ".join(sentences), *_private(report, members)]

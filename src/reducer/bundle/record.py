@@ -1,11 +1,23 @@
 """result.json as types. It holds all that issue.md and the terminal show, so either can be rendered again."""
 
-from typing import Literal, NotRequired, TypedDict
+from typing import Literal, NamedTuple, NotRequired, TypedDict
+
+from reducer.failure_kind import FailureKind
 
 TOOL = "reduce-repro"
 
 Status = Literal["reduced", "out-of-time", "interrupted"]
-TrialOutcome = Literal["passes", "fails too", "fails differently"]
+#: After a failure to compile, nothing is run, and "passes" means that it compiles.
+TrialOutcome = Literal["passes", "fails too", "fails differently", "gives other wrong values"]
+Heading = Literal["result", "needs", "does not need", "similar ops", "other targets", "cures", "workaround"]
+
+
+class Claim(NamedTuple):
+    """Something that a report says on the strength of one run."""
+
+    heading: Heading
+    #: The words by which the report names it under that heading.
+    subject: str
 
 
 class SizeRecord(TypedDict):
@@ -42,6 +54,19 @@ class TrialRecord(TypedDict):
     change: str
     need: str
     outcome: TrialOutcome
+    #: What another target has compiled for, unless that is this machine.
+    chip: NotRequired[str]
+
+
+class EvidenceRecord(TypedDict):
+    """Where the run behind a `Claim` can be repeated."""
+
+    heading: Heading
+    subject: str
+    #: The folder of its repro.sh, relative to the bundle.
+    folder: str
+    #: Where the tools are, if not in our own environment.
+    toolchain: str | None
 
 
 class ExplanationRecord(TypedDict):
@@ -156,6 +181,8 @@ class Report(TypedDict):
     #: How many of the module's arguments are weights that the zip lacks.
     weights_left_out: NotRequired[int]
     snippet: NotRequired[SnippetRecord | None]
+    #: The regression tests that have been run just as they are.
+    failing_tests: NotRequired[list[str]]
     #: What the project's bug form asks to be pasted.
     environment: NotRequired[str]
 
@@ -215,7 +242,9 @@ class Record(TypedDict):
     #: The files that we have written, by their relative paths. Any other is the user's.
     files: NotRequired[list[str]]
     bisect: NotRequired[BisectRecord]
-    #: Only in the local record: the weights that the bundle points at, our files' digests, and a signature of it all.
+    #: Only in the local record: the claims' evidence, the weights that the bundle points at, our files' digests, and a
+    #: signature of it all.
+    evidence: NotRequired[list[EvidenceRecord]]
     left_out: NotRequired[list[LeftOutRecord]]
     digests: NotRequired[dict[str, str]]
     seal: NotRequired[str]
@@ -223,17 +252,31 @@ class Record(TypedDict):
 
 def needs(explanation: ExplanationRecord) -> list[TrialRecord]:
     """Picks the changes with which the failure goes away."""
-    return [trial for trial in explanation["trials"] if trial["group"] == "change" and trial["outcome"] != "fails too"]
+    return [trial for trial in explanation["trials"] if trial["group"] == "change" and trial["outcome"] == "passes"]
 
 
-def comparisons(explanation: ExplanationRecord) -> dict[str, str]:
+def outcome_words(record: Record, outcome: TrialOutcome) -> str:
+    """Says what became of a trial, and no more than was tried."""
+    if outcome != "passes":
+        return outcome
+    if record["kind"] == FailureKind.TEST:
+        return "does not fail the test"
+    return "compiles" if record["held"]["phase"] == "compile" else "passes"
+
+
+def comparisons(record: Record, explanation: ExplanationRecord) -> dict[str, str]:
     """Sums up the trials of similar ops and of other targets, under their headings."""
-    found = {}
-    for group, heading in (("sibling", "similar ops"), ("target", "other targets")):
-        if trials := [trial for trial in explanation["trials"] if trial["group"] == group]:
-            joint = ", it" if group == "sibling" else ""
-            found[heading] = "; ".join(f"{trial['change']}{joint} {trial['outcome']}" for trial in trials)
-    return found
+    siblings, targets = [], []
+    for trial in explanation["trials"]:
+        outcome = outcome_words(record, trial["outcome"])
+        if trial["group"] == "sibling":
+            siblings.append(f"{trial['change']}, it {outcome}")
+        elif trial["group"] == "target":
+            chip = f" ({trial['chip']})" if "chip" in trial else ""
+            targets.append(f"{trial['change']}{chip} {outcome}")
+    flagless = "without the flags, " if targets and record["flags"] else ""
+    found = {"similar ops": "; ".join(siblings), "other targets": flagless + "; ".join(targets)}
+    return {heading: text for heading, text in found.items() if text}
 
 
 def culprit(blame: BlameRecord) -> str | None:

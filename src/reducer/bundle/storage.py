@@ -25,7 +25,9 @@ from reducer.errors import BadInput
 from reducer.runtime.workers.janitor import move_up
 from reducer.runtime.workspace import Workspace
 
-OTHER_FAILURES = "other-failures"
+OTHER_FAILURES, EVIDENCE = "other-failures", "evidence"
+#: The folders that are never in the zip.
+_LOCAL_FOLDERS = (f"{OTHER_FAILURES}/", f"{EVIDENCE}/")
 WORKAROUND_MODULE = "workaround.mlir"
 #: Where our text goes once the user has edited issue.md.
 NEW_ISSUE = "issue.new.md"
@@ -78,7 +80,7 @@ class Bundle:
         """Copies our own files to a scratch folder. Beside the script, a `numpy.py` of someone's would be run."""
         with self.workspace.subfolder() as copy:
             for name in our_files(self.folder) - {ZIP, JOURNAL, WORKAROUND_MODULE}:
-                if not name.startswith(f"{OTHER_FAILURES}/"):
+                if not name.startswith(_LOCAL_FOLDERS):
                     (copy / name).parent.mkdir(parents=True, exist_ok=True)
                     shutil.copy(self.folder / name, copy / name)
             yield copy
@@ -129,7 +131,7 @@ class Bundle:
                 edited = {ISSUE} if ISSUE in old and (source / ISSUE).read_bytes() != rendered.encode() else set()
             published: Any = read_record(source)
             if published and "repro.mlir" in members:
-                paths = {name: source / name for name in members if not name.startswith(f"{OTHER_FAILURES}/")}
+                paths = {name: source / name for name in members if not name.startswith(_LOCAL_FOLDERS)}
                 published |= changes
                 if changes.get("workaround"):
                     published["workaround"] = {**changes["workaround"], "flags": published["flags"]}

@@ -8,7 +8,17 @@ from rich.table import Table
 from rich.text import Text
 
 from reducer.bundle.issue import ATTACHMENT_BYTES
-from reducer.bundle.record import ExplanationRecord, Record, WrongResult, advice, comparisons, culprit, cures, needs
+from reducer.bundle.record import (
+    ExplanationRecord,
+    Record,
+    WrongResult,
+    advice,
+    comparisons,
+    culprit,
+    cures,
+    needs,
+    outcome_words,
+)
 from reducer.bundle.storage import NEW_ISSUE, OTHER_FAILURES
 from reducer.jobs.targets import Availability
 from reducer.jobs.triage.summary import TriageResult
@@ -110,11 +120,11 @@ def _show_explanation(console: Console, explanation: ExplanationRecord, record: 
     if blame and blame["cures"]:
         table.add_row("cured by", _text(f"disabling {cures(blame)}"))
     for index, trial in enumerate(needs(explanation)):
-        measured = _text(f" ({trial['change']}: {trial['outcome']})", "dim")
+        measured = _text(f" ({trial['change']}: {outcome_words(record, trial['outcome'])})", "dim")
         table.add_row("" if index else "needs", _text(trial["need"]) + measured)
     if explanation["does_not_need"]:
         table.add_row("does not need", _text("; ".join(explanation["does_not_need"])))
-    for heading, text in comparisons(explanation).items():
+    for heading, text in comparisons(record, explanation).items():
         table.add_row(heading, _text(text))
     if workaround := record["workaround"]:
         where = f"; see {folder / workaround['module']}" if workaround["module"] else ""

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from reducer.bug.interestingness import InterestingnessTest
-from reducer.bundle.record import ExplanationRecord, WorkaroundRecord
+from reducer.bundle.record import Claim, ExplanationRecord, WorkaroundRecord
 from reducer.diagnosis.blame import UNKNOWN, Blame, Blamer
+from reducer.diagnosis.evidence import Evidence
 from reducer.ir import Case, Data
 from reducer.oracle.verdict import Failure
 from reducer.reduction.interestingness import Finding
@@ -37,6 +38,7 @@ class Workaround:
     record: WorkaroundRecord
     #: The changed module, if it needs one.
     changed: Case | None = None
+    evidence: Evidence | None = None
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,8 @@ class Diagnosis:
     seconds_for_blame: float = 0
     backtrace: str = ""
     explanation: ExplanationRecord | None = None
-    #: The nearest case that passes.
+    evidence: Mapping[Claim, Evidence] = field(default_factory=dict)
+    #: A neighbour that passes.
     passing: Case | None = None
     tests: tuple[RegressionTest, ...] = ()
     system_info: str = ""

@@ -11,6 +11,7 @@ from reducer.ir.shape_relations import Dim, dims
 from reducer.reduction.loop_control import loop_control_values
 from reducer.reduction.passes import cut, shapes
 from reducer.reduction.passes.base import PassContext
+from reducer.reduction.passes.windows import with_data_variants
 from reducer.shapes.constraints import ShapeConstraints
 from reducer.shapes.resize import resized
 from reducer.shapes.retyping import with_elements_mapped
@@ -44,10 +45,17 @@ def of(context: PassContext) -> Iterator[Neighbour]:
     ]
     if len(ops) <= _EXPLAINED_OPS:
         yield from _attributes(context.case, ops)
-        yield from _sizes(context.case)
+        yield from _sizes(context)
         yield from _ops(context)
         yield from _siblings(context.case, ops)
     yield from _circumstances(context)
+
+
+def _name_among(case: Case, ops: list[Op], op: Op) -> str:
+    """Names an op, with its number if there are several of that name."""
+    short_name = case.module.language.short_name
+    namesakes = [other.id for other in ops if short_name(other) == short_name(op)]
+    return short_name(op) if len(namesakes) == 1 else f"{short_name(op)} no. {namesakes.index(op.id) + 1}"
 
 
 def _attributes(case: Case, ops: list[Op]) -> Iterator[Neighbour]:
@@ -72,7 +80,7 @@ def _attributes(case: Case, ops: list[Op]) -> Iterator[Neighbour]:
                 continue
             if need not in seen:
                 seen.add(need)
-                on_op = f" on {case.module.language.short_name(op)}" if len(ops) > 1 else ""
+                on_op = f" on {_name_among(case, ops, op)}" if len(ops) > 1 else ""
                 is_feature = not changed or name not in model.defaults(op) or not model.is_idle(op, name)
                 attribute = (op.id, name) if changed else None
                 yield Neighbour("change", change, need + on_op, _refitted(case, op, simpler), is_feature, attribute)
@@ -97,8 +105,8 @@ def _refitted(case: Case, op: Op, changed: Op, backward: bool = False) -> Case |
     return new and new.edited(new.module)
 
 
-def _sizes(case: Case) -> Iterator[Neighbour]:
-    constraints = ShapeConstraints(case.module)
+def _sizes(context: PassContext) -> Iterator[Neighbour]:
+    case, constraints = context.case, ShapeConstraints(context.module)
     names: dict[Dim, str] = {}
     for op in case.module.walk():
         for value, labels in case.module.model(op).axis_names(op).items():
@@ -113,15 +121,15 @@ def _sizes(case: Case) -> Iterator[Neighbour]:
         smaller = size - 1 if size <= 16 else size // 2
         if (solution := Solver(constraints).solve({root: smaller})) is not None and solution not in seen:
             seen.append(solution)
-            # Of a larger size only the one neighbour is known: failure is not monotone.
-            need = f"{'at least ' if size == 2 else ''}{size} {names[root]}"
-            yield Neighbour("change", f"with {smaller}", need, resized(case, constraints, solution), is_feature=False)
+            # Cut around the wrong element: to lose the value that sets the bug off would say nothing of the size.
+            shrunk = next(with_data_variants(context, constraints, solution))
+            yield Neighbour("change", f"with {smaller}", f"{size} {names[root]}", shrunk, is_feature=False)
 
 
 def _ops(context: PassContext) -> Iterator[Neighbour]:
     ops = [op for op in context.module.body.ops if not op.is_constant]
     for op in ops if len(ops) > 1 else ():
-        name = context.module.language.short_name(op)
+        name = _name_among(context.case, ops, op)
         others = cut.extract_subgraph(context, {other.id for other in ops} - {op.id})
         yield Neighbour("change", "without it", f"the {name}", others, is_feature=False)
 
@@ -132,7 +140,7 @@ def _siblings(case: Case, ops: list[Op]) -> Iterator[Neighbour]:
         for name in [name for name in family if name != op.name][:_SIBLINGS]:
             sibling = replace(op, name=name)
             module = edits.replace_op(case.module, op, sibling)
-            change = f"with {' in place of '.join(map(case.module.language.short_name, (sibling, op)))}"
+            change = f"with {case.module.language.short_name(sibling)} in place of {_name_among(case, ops, op)}"
             yield Neighbour(
                 "sibling", change, "", _with_identity(replace(case, module=module), sibling), is_feature=False
             )

@@ -76,10 +76,15 @@ def _fails(proposed: RegressionTest, found: Finding[Failure], test: Interestingn
         return found.failure.kind is FailureKind.OUT_OF_MEMORY and bool(done.exceeded_memory)
     if found.failure.kind is FailureKind.MISMATCH:
         return done.status == 1 and re.search(r"\[FAILED\]|AssertionError", done.output) is not None
-    is_alike = (
-        done.status not in (0, 1, 127, None) if found.failure.signature.signal else done.status not in (0, 127, None)
-    )
-    return is_alike and not _BROKEN.search(done.output)
+    signature, match = found.failure.signature, test.oracle.match
+    # A shell and pip's launchers each have a status of their own for death by a signal.
+    by_signal = (-signature.signal, 128 + signature.signal, 256 - signature.signal)
+    ends_alike = done.status in by_signal if signature.signal else done.status not in (0, 127, None)
+    if match is not None:
+        says_the_same = re.search(match, done.output) is not None
+    else:
+        says_the_same = all(fragment in done.output for fragment in signature.fragments())
+    return ends_alike and says_the_same and not _BROKEN.search(done.output)
 
 
 def _run(target: Target, command: str, files: Mapping[str, str | Data], attempt: Attempt) -> Finished:

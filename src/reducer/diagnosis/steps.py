@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from reducer.diagnosis.backtrace import with_backtrace
 from reducer.diagnosis.diagnosis import Diagnosis, Subject
-from reducer.diagnosis.explanation import with_explanation
+from reducer.diagnosis.explanation import with_confirmed_cures, with_explanation
 from reducer.diagnosis.regression import with_regression_tests
 from reducer.diagnosis.root_cause import with_blame
 from reducer.strictness import survivable
@@ -12,6 +12,7 @@ from reducer.strictness import survivable
 #: By what the user is told meanwhile. Each adds to what those before it have found.
 STEPS: dict[str, Callable[[Subject, Diagnosis], Diagnosis]] = {
     "looking for the guilty pass": with_blame,
+    "confirming the cures": with_confirmed_cures,
     "explaining": with_explanation,
     "trying regression tests": with_regression_tests,
     "getting a backtrace": with_backtrace,

@@ -1,10 +1,10 @@
 """Looks for a workaround on a bug's few ops as they were found, and confirms it on the user's whole module."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from reducer.bug.search import BugSearch
 from reducer.bundle.record import WorkaroundRecord
 from reducer.bundle.storage import WORKAROUND_MODULE
 from reducer.diagnosis.diagnosis import Diagnosis, Workaround
+from reducer.diagnosis.evidence import Evidence, Witness, right_values
 from reducer.diagnosis.workaround_candidates import Change, changes
 from reducer.errors import Cancelled, ReducerError
 from reducer.events import Events
@@ -24,17 +25,20 @@ from reducer.ir import Case
 from reducer.options import SPELLINGS
 from reducer.oracle.judge import Oracle
 from reducer.oracle.per_op_check import Culprit, is_deep, per_op_check
-from reducer.oracle.verdict import Passed, Verdict
+from reducer.oracle.references import Answer
+from reducer.oracle.verdict import Failure, Passed, Verdict
 from reducer.reduction.interestingness import Unknown
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.outcome import Inconclusive, Ran
 from reducer.runtime.workspace import Workspace
 from reducer.session.session import Session, open_session
+from reducer.targets.base import Executor
 
 #: Each costs a compile of the whole module.
 _MOST_CONFIRMATIONS = 3
 #: Where the whole module fails to compile within this time, every flag is tried on it.
 _CHEAP_SECONDS = 5
+_ONLY_COMPILES = "the whole module then compiles; its values were not judged"
 
 
 class _Effect(NamedTuple):
@@ -43,6 +47,7 @@ class _Effect(NamedTuple):
     words: str
     #: None where it compiles, and cannot be run or judged here.
     passes: bool | None
+    evidence: Evidence | None = None
 
 
 def find_workaround(search: BugSearch, diagnosis: Diagnosis, whole: Case, is_whole: bool) -> Workaround | None:
@@ -93,33 +98,46 @@ def _workaround(advice: str, effect: _Effect, flags: tuple[str, ...], changed: C
     record = WorkaroundRecord(
         advice=advice, outcome=effect.words, passes=effect.passes, flags=list(flags), module=module
     )
-    return Workaround(record, changed)
+    return Workaround(record, changed, effect.evidence)
 
 
 def _effect(
     session: Session, bug: Bug, original: Case, changed: Case, attempt: Attempt, is_cure: bool
 ) -> _Effect | None:
     """Says what the changed module does, if the bug is gone. With `is_cure`, it is gone from the reproducer."""
-    oracle = session.oracle
+    oracle, target, original = session.oracle, session.target, replace(original, flags=changed.flags)
+    witness, answer = Witness(target), cache(partial(oracle.answer, original, attempt))
+    compiles = _Effect(_ONLY_COMPILES, None, Evidence(target, changed, "passes", Failure(bug.signature)))
     with suppress(ReducerError):
-        seen = observe(bug, partial(_verdict, oracle, replace(original, flags=changed.flags), changed), attempt)
+        seen = observe(bug, partial(_verdict, oracle, witness, answer, original, changed), attempt)
+        if isinstance(seen, Gone) and not isinstance(witness.outcome, Ran):
+            return compiles if bug.is_at_compile else None
         if effect := _described(session, bug, seen, is_cure):
+            if isinstance(seen, OtherFailure):
+                return effect._replace(evidence=Evidence(target, changed, "fails differently", seen.failure))
+            if isinstance(witness.outcome, Ran) and isinstance(right := answer(), Answer):
+                return effect._replace(evidence=right_values(target, changed, right, witness.outcome))
             return effect
         if bug.is_at_compile and isinstance(seen, Unknown) and not seen.timed_out:
-            compiles = isinstance(observe_case(bug, changed, oracle, attempt), Gone)
-            return _Effect("the whole module then compiles; its values were not judged", None) if compiles else None
+            return compiles if isinstance(observe_case(bug, changed, oracle, attempt), Gone) else None
     return None
 
 
-def _verdict(oracle: Oracle, original: Case, changed: Case, attempt: Attempt) -> Verdict:
+def _verdict(
+    oracle: Oracle,
+    target: Executor,
+    answer: Callable[[], Answer | Inconclusive],
+    original: Case,
+    changed: Case,
+    attempt: Attempt,
+) -> Verdict:
     """Judges the changed module by the reference's results for the original. Behind a wide bound, it asks each op."""
-    outcome = oracle.target.execute(changed, attempt)
+    outcome = target.execute(changed, attempt)
     if not isinstance(outcome, Ran) or not is_deep(original):
-        verdict = oracle.verdict_on(original, outcome, attempt, patience=0)
+        verdict = oracle.verdict_on(original, outcome, attempt, 0, answer() if isinstance(outcome, Ran) else None)
         if not (isinstance(verdict, Passed) and verdict.may_mask_faults):
             return verdict
-    answer = oracle.answer(original, attempt)
-    found = per_op_check(oracle).verdict(changed, outcome, attempt, 0, answer, checks_each_op=True)
+    found = per_op_check(oracle).verdict(changed, outcome, attempt, 0, answer(), checks_each_op=True)
     return found.finding.failure if isinstance(found, Culprit) else found
 
 

@@ -29,8 +29,8 @@ def as_found(
 ) -> Finding[Failure]:
     """Shrinks a search's extracted subgraph, and changes none of its attributes, types or ranks."""
     session, subgraph = reduced.session, reduced.trail.extracted_subgraph
-    if subgraph is reduced.trail.best:
-        return subgraph
+    if subgraph is reduced.trail.best or provenance.is_resumed:
+        return reduced.trail.best
     if reduced.bug.kind.is_runaway or session.options.keep_signature:
         return without_unread_inputs(subgraph, session.target)
     deadline = time.monotonic() + max(_LEAST_SECONDS, _SHARE * (time.monotonic() - session.started))
@@ -51,7 +51,9 @@ def as_found(
 def may_be_published(
     found: Finding[Failure], reduced: BugSearch, provenance: Provenance, needed_names: Collection[str]
 ) -> bool:
-    """Says whether a form as found is small, and holds no name or value of the user's that the result lacks."""
+    """Says whether a form as found is known, is small, and holds no name or value that the result lacks."""
+    if provenance.is_resumed:
+        return False
     result = reduced.trail.best.case
 
     def values(case: Case) -> set[object]:

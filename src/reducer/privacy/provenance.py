@@ -37,9 +37,13 @@ class Held(NamedTuple):
 class Provenance:
     """Tells the user's values, and those computed from them, from the values that we have made."""
 
-    def __init__(self, original: Module, is_given_data: bool, generated: Mapping[int, Data]) -> None:
+    def __init__(
+        self, original: Module, is_given_data: bool, generated: Mapping[int, Data], is_resumed: bool = False
+    ) -> None:
         """Takes whether the user gave inputs or parameters, and our `generated` inputs by id."""
         self._generated = generated
+        #: Whether the search has started from an earlier run's case, whose ops need not be as the user had them.
+        self.is_resumed = is_resumed
         self._has_private = is_given_data or any(not _is_trivial(held.data) for held in _constants(original))
 
     def private(self, case: Case) -> list[Held]:

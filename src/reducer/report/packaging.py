@@ -11,10 +11,11 @@ import numpy as np
 
 from reducer.bundle import script
 from reducer.bundle.folders import files_in
-from reducer.bundle.record import PrivateRecord
-from reducer.bundle.storage import OTHER_FAILURES, WORKAROUND_MODULE
+from reducer.bundle.record import Claim, PrivateRecord
+from reducer.bundle.storage import EVIDENCE, OTHER_FAILURES, WORKAROUND_MODULE
 from reducer.bundle.templates import compare
 from reducer.diagnosis.diagnosis import Diagnosis
+from reducer.diagnosis.evidence import Evidence
 from reducer.failure_kind import FailureKind
 from reducer.ir import Case, npz, printed
 from reducer.ir.data import as_element, storable, wide
@@ -22,11 +23,17 @@ from reducer.ir.types import bit_width, is_packed
 from reducer.languages import names
 from reducer.oracle.verdict import Failure
 from reducer.reduction.interestingness import Finding
+from reducer.reduction.order import size
 from reducer.report import scripts, weights
 from reducer.report.publication import Publisher, Version, Versions
 from reducer.safe_text import printable
+from reducer.session.session import Session
+from reducer.strictness import survivable
 from reducer.targets.base import Target
 from reducer.targets.reproducer import write_file
+
+#: The evidence of a larger case would be slow to write, and is left out.
+_EVIDENCE_ELEMENTS = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -48,6 +55,18 @@ class Contents:
                 values += self.publisher.private(versions, file)
                 kept += self.publisher.kept_names(versions.published.case)
         return values, list(dict.fromkeys(kept))
+
+    @cached_property
+    def evidence(self) -> dict[str, tuple[Claim, Evidence]]:
+        """Each claim with its run, by the folder that gets it."""
+        runs = dict(self.diagnosis.evidence) if self.diagnosis else {}
+        if self.diagnosis and (workaround := self.diagnosis.workaround) and workaround.evidence:
+            runs[Claim("workaround", workaround.record["advice"])] = workaround.evidence
+        small = ((claim, run) for claim, run in runs.items() if size(run.case).elements <= _EVIDENCE_ELEMENTS)
+        return {
+            f"{EVIDENCE}/{number}-{claim.heading.replace(' ', '-')}": (claim, run)
+            for number, (claim, run) in enumerate(small, 1)
+        }
 
     def write(self, folder: Path, scratch: Path) -> dict[str, Path]:
         """Writes the local bundle into `folder`, and gives the zip's files. Those that differ go into `scratch`."""
@@ -111,6 +130,9 @@ class Contents:
             shutil.copyfile(scripts.RESTORE, folder / scripts.RESTORE.name)
         if workaround and workaround.changed:
             session.target.write(workaround.changed.module, folder / WORKAROUND_MODULE)
+        for name, (claim, run) in self.evidence.items():
+            with survivable("the writing of a claim's evidence"):
+                _write_evidence(session, claim, run, folder / name)
         for other in self.other_failures:
             if not weights.are_heavy(session, other.case, weights.UNFINISHED_BYTES):
                 _write_other_failure(other, session.target, folder / OTHER_FAILURES)
@@ -119,6 +141,20 @@ class Contents:
 def _write_module(case: Case, target: Target, folder: Path) -> None:
     target.write(case.module, folder / "repro.mlir")
     case.module.language.export(case.module, folder)
+
+
+def _write_evidence(session: Session, claim: Claim, run: Evidence, folder: Path) -> None:
+    target, case, failure = run.target, run.case, run.failure
+    version = Version(case, failure, target.reproducer.commands(case, failure.kind, failure.signature.phase))
+    folder.mkdir(parents=True)
+    target.write(case.module, folder / "repro.mlir")
+    npz.save(folder / "inputs.npz", "arg", case.inputs)
+    if failure.kind is FailureKind.MISMATCH:
+        _write_results(version, folder)
+        shutil.copyfile(compare.__file__, folder / "compare.py")
+    for name, content in version.reproducer.files.items():
+        write_file(folder / name, content)
+    write_file(folder / "repro.sh", scripts.of_evidence(session, target, version, f"{claim.heading}: {claim.subject}"))
 
 
 def _write_results(finding: Version, folder: Path) -> None:

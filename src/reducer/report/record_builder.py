@@ -18,6 +18,8 @@ from reducer.bundle.attachment import RECORD
 from reducer.bundle.record import (
     TOOL,
     BlameRecord,
+    Claim,
+    EvidenceRecord,
     Record,
     Report,
     SignatureRecord,
@@ -71,6 +73,8 @@ class RecordBuilder:
         local["held"] = _signature_record(self.search.bug.signature)
         if contents.result.left_out:
             local["left_out"] = contents.result.left_out
+        if contents.diagnosis:
+            local["evidence"] = _evidence_records(contents)
         return local, published
 
     def _record(self, contents: Contents, version: Version, status: Status, rate: Rate) -> Record:
@@ -139,7 +143,8 @@ class RecordBuilder:
         where = name if chip in (None, "host", "generic") else f"{name} {chip}"
         culprit = (diagnosis.blame.pass_name or diagnosis.blame.phase) if diagnosis else None
         snippet = SnippetRecord(framework=self.snippet.framework, source=self.snippet.source) if self.snippet else None
-        for test in diagnosis.tests if diagnosis else ():
+        tests = diagnosis.tests if diagnosis else ()
+        for test in tests:
             if 0 < len(test.snippet) <= _COMMAND_CHARACTERS:
                 snippet = SnippetRecord(framework="JAX", source=printable(test.snippet), fails=True)
         return Report(
@@ -152,6 +157,7 @@ class RecordBuilder:
             commands_need_attachment=reproducer.needs_attachment or not is_short,
             origins=list(dict.fromkeys(f"{op.name}: {origin(op)}" for op in ops))[:_SHOWN_ORIGINS],
             snippet=snippet,
+            failing_tests=[f"regression/{test.name}" for test in tests if not (test.case or test.helpers)],
             environment=printable(diagnosis.system_info) if diagnosis else "",
             notes=list(map(printable, session.notices.public_texts)),
             private_values=sum(item["values"] for item in private),
@@ -173,6 +179,22 @@ def _published(record: Record, contents: Contents) -> Record:
         blame["diff"] = publisher.redactor.code(blame["diff"], contents.result.local_names)
     published: Record = publisher.redactor.fields(record)
     return published
+
+
+def _evidence_records(contents: Contents) -> list[EvidenceRecord]:
+    """Lists the folder of each claim, by the words that issue.md has for it. The first is the result's own."""
+    publisher = contents.publisher
+    places = [(Claim("result", ""), ".", publisher.session.target)]
+    places += ((claim, folder, run.target) for folder, (claim, run) in contents.evidence.items())
+    return [
+        EvidenceRecord(
+            heading=claim.heading,
+            subject=publisher.redactor.fields(claim.subject),
+            folder=folder,
+            toolchain=str(toolchain.absolute()) if (toolchain := target.settings.toolchain) else None,
+        )
+        for claim, folder, target in places
+    ]
 
 
 def _blame_record(diagnosis: Diagnosis, case: Case, suffix: str) -> BlameRecord:

@@ -9,6 +9,7 @@ from reducer.bundle.templates import restore
 from reducer.report.publication import Version, Versions
 from reducer.runtime import machine
 from reducer.session.session import Session
+from reducer.targets.base import Target
 from reducer.targets.reproducer import export
 
 RESTORE = Path(restore.__file__)
@@ -28,7 +29,7 @@ def reads_weights(session: Session, versions: Versions) -> bool:
 
 def local(session: Session, versions: Versions, has_form_as_found: bool) -> str:
     """Renders the script that runs as it is on this machine."""
-    before = [export(name, value) for name, value in _variables(session).items()]
+    before = [export(name, value) for name, value in _variables(session.target).items()]
     if reads_weights(session, versions):
         before += _RESTORING
     elif _needs_weights(session, versions):
@@ -38,14 +39,20 @@ def local(session: Session, versions: Versions, has_form_as_found: bool) -> str:
 
 def published(session: Session, versions: Versions, has_form_as_found: bool) -> str:
     """Renders the script that takes the user's variables from its environment."""
-    before = [f'[ -n "${{{name}+set}}" ] || unknown "{name} is not set"' for name in _variables(session)]
+    before = [f'[ -n "${{{name}+set}}" ] || unknown "{name} is not set"' for name in _variables(session.target)]
     if _needs_weights(session, versions):
         before.append('unknown "the weights are not in the zip"')
     return _rendered(session, versions.published, before, has_form_as_found)
 
 
-def _variables(session: Session) -> dict[str, str]:
-    private = machine.private(session.target.settings.env)
+def of_evidence(session: Session, target: Target, version: Version, claim: str) -> str:
+    """Renders the local script that repeats the run behind a claim."""
+    before = [export(name, value) for name, value in _variables(target).items()]
+    return _rendered(session, version, before, False, claim)
+
+
+def _variables(target: Target) -> dict[str, str]:
+    private = machine.private(target.settings.env)
     return {name: value for name, value in private.items() if _VARIABLE.fullmatch(name)}
 
 
@@ -54,10 +61,10 @@ def _needs_weights(session: Session, versions: Versions) -> bool:
     return any(weight["was_constant"] or not only_compiles for weight in versions.left_out)
 
 
-def _rendered(session: Session, version: Version, before: list[str], has_form_as_found: bool) -> str:
+def _rendered(session: Session, version: Version, before: list[str], has_form_as_found: bool, title: str = "") -> str:
     signature, reproducer, match = version.failure.signature, version.reproducer, session.options.match
     expected = script.Expectation(
-        f"{signature.kind} on {session.target.name}: {signature}",
+        title or f"{signature.kind} on {session.target.name}: {signature}",
         signature.kind,
         signature.signal,
         signature.fragments(),

@@ -43,9 +43,8 @@ class BundleWriter:
         # A resumed case has other ids, and nothing says where its values came from.
         drawn = session.arguments if session.inputs is None and not journal.earlier else ()
         generated = {value.id: whole.bound[value.id] for value in drawn if value.id in whole.bound}
-        self.provenance = Provenance(
-            session.source.module, bool(session.inputs or session.source.parameters), generated
-        )
+        is_given_data = bool(session.inputs or session.source.parameters)
+        self.provenance = Provenance(session.source.module, is_given_data, generated, bool(journal.earlier))
         self.publisher = Publisher(session, self.provenance, found.finding.failure)
         self._saved_at = time.monotonic()
 

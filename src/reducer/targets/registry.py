@@ -11,6 +11,7 @@ from reducer.errors import BadInput
 from reducer.options import Options
 
 if TYPE_CHECKING:
+    from reducer.ir import Case
     from reducer.runtime.outcome import Phase
     from reducer.runtime.workspace import Workspace
     from reducer.targets.base import Settings, Target
@@ -54,6 +55,8 @@ _PEERS = {
     "compile": ("cpu", "vulkan", "cuda", "rocm", "xla-cpu"),
     "run": ("cpu", "vmvx", "vulkan", "cuda", "rocm", "xla-cpu"),
 }
+#: What only one backend takes: a device or an executable that is chosen, a configuration of its code, its own ops.
+_OF_ONE_BACKEND = re.compile(r'#hal\.(device|executable)\.target|[#"](iree_(codegen|[cg]pu)|amdgpu|rocdl|nvvm|nvgpu)\.')
 #: How the options of the compilers start.
 FLAG_PREFIXES = ("--iree-", "--xla_")
 _ALIASES = {"hip": "rocm"}
@@ -149,6 +152,17 @@ def beside(target: "Target", name: str) -> "Settings":
     if accelerator == target.accelerator and (ours.device or "").isdigit():
         settings = replace(settings, device=ours.device)
     return replace(settings, run_flags=other.command_line.device_run_flags(ours.run_flags), env=ours.env)
+
+
+def is_for_one_target(case: "Case") -> bool:
+    """Says whether a module names its target, or is past the stage at which the compiler is given one."""
+    from reducer.ir import printed
+    from reducer.targets.iree.flags import flag_name, stage_flags
+
+    is_resumed = bool(stage_flags(case.module)) or any(
+        flag_name(flag) in ("compile-from", "compile-mode") for flag in case.flags
+    )
+    return is_resumed or _OF_ONE_BACKEND.search(printed(case.module).generic) is not None
 
 
 def peers(target: "Target", phase: "Phase") -> list["Settings"]:
