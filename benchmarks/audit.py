@@ -411,7 +411,7 @@ class Audit:
 
     def check_not_needed(self, item: str) -> None:
         folder = self.folder_of("does not need", item)
-        if match := re.fullmatch(r"the other (?:op|([\d,]+) ops)(?: \(beside the ([\d,]+) of .*\))?", item):
+        if match := re.fullmatch(r"the other (?:op|([\d,]+) ops)(?: \(as found, with ([\d,]+) it fails too\))?", item):
             others, kept = (int(n.replace(",", "")) for n in (match[1] or "1", match[2] or "0"))
             before = self.record["before"]["ops"]
             require(others + (kept or self.record["after"]["ops"]) == before, f"the module has {before} ops")

@@ -203,5 +203,4 @@ def _other_ops(subject: Subject, attempt: Attempt) -> Iterator[tuple[str, Eviden
         run = trial(test.bug, subject.result, test.oracle, attempt, case)
     if run and run.outcome == "fails too":
         text = f"the other {others:,} ops" if others > 1 else "the other op"
-        beside = f" (beside the {kept:,} of the form as found)" if kept != size(subject.result.case).ops else ""
-        yield text + beside, run
+        yield text if kept == size(subject.result.case).ops else f"{text} (as found, with {kept:,} it fails too)", run
