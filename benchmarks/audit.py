@@ -253,7 +253,10 @@ class Audit:
 
     def says_the_same(self, output: str) -> bool:
         """Says whether some output has those parts of the result's message that the result itself prints."""
-        pieces = (piece.strip(" '") for piece in re.split("…| < ", self.record["held"]["message"]))
+        message = self.record["held"]["message"]
+        if pattern := re.fullmatch("/(.*)/", message):
+            return re.search(pattern[1], output) is not None
+        pieces = (piece.strip(" '") for piece in re.split("…| < ", message))
         return all(piece in output for piece in pieces if piece in self.result.output)
 
     def is_the_failure(self, run: Run, same_values: bool) -> bool:
@@ -396,7 +399,7 @@ class Audit:
         """Checks that the evidence has the change that the claim names, as far as its text shows that."""
         module, commands = module_in(folder), commands_in(folder)
         if subject.startswith("-"):
-            require(subject.removesuffix(", as found") not in commands, "its evidence has the flag")
+            require(subject not in commands, "its evidence has the flag")
         elif change.startswith("with -"):
             require(change.removeprefix("with ") in commands, "its evidence lacks the flag")
         else:
@@ -411,7 +414,7 @@ class Audit:
 
     def check_not_needed(self, item: str) -> None:
         folder = self.folder_of("does not need", item)
-        if match := re.fullmatch(r"the other (?:op|([\d,]+) ops)(?: \(as found, with ([\d,]+) it fails too\))?", item):
+        if match := re.fullmatch(r"the other (?:op|([\d,]+) ops)(?: \(as found, with ([\d,]+) ops? it fails too\))?", item):
             others, kept = (int(n.replace(",", "")) for n in (match[1] or "1", match[2] or "0"))
             before = self.record["before"]["ops"]
             require(others + (kept or self.record["after"]["ops"]) == before, f"the module has {before} ops")
@@ -560,7 +563,7 @@ def main(bundles: tuple[Path, ...], jobs: int, verbose: bool) -> None:
         "audit",
         rows,
         f"{false} of {claims} claims in {len(rows)} bundles are false or have no evidence.",
-        f"Not checked: {unchecked} sentences about a compiler's stages or its other releases.",
+        f"Sentences about a compiler's stages or its other releases, which are not checked: {unchecked}.",
     )
     if false:
         raise click.ClickException(f"false claims in: {', '.join(row['bundle'] for row in rows if row['false'])}")

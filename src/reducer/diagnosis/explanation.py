@@ -67,9 +67,9 @@ def with_explanation(subject: Subject, diagnosis: Diagnosis) -> Diagnosis:
         finally:
             attempt.cancellation.request()
     test.check_setup(after_failure=True)
+    # What only the form as found passes without is no need: the result lacks it, and fails.
     trials = [
         *((_record(near, run), run) for near, run in here if run),
-        *((_record(near, run, ", as found"), run) for near, run in removed if run and run.outcome == "passes"),
         *((_record_of_target(run), run) for run in elsewhere if run),
     ]
     idle = {**dict(_not_needed(subject, here, removed)), **idle}
@@ -104,8 +104,8 @@ def with_confirmed_cures(subject: Subject, diagnosis: Diagnosis) -> Diagnosis:
     return replace(diagnosis, blame=replace(diagnosis.blame, cures=tuple(cures)), evidence=evidence)
 
 
-def _record(near: Neighbour, run: Evidence, form: str = "") -> TrialRecord:
-    return TrialRecord(group=near.group, change=near.change, need=near.need + form, outcome=run.outcome)
+def _record(near: Neighbour, run: Evidence) -> TrialRecord:
+    return TrialRecord(group=near.group, change=near.change, need=near.need, outcome=run.outcome)
 
 
 def _record_of_target(run: Evidence) -> TrialRecord:
@@ -203,4 +203,6 @@ def _other_ops(subject: Subject, attempt: Attempt) -> Iterator[tuple[str, Eviden
         run = trial(test.bug, subject.result, test.oracle, attempt, case)
     if run and run.outcome == "fails too":
         text = f"the other {others:,} ops" if others > 1 else "the other op"
-        yield text if kept == size(subject.result.case).ops else f"{text} (as found, with {kept:,} it fails too)", run
+        if kept != size(subject.result.case).ops:
+            text += f" (as found, with {kept:,} {'op' if kept == 1 else 'ops'} it fails too)"
+        yield text, run
