@@ -1,5 +1,6 @@
 """Facts of arithmetic that hold in every dialect."""
 
+import re
 from collections.abc import Iterator
 
 import ml_dtypes
@@ -43,6 +44,20 @@ def conversion_rounding(op: Op) -> Rounding:
     source, result = op.operands[0].type.element, op.result.type.element
     widens = source == result or bit_width(result) > bit_width(source)
     return Rounding.NONE if widens else Rounding.ONCE
+
+
+def ends_in_a_logarithm(op: Op) -> bool:
+    """Says whether a framework's op is named as one that takes a logarithm of what it has summed."""
+    return re.search("log|loss|entropy|kl_div", op.name, re.IGNORECASE) is not None
+
+
+def offset_by_mean(operand: Array, result: Array, terms: int) -> float:
+    """Gives the largest mean of a normalisation's rows of `terms` elements, on the scale of its result."""
+    if not operand.size or operand.size % terms or operand.shape != result.shape:
+        return 0
+    before, after = (wide(array).reshape(-1, terms) for array in (operand, result))
+    with np.errstate(all="ignore"):
+        return float(np.nan_to_num(np.abs(before.mean(1)) / before.std(1) * after.std(1), posinf=0).max())
 
 
 def shift_past_width(amounts: Array, is_defined: bool) -> Iterator[UndefinedBehaviour]:
