@@ -119,6 +119,8 @@ class Run:
 
     @property
     def symptoms(self) -> set[str]:
+        if "has the wrong element type" in self.output:
+            return {"type"}
         found = set()
         for got, wanted, wrong in zip(self.seen, self.wanted, self.wrong):
             if got.shape != wanted.shape:
@@ -377,15 +379,21 @@ class Audit:
             shapes = [str(list(arrays[int(match[1])].shape)) for arrays in (results, wanted)]
             require(shapes == [match[2], match[3]], f"the shapes are {shapes}")
             return
-        pattern = r"result (\d+)(\[.*?\])? is (\S+), where .* (\S+) \(([\d,]+) of ([\d,]+) elements wrong\)"
-        position, index, got, right, *counts = parsed(pattern, detail)
+        if "has the element type" in detail:
+            require(self.result.symptoms == {"type"}, "the element types are right")
+            return
+        pattern = r"result (\d+)(\[.*?\])? is (\S+), where (.*) gives? (\S+) \(([\d,]+) of ([\d,]+) elements wrong\).*"
+        position, index, got, references, right, *counts = parsed(pattern, detail)
+        others = " ".join(part for part in self.sections.get("What the failure needs", ()) if part.startswith("Other"))
+        for name in references.split(" and "):
+            require(not re.search(rf" {re.escape(name)} (fails|gives)", others), f"{name} does not give {right}")
         self.check_element(int(position), index or "[]", right, got, is_wrong=True)
         counted = [sum(int(mask.sum()) for mask in wrong), sum(array.size for array in wanted)]
         require([int(n.replace(",", "")) for n in counts] == counted, "{} of {} elements are wrong".format(*counted))
 
     def check_table(self, table: str) -> None:
         position = int(table.split()[2])
-        for index, right, got in (row for row in rows_of(table) if row[0] != "shape"):
+        for index, right, got in (row for row in rows_of(table) if row[0].startswith("[")):
             self.check_element(position, index, right, got.split()[0].strip("*"), got.endswith("(wrong)"))
 
     def check_element(self, position: int, index: str, right: str, got: str, is_wrong: bool) -> None:
@@ -414,7 +422,9 @@ class Audit:
 
     def check_not_needed(self, item: str) -> None:
         folder = self.folder_of("does not need", item)
-        if match := re.fullmatch(r"the other (?:op|([\d,]+) ops)(?: \(as found, with ([\d,]+) ops? it fails too\))?", item):
+        if match := re.fullmatch(
+            r"the other (?:op|([\d,]+) ops)(?: \(as found, with ([\d,]+) ops? it fails too\))?", item
+        ):
             others, kept = (int(n.replace(",", "")) for n in (match[1] or "1", match[2] or "0"))
             before = self.record["before"]["ops"]
             require(others + (kept or self.record["after"]["ops"]) == before, f"the module has {before} ops")

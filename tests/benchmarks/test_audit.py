@@ -75,6 +75,7 @@ def only_compiled(bundle):
 PLANTED = {
     "count": ("mismatch", saying("(1 of 1 elements", "(1 of 2 elements"), "Mismatch", "1 of 1 elements are wrong"),
     "value": ("mismatch", saying("is nan", "is 7"), "Mismatch", "is nan"),
+    "reference": ("mismatch", saying("vmvx passes", "xla-cpu fails too"), "Mismatch", "xla-cpu does not give"),
     "table": ("mismatch", saying("**nan**", "**inf**"), "the table", "is nan"),
     "kind": ("crash", saying("Compile-crash on", "Run-crash on"), "Run-crash", "ends as compile-crash"),
     "message": ("error", saying("failed to legalize", "forgot to legalize"), "Compile-error", "forgot"),

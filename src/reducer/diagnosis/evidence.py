@@ -14,7 +14,7 @@ from reducer.failure_kind import FailureKind
 from reducer.ir import Case, Data
 from reducer.ir.data import as_element, wide
 from reducer.ir.types import epsilon, is_inexact
-from reducer.oracle.comparison import Comparison, any_wrong, distance
+from reducer.oracle.comparison import Comparison, any_wrong, distance, usual_allowance
 from reducer.oracle.judge import Oracle
 from reducer.oracle.references import Answer
 from reducer.oracle.signature import Signature, headline
@@ -71,30 +71,29 @@ def trial(bug: Bug, result: Finding[Failure], oracle: Oracle, attempt: Attempt, 
             return None
         if is_same_computation and result.failure.comparisons:
             # Another target may have another reference, and must give the values that the report expects.
-            again = _compared(result.failure.comparisons, ran.results)
-            return None if any_wrong(again) else Evidence(oracle.target, case, "passes", _absent_mismatch(again))
+            again = [
+                c.allowing(usual_allowance(c.expected)) for c in _compared(result.failure.comparisons, ran.results)
+            ]
+            return None if any_wrong(again) else right_values(oracle.target, case, [c.expected for c in again], ran)
         if bug.kind is FailureKind.MISMATCH and oracle.references_differ(case, attempt):
             return None
         answer = oracle.answer(case, attempt)
-        return right_values(oracle.target, case, answer, ran) if isinstance(answer, Answer) else None
+        return right_values(oracle.target, case, answer.results, ran) if isinstance(answer, Answer) else None
     except ReducerError:
         return None
 
 
-def right_values(target: Target, case: Case, answer: Answer, ran: Ran) -> Evidence:
-    """Makes the evidence of a run whose results the oracle has found right."""
+def right_values(target: Target, case: Case, results: Sequence[Data], ran: Ran) -> Evidence:
+    """Makes the evidence of a run that the oracle has found to give these right results."""
     comparisons = []
-    for expected, actual in zip(answer.results, ran.results):
+    for expected, actual in zip(results, ran.results):
         actual, allowed = as_element(actual, expected.element), np.zeros(expected.shape)
         if is_inexact(expected.element) and actual.shape == expected.shape:
             magnitude = np.nan_to_num(np.abs(wide(expected.array)), nan=0, posinf=0)
             allowed = np.asarray(_MARGIN * (distance(actual, expected) + epsilon(expected.element) * magnitude))
         comparisons.append(Comparison(expected, actual, allowed))
-    return Evidence(target, case, "passes", _absent_mismatch(comparisons))
-
-
-def _absent_mismatch(comparisons: Sequence[Comparison]) -> Failure:
-    return Failure(Signature(FailureKind.MISMATCH, "run"), comparisons=tuple(comparisons))
+    absent = Failure(Signature(FailureKind.MISMATCH, "run"), comparisons=tuple(comparisons))
+    return Evidence(target, case, "passes", absent)
 
 
 def _compared(known: Sequence[Comparison], results: Sequence[Data]) -> list[Comparison]:
@@ -104,7 +103,7 @@ def _compared(known: Sequence[Comparison], results: Sequence[Data]) -> list[Comp
 
 def _likeness(ours: Failure, theirs: Failure, is_same_computation: bool, is_the_bug: bool) -> TrialOutcome | None:
     """Says whether another failure is the result's or is plainly not. Gives None for one in between."""
-    if theirs.opinion is Opinion.DIFFERS:
+    if theirs.opinion not in (Opinion.NONE, Opinion.AGREES, ours.opinion):
         return None
     if ours.kind is theirs.kind is FailureKind.MISMATCH:
         if is_same_computation:

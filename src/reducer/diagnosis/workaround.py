@@ -116,7 +116,7 @@ def _effect(
             if isinstance(seen, OtherFailure):
                 return effect._replace(evidence=Evidence(target, changed, "fails differently", seen.failure))
             if isinstance(witness.outcome, Ran) and isinstance(right := answer(), Answer):
-                return effect._replace(evidence=right_values(target, changed, right, witness.outcome))
+                return effect._replace(evidence=right_values(target, changed, right.results, witness.outcome))
             return effect
         if bug.is_at_compile and isinstance(seen, Unknown) and not seen.timed_out:
             return compiles if isinstance(observe_case(bug, changed, oracle, attempt), Gone) else None
