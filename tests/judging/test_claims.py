@@ -21,6 +21,13 @@ DYNAMIC_INDEX = [
     *(INPUTS / "dynamic-index/dyn.mlir", "--target", "cpu", "--chip", "generic"),
     *("--input=4xf32=1 2 3 4", "--input=4xi64=0 1 2 3", "--input=4xf32=2 2 2 2"),
 ]
+SHIFT = """
+func.func @main(%x: tensor<3xf32>, %at: tensor<i32>) -> tensor<3x1xf32> {
+  %0 = stablehlo.slice %x [0:2] : (tensor<3xf32>) -> tensor<2xf32>
+  %1 = stablehlo.dynamic_update_slice %x, %0, %at : (tensor<3xf32>, tensor<2xf32>, tensor<i32>) -> tensor<3xf32>
+  %2 = stablehlo.reshape %1 : (tensor<3xf32>) -> tensor<3x1xf32>
+  return %2 : tensor<3x1xf32>
+}"""
 
 
 def issue():
@@ -167,3 +174,12 @@ def test_each_claim_has_a_script_that_is_not_published(fake):
     }
     with zipfile.ZipFile("out/repro.zip") as archive:
         assert not any("evidence/" in text for text in (*archive.namelist(), archive.read("result.json").decode()))
+
+
+@pytest.mark.slow
+def test_a_reference_that_is_right_only_op_by_op_is_not_said_to_give_the_result(here):
+    """XLA and IREE both update the array in place, while they still read it."""
+    (here / "shift.mlir").write_text(SHIFT)
+    run("shift.mlir", "--target=xla-cpu", "--input=3xf32=0 1 2", "--input=i32=1", "--passes=flags", "-o", "out")
+    assert "cpu fails too" in issue()
+    assert "and cpu give" not in issue()
