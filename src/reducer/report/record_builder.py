@@ -18,6 +18,8 @@ from reducer.bundle.attachment import RECORD
 from reducer.bundle.record import (
     TOOL,
     BlameRecord,
+    Claim,
+    EvidenceRecord,
     Record,
     Report,
     SignatureRecord,
@@ -31,7 +33,7 @@ from reducer.diagnosis.diagnosis import Diagnosis
 from reducer.diagnosis.stages import changed_lines
 from reducer.ir import Case, printed
 from reducer.oracle.signature import Signature
-from reducer.oracle.verdict import Failure
+from reducer.oracle.verdict import Failure, Opinion
 from reducer.reduction.order import size
 from reducer.report import values_table
 from reducer.report.packaging import Contents
@@ -71,6 +73,8 @@ class RecordBuilder:
         local["held"] = _signature_record(self.search.bug.signature)
         if contents.result.left_out:
             local["left_out"] = contents.result.left_out
+        if contents.diagnosis:
+            local["evidence"] = _evidence_records(contents)
         return local, published
 
     def _record(self, contents: Contents, version: Version, status: Status, rate: Rate) -> Record:
@@ -139,12 +143,13 @@ class RecordBuilder:
         where = name if chip in (None, "host", "generic") else f"{name} {chip}"
         culprit = (diagnosis.blame.pass_name or diagnosis.blame.phase) if diagnosis else None
         snippet = SnippetRecord(framework=self.snippet.framework, source=self.snippet.source) if self.snippet else None
-        for test in diagnosis.tests if diagnosis else ():
+        tests = diagnosis.tests if diagnosis else ()
+        for test in tests:
             if 0 < len(test.snippet) <= _COMMAND_CHARACTERS:
                 snippet = SnippetRecord(framework="JAX", source=printable(test.snippet), fails=True)
         return Report(
             title=printable(wording.title(case.module, failure, where, culprit)),
-            summary=printable(wording.account(failure, name, rate)),
+            summary=printable(wording.account(_with_whole_witnesses(failure, diagnosis), name, rate)),
             diagnostics=printable(_shortened(failure.diagnostics)),
             timeout=session.timeout,
             results=[_wrong_result(failure, position) for position in list(failure.wrong)[:_SHOWN_RESULTS]],
@@ -152,6 +157,7 @@ class RecordBuilder:
             commands_need_attachment=reproducer.needs_attachment or not is_short,
             origins=list(dict.fromkeys(f"{op.name}: {origin(op)}" for op in ops))[:_SHOWN_ORIGINS],
             snippet=snippet,
+            failing_tests=[f"regression/{test.name}" for test in tests if not (test.case or test.helpers)],
             environment=printable(diagnosis.system_info) if diagnosis else "",
             notes=list(map(printable, session.notices.public_texts)),
             private_values=sum(item["values"] for item in private),
@@ -173,6 +179,28 @@ def _published(record: Record, contents: Contents) -> Record:
         blame["diff"] = publisher.redactor.code(blame["diff"], contents.result.local_names)
     published: Record = publisher.redactor.fields(record)
     return published
+
+
+def _with_whole_witnesses(failure: Failure, diagnosis: Diagnosis | None) -> Failure:
+    """Leaves out a second reference that agrees on each op alone, and as a target gets the whole module wrong."""
+    run = diagnosis.evidence.get(Claim("other targets", failure.second_reference)) if diagnosis else None
+    return replace(failure, opinion=Opinion.NONE) if run and run.outcome != "passes" else failure
+
+
+def _evidence_records(contents: Contents) -> list[EvidenceRecord]:
+    """Lists the folder of each claim, by the words that issue.md has for it. The first is the result's own."""
+    publisher = contents.publisher
+    places = [(Claim("result", ""), ".", publisher.session.target)]
+    places += ((claim, folder, run.target) for folder, (claim, run) in contents.evidence.items())
+    return [
+        EvidenceRecord(
+            heading=claim.heading,
+            subject=publisher.redactor.fields(claim.subject),
+            folder=folder,
+            toolchain=str(toolchain.absolute()) if (toolchain := target.settings.toolchain) else None,
+        )
+        for claim, folder, target in places
+    ]
 
 
 def _blame_record(diagnosis: Diagnosis, case: Case, suffix: str) -> BlameRecord:
