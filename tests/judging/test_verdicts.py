@@ -54,6 +54,15 @@ def test_small_probabilities_get_no_share_of_the_large_ones(verdict_with):
     assert "4,067 of 4,096 elements wrong" in found.summary
 
 
+@pytest.mark.parametrize(("function", "inputs", "fails"), [("exp", -16, True), ("tanh", 1e-7, False)])
+def test_only_some_functions_may_err_by_a_fixed_amount_near_zero(function, inputs, fails, verdict_with):
+    module = f"""func.func @main(%x: tensor<1xf32>) -> tensor<1xf32> {{
+      %y = linalg.map {{ math.{function} }} ins(%x : tensor<1xf32>) outs(%x : tensor<1xf32>)
+      return %y : tensor<1xf32>
+    }}"""
+    assert verdict_with(lambda y, x: 2 * y, module, [np.float32([inputs])]).failed == fails
+
+
 def test_a_conversion_gets_no_allowance(verdict_with):
     def truncated(y, x):
         return (x.astype("f4").view("u4") & 0xFFF00000).view("f4")

@@ -17,7 +17,8 @@ from reducer.languages.linalg.table import MODELS
 @MODELS.register("complex", "*")
 @MODELS.register("arith", "divf", has_relative_error=True)
 @MODELS.register("arith", "remf", has_steps=True, has_relative_error=True)
-@MODELS.register("math", "powf", exact_operands=(1,))
+@MODELS.register("math", "cbrt exp exp2 fpowi rsqrt sqrt", has_relative_error=True)
+@MODELS.register("math", "powf", exact_operands=(1,), has_relative_error=True)
 class Elementwise(OpModel):
     """Computes each element from the operands' elements at the same place."""
 

@@ -161,6 +161,11 @@ class Structured(Configurable):
             return Rounding.SUM
         return Rounding.APPROXIMATE if Rounding.APPROXIMATE in kinds else Rounding.ONCE if kinds else Rounding.NONE
 
+    def has_absolute_error(self, op: Op) -> bool:
+        if self.rounding(op) is not Rounding.APPROXIMATE or not structure.is_structured(op):
+            return super().has_absolute_error(op)
+        return any(MODELS.named(inner.name).has_absolute_error(inner) for inner in _float_ops(op))
+
     def only_converts(self, op: Op) -> bool:
         rounded = [inner for inner in _float_ops(op) if MODELS.named(inner.name).rounding(inner) is not Rounding.NONE]
         return all(MODELS.named(inner.name).only_converts(inner) for inner in rounded)

@@ -23,7 +23,8 @@ def _shape(op: Op, position: int) -> str | None:
     return type.element if type and type.form is Form.INLINE else None
 
 
-@MODELS.register("tosa", "cos erf exp log pow reciprocal rsqrt sigmoid sin tanh")
+@MODELS.register("tosa", "cos erf log sigmoid sin tanh")
+@MODELS.register("tosa", "exp pow reciprocal rsqrt", has_relative_error=True)
 class Elementwise(OpModel):
     """Stretches axes of size 1. The operands from `count` on are shifts and zero points."""
 
