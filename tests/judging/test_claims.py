@@ -158,6 +158,13 @@ def test_a_resumed_run_does_not_know_the_form_as_found(fake):
     assert "as-found" not in issue()
 
 
+def test_only_the_script_of_a_neighbour_that_ends_gets_more_time_than_a_hang(fake):
+    record = fake(CHAIN, Planted("fuse", has("floor", at_least=2), seconds=1e9)).record
+    scripts = {item["heading"]: Path("out", item["folder"], "repro.sh").read_text() for item in record["evidence"]}
+    assert "step timeout 120 " in scripts["needs"]
+    assert "step timeout 60 " in scripts["does not need"]
+
+
 def test_each_claim_has_a_script_that_is_not_published(fake):
     record = fake(CHAIN, Planted("fuse", has("floor", at_least=2))).record
     statuses = {

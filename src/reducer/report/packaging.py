@@ -154,7 +154,8 @@ def _write_evidence(session: Session, claim: Claim, run: Evidence, folder: Path)
         shutil.copyfile(compare.__file__, folder / "compare.py")
     for name, content in version.reproducer.files.items():
         write_file(folder / name, content)
-    write_file(folder / "repro.sh", scripts.of_evidence(session, target, version, f"{claim.heading}: {claim.subject}"))
+    title = f"{claim.heading}: {claim.subject}"
+    write_file(folder / "repro.sh", scripts.of_evidence(session, target, version, title, run.outcome == "passes"))
 
 
 def _write_results(finding: Version, folder: Path) -> None:

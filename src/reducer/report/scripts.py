@@ -18,6 +18,8 @@ _RESTORING = [
     f'"${{REPRO_PYTHON:-python3}}" {RESTORE.name} . "$work/bundle" || unknown "the weights cannot be read"',
     'cd "$work/bundle" || exit 125',
 ]
+#: A neighbour of a hang may have ended just in time. Its script, which counts wall time, gets this many time-outs.
+_SLOW_PASS = 2
 #: The shell can set and read no other.
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z_0-9]*")
 
@@ -45,10 +47,10 @@ def published(session: Session, versions: Versions, has_form_as_found: bool) -> 
     return _rendered(session, versions.published, before, has_form_as_found)
 
 
-def of_evidence(session: Session, target: Target, version: Version, claim: str) -> str:
+def of_evidence(session: Session, target: Target, version: Version, claim: str, passes: bool) -> str:
     """Renders the local script that repeats the run behind a claim."""
     before = [export(name, value) for name, value in _variables(target).items()]
-    return _rendered(session, version, before, False, claim)
+    return _rendered(session, version, before, False, claim, _SLOW_PASS if passes else 1)
 
 
 def _variables(target: Target) -> dict[str, str]:
@@ -61,7 +63,9 @@ def _needs_weights(session: Session, versions: Versions) -> bool:
     return any(weight["was_constant"] or not only_compiles for weight in versions.left_out)
 
 
-def _rendered(session: Session, version: Version, before: list[str], has_form_as_found: bool, title: str = "") -> str:
+def _rendered(
+    session: Session, version: Version, before: list[str], has_form_as_found: bool, title: str = "", patience: int = 1
+) -> str:
     signature, reproducer, match = version.failure.signature, version.reproducer, session.options.match
     expected = script.Expectation(
         title or f"{signature.kind} on {session.target.name}: {signature}",
@@ -70,7 +74,7 @@ def _rendered(session: Session, version: Version, before: list[str], has_form_as
         signature.fragments(),
         # A published failure is known by its message, if the pattern only finds what is private.
         match if signature.message in (f"/{match}/", "") else None,
-        session.timeout,
+        patience * session.timeout,
         session.workspace.max_memory,
     )
     return script.render(replace(reproducer, before=[*before, *reproducer.before]), expected, has_form_as_found)
