@@ -17,6 +17,7 @@ from reducer.jobs import reduce as reducing
 from reducer.options import Options
 from reducer.oracle.references import QUICK_SECONDS, Answer, References
 from reducer.oracle.verdict import Opinion
+from reducer.oracle.witnesses import Witnesses
 from reducer.session.request import Request
 
 FAULTY = f"{sys.executable} {ROOT}/tests/support/faulty_runner.py"
@@ -178,6 +179,7 @@ def test_the_result_goes_back_to_the_last_case_on_which_the_references_agree(red
         return Answer(answer.by, self.target.execute(case, attempt).results) if len(names(case)) == 1 else answer
 
     monkeypatch.setattr(References, "second_answer", second_answer)
+    monkeypatch.setattr(Witnesses, "_disputed_ops", lambda *_: None)
     report = reduce(runner=f"{FAULTY} one-percent tanh", passes=("ops",))
     assert (len(names(report.case)) > 1, report.failure.opinion) == (True, Opinion.AGREES)
     assert "the reference looks wrong" in report.record["notices"][-1]

@@ -63,7 +63,14 @@ class Reproduction:
     def account(self, target: str) -> str:
         """Says in one line what fails, and how."""
         line = wording.account(self.finding.failure, target, self.bug.rate)
-        return f"{line}, in a subgraph of {self.place} on the target's own operands" if self.place else line
+        if self.place:
+            return f"{line}, in a subgraph of {self.place} on the target's own operands"
+        if self.part_of is None:
+            return line
+        module = self.finding.case.module
+        wrong = (module.producers.get(module.body.returns[position].id) for position in self.finding.failure.wrong)
+        op = next(wrong, None)
+        return f"{line}, in a variant of the module" + (f", where {op.name} gives that result" if op else "")
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ class Witnesses:
         disputed = self._disputed_ops(case, failure, second.by, attempt)
         if disputed == {}:
             # It is right on each op alone. Two compilers can share a bug in fusing or folding them.
-            return replace(failure, opinion=Opinion.AGREES)
+            return replace(failure, second_reference=f"{second.by.name} (op by op)", opinion=Opinion.AGREES)
         by_numpy = self._opinion_of_numpy(case, disputed or {}, attempt)
         if by_numpy is Opinion.AGREES:
             names = ", ".join(dict.fromkeys(op.name for op in disputed or ()))

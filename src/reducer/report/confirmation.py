@@ -44,7 +44,7 @@ def confirm(writer: BundleWriter) -> Rate:
         if check.dispute:
             notices.add(f"on a smaller case {check.dispute}; this is the last one on which the references agree")
         else:
-            notices.add("another case did not hold up in its confirmation, so the search went back and on from there")
+            notices.add(f"another case {check.why_rejected}, so the search went back and on from there")
     for doubt in wording.doubts(search.trail.best.failure, writer.session.target.name):
         notices.add(f"on this reproducer, {doubt}")
     return check.rate if search.bug.rate.is_flaky else search.bug.rate
@@ -57,6 +57,7 @@ class _Confirmation:
         self.writer, self.session, self.search = writer, writer.session, writer.search
         self._accepts_dispute = accepts_dispute
         self.dispute: str | None = None
+        self.why_rejected = "did not fail in its own repro.sh"
         #: That of the last finding that it has accepted.
         self.rate = Rate()
 
@@ -65,6 +66,7 @@ class _Confirmation:
         oracle, attempt = self.session.oracle, Attempt(self.session.timeout)
         if failure.has_unseen_iterations:
             if (followed := oracle.with_loops_followed(found.case, failure, attempt)) is None:
+                self.why_rejected = "did, late in a loop, what the spec leaves open"
                 return None
             failure = followed
         if failure.kind is FailureKind.MISMATCH and failure.opinion is Opinion.NONE:

@@ -33,7 +33,7 @@ from reducer.diagnosis.diagnosis import Diagnosis
 from reducer.diagnosis.stages import changed_lines
 from reducer.ir import Case, printed
 from reducer.oracle.signature import Signature
-from reducer.oracle.verdict import Failure, Opinion
+from reducer.oracle.verdict import Failure
 from reducer.reduction.order import size
 from reducer.report import values_table
 from reducer.report.packaging import Contents
@@ -149,7 +149,7 @@ class RecordBuilder:
                 snippet = SnippetRecord(framework="JAX", source=printable(test.snippet), fails=True)
         return Report(
             title=printable(wording.title(case.module, failure, where, culprit)),
-            summary=printable(wording.account(_with_whole_witnesses(failure, diagnosis), name, rate)),
+            summary=printable(wording.account(failure, name, rate)),
             diagnostics=printable(_shortened(failure.diagnostics)),
             timeout=session.timeout,
             results=[_wrong_result(failure, position) for position in list(failure.wrong)[:_SHOWN_RESULTS]],
@@ -179,12 +179,6 @@ def _published(record: Record, contents: Contents) -> Record:
         blame["diff"] = publisher.redactor.code(blame["diff"], contents.result.local_names)
     published: Record = publisher.redactor.fields(record)
     return published
-
-
-def _with_whole_witnesses(failure: Failure, diagnosis: Diagnosis | None) -> Failure:
-    """Leaves out a second reference that agrees on each op alone, and as a target gets the whole module wrong."""
-    run = diagnosis.evidence.get(Claim("other targets", failure.second_reference)) if diagnosis else None
-    return replace(failure, opinion=Opinion.NONE) if run and run.outcome != "passes" else failure
 
 
 def _evidence_records(contents: Contents) -> list[EvidenceRecord]:

@@ -55,7 +55,7 @@ def load_linear_algebra() -> None:
 
 def declared_layouts(program: Any, text: str) -> "list[Any] | None":
     """Gives the layouts of a program's arguments, unless they all have the default one."""
-    return program.get_parameter_layouts() if re.search(r'mhlo\.layout_mode = "(?!default)', text) else None
+    return program.get_parameter_layouts() if re.search(r'layout_mode = "(?!default)', text) else None
 
 
 def placed(array: Any, sharding: Any, layout: Any) -> Any:
