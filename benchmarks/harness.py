@@ -50,7 +50,7 @@ class CorpusCase:
 
     def arguments(self) -> list[object]:
         facts, inputs, tools = self.facts, self.folder / "inputs.npz", toolchain(self.facts["pins"])
-        chip = {"cpu": "generic", "rocm": "gfx942"}.get(facts["target"])
+        chip = facts.get("chip") or {"cpu": "generic", "rocm": "gfx942"}.get(facts["target"])
         return [
             *(self.folder / "module.mlir", "--target", facts["target"]),
             *(("--chip", chip) if chip else ()),
