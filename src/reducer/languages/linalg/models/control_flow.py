@@ -40,6 +40,14 @@ class For(Exact):
 class ForAll(Exact):
     """A parallel loop, whose iterations write parts of shared tensors."""
 
+    is_loop = True
+
+    def constrain(self, op: Op, s: OpConstraints) -> None:
+        s.same_shapes(op.results[::-1], op.operands[::-1], op.regions[0].arguments[::-1])
+        for loop, bound in enumerate(op["staticUpperBound"]):
+            if bound > 0:
+                s.attribute("staticUpperBound", loop)
+
 
 @MODELS.register("scf", "while")
 class While(Exact):
