@@ -56,6 +56,43 @@ def test_a_crash_is_known_by_its_signal_and_its_top_frames():
     assert same != crash("mlir::A::f(int)", "mlir::B::g()", "main", signal=6)
 
 
+USER = ("iree::Explorer::walkDefiningOps(mlir::Value, bool)", "iree::Affinity::updateValue(mlir::Value)")
+
+
+@pytest.mark.parametrize(
+    "accessors",
+    [
+        ["mlir::Value::getDefiningOp() const Value.cpp:0:0"],
+        ["iree::Explorer::getTraversalAction(mlir::Operation*) Explorer.cpp:0:0"],
+        ["mlir::Block::getParent() const", "mlir::Value::getParentBlock()"],
+        ["bool llvm::isa<mlir::AddOp, mlir::Operation*>(mlir::Operation* const&)"],
+        ["llvm::DenseMapBase<llvm::DenseMap<int, int>, int>::find(int const&)"],
+    ],
+)
+def test_a_stray_pointer_is_known_by_its_user_whichever_accessor_faults(accessors):
+    assert crash(*accessors, *USER) == crash(*USER)
+    assert crash(*USER).message == "iree::Explorer::walkDefiningOps < iree::Affinity::updateValue"
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "callers", "signal"),
+    [
+        ("iree::tile(mlir::Operation*)", "iree::fuse(mlir::Operation*)", USER, 11),
+        ("iree::Conv::getTiled(mlir::OpBuilder&, int)", "iree::Sort::getTiled(mlir::OpBuilder&, int)", USER, 11),
+        ("iree::Conv::getRank()", "iree::Sort::getRank()", USER, 8),
+        ("iree::Conv::getRank()", "iree::Sort::getRank()", ["void llvm::function_ref<void ()>::callback_fn<X>()"], 11),
+    ],
+    ids=["no accessors", "more than getters", "no pointer", "called by a driver"],
+)
+def test_other_crashes_under_one_caller_stay_apart(one, other, callers, signal):
+    assert crash(one, *callers, signal=signal) != crash(other, *callers, signal=signal)
+
+
+def test_one_accessor_under_two_users_is_two_crashes():
+    accessor = "mlir::Value::getType() const"
+    assert crash(accessor, *USER) != crash(accessor, "iree::Explorer::walkUses(mlir::Value, bool)", USER[1])
+
+
 def test_match_takes_the_place_of_the_message():
     assert (
         error("error: one\nnote: needle", "need.e")

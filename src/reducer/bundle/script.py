@@ -1,5 +1,6 @@
 """Renders repro.sh, which shows the failure without reduce-repro."""
 
+import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -40,6 +41,14 @@ absent() {{
 """
 #: The launchers that pip installs turn death by signal N into the exit status 256 - N.
 _DIED_OF = 'died_of() { [ "$status" -eq $((128 + $1)) ] || [ "$status" -eq $((256 - $1)) ]; }'
+_IN_STACK = """\
+# Stack frames have names only where llvm-symbolizer is installed.
+in_stack() {
+  said 'llvm::sys::PrintStackTrace' && ! said 'without symbol names' || return 0
+  sed 's/(anonymous namespace):://g' "$work/log" | grep -qF -e "$1"
+}\
+"""
+_FUNCTION = re.compile(r"[\w~]+(::[\w~]+)*")
 #: It stops the whole process group, because pip's launchers start the real tool as a child.
 _TIMEOUT = """\
 # macOS has perl, but no timeout.
@@ -101,6 +110,8 @@ def render(reproducer: Commands, expected: Expectation, has_form_as_found: bool 
     command = reproducer.command
     if expected.signal:
         lines.append(_DIED_OF)
+    if _function_in(expected):
+        lines.append(_IN_STACK)
     if expected.kind is FailureKind.HANG:
         lines.append(_TIMEOUT)
         command = f"timeout {expected.timeout:g} {command}"
@@ -124,10 +135,18 @@ def _conditions(expected: Expectation) -> list[str]:
     if expected.kind.is_runaway:
         return ['[ "$status" -eq 124 ]']
     conditions = [f"died_of {expected.signal}"] if expected.signal else []
+    if function := _function_in(expected):
+        return [*conditions, f"in_stack {shlex.quote(function)}"]
     if expected.match is None:
         return [*conditions, *(f"said {shlex.quote(fragment)}" for fragment in expected.fragments)]
     search = "import re, sys; sys.exit(not re.search(sys.argv[1], sys.stdin.read()))"
     return [*conditions, f'{shlex.join(["python3", "-c", search, expected.match])} <"$work/log"']
+
+
+def _function_in(expected: Expectation) -> str | None:
+    """Gives the function that a crash is known by, unless it is known by a message."""
+    is_one_name = len(expected.fragments) == 1 and _FUNCTION.fullmatch(expected.fragments[0])
+    return expected.fragments[0] if expected.signal and expected.match is None and is_one_name else None
 
 
 def _comparing(results: str | None) -> list[str]:

@@ -53,6 +53,9 @@ def _record(stored: dict[str, Any], folder: Path) -> dict[str, Any]:
     held["symptoms"] = held.pop("exact_symptoms", sorted(broad))
     record = {"blame": None, "workaround": None, "machine": {}, "secret_env": [], **stored}
     record |= {"format": FORMATS[RECORD], "held": held}
+    if held["signal"] and " < " in held["message"]:
+        # The first of two stack frames may be an accessor, which is now left out.
+        held["message_starts_with"] = held["message"].partition(" < ")[2]
     if "report" not in stored:
         # Release 5ddce14 read less out of the same diagnostics, and kept names that the compiler made up.
         held["message_starts_with"] = "" if held["signal"] else held["message"].partition('"')[0]

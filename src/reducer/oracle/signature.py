@@ -48,6 +48,16 @@ _SHELLS_WORDS = re.compile(r"core dumped|(Segmentation fault|Abort(ed| trap)|Bus
 _NOT_THE_CULPRIT = re.compile(
     r"llvm::sys::|SignalHandler|libc\.so|libpthread|^(raise|abort|__)|report_fatal|unreachable"
 )
+#: A getter, a predicate or a cast with one parameter at most, or a container's method. It only follows a pointer.
+_ACCESSOR = re.compile(
+    r"(?:(?:\w+::)*(?:(?:get|is|has)(?:[A-Z]\w*)?|isa|cast|dyn_cast|classof)\([^,]*\)"
+    r"|(?:std|llvm)::(?:\w+::)*(?:begin|end|size|empty|front|back|find|lookup|count|operator(?:\[\]|\*|\+\+))\()"
+)
+#: What runs any pass, pattern or callback, and so says nothing of a crash above it.
+_DRIVER = re.compile(
+    r"callback_fn|_M_invoke|__invoke|::walk$|::Model::|OpToOpPassAdaptor|PatternApplicator|RewritePattern|"
+    r"ConversionPattern|Worklist|OperationLegalizer"
+)
 _TELLING = re.compile(r"error|fail|fatal|assert|invalid|abort|exception|[A-Z_]{7,}[:;]", re.IGNORECASE)
 
 
@@ -88,10 +98,8 @@ class Signature:
 
     def fragments(self) -> list[str]:
         """Gives text that the diagnostics of this failure contain, letter for letter."""
-        # Stack frames have names only where a symboliser is installed.
-        if _CALLED_BY in self.message:
-            return []
-        pieces = (piece.strip(" '") for piece in self.message.split(BLANK))
+        # Of two stack frames, only the first: another build may inline the second.
+        pieces = (piece.strip(" '") for piece in self.message.partition(_CALLED_BY)[0].split(BLANK))
         return [piece for piece in pieces if len(piece) > 3 and "+0x" not in piece]
 
 
@@ -102,9 +110,7 @@ def signature_of(failure: ToolFailure, match: str | None = None) -> Signature:
     if match is not None and re.search(match, failure.diagnostics):
         message = f"/{match}/"
     else:
-        message = (
-            _crash_message(failure.diagnostics) if failure.how == "crash" else normalised(headline(failure.diagnostics))
-        )
+        message = _crash_message(failure) if failure.how == "crash" else normalised(headline(failure.diagnostics))
     return Signature(FailureKind(f"{failure.phase}-{failure.how}"), failure.phase, failure.signal, message)
 
 
@@ -156,7 +162,8 @@ def failed_check(diagnostics: str) -> str | None:
     return next(group for group in match.groups() if group) if match else None
 
 
-def _crash_message(diagnostics: str) -> str:
+def _crash_message(failure: ToolFailure) -> str:
+    diagnostics = failure.diagnostics
     if check := failed_check(diagnostics):
         return normalised(check)
     if _GPU_FAULT in diagnostics:
@@ -167,12 +174,33 @@ def _crash_message(diagnostics: str) -> str:
         start = in_system.index(True) if any(in_system[:8]) else 0
         symbols = (symbol for (_, symbol), is_system in zip(frames[start:], in_system[start:]) if not is_system)
         culprits = [symbol for symbol in symbols if not _NOT_THE_CULPRIT.search(symbol)]
+        if failure.signal in (signals.SIGSEGV, signals.SIGBUS):
+            culprits = _from_the_pointers_user(culprits)
         if culprits:
             return _CALLED_BY.join(map(_function_name, culprits[:_FRAMES]))
     # Python's fault handler prints our own frames, which say nothing.
     own_words = re.split("Fatal Python error|Please report issues|PLEASE submit|Stack dump", diagnostics)[0]
     lines = [line for line in own_words.splitlines() if log_severity(line) not in ("I", "W")]
     return normalised(headline("\n".join(line for line in lines if not _SHELLS_WORDS.search(line))))
+
+
+def _from_the_pointers_user(frames: list[str]) -> list[str]:
+    """Drops the accessors on top of a stack. Which of them a stray pointer gets through depends on what it hits."""
+    plain = [_without_template_arguments(frame) for frame in frames]
+    start = next((position for position, frame in enumerate(plain) if not _ACCESSOR.match(_from_name(frame))), 0)
+    return frames if not frames or _DRIVER.search(plain[start].partition("(")[0]) else frames[start:]
+
+
+def _without_template_arguments(frame: str) -> str:
+    frame, count = frame.replace("(anonymous namespace)::", ""), 1
+    while count:
+        frame, count = re.subn(r"<[^<>]*>", "", frame)
+    return frame
+
+
+def _from_name(frame: str) -> str:
+    """Drops the result type, which a template's symbol starts with."""
+    return frame[frame.partition("(")[0].rfind(" ") + 1 :]
 
 
 def _function_name(frame: str) -> str:
