@@ -7,6 +7,7 @@ from support.fake_oracle import has, shrunk
 from support.modules import case_of, names, the_op, types_of
 from support.onnx_models import imported, loaded, model
 
+from reducer.ir import Case, Data
 from reducer.ir.printer import printed
 from reducer.languages.onnx import export
 
@@ -146,3 +147,18 @@ def test_open_behaviour_is_named(arguments, constants, node, operands, what, war
     results = [np.zeros(value.shape) for value in op.results]
     found = [item.what for item in module.model(op).undefined_behaviour(op, list(map(np.array, operands)), results)]
     assert [what in text for text in found] == ([True] if what else [])
+
+
+def test_a_computed_shape_with_one_dynamic_size_becomes_a_constant(warm):
+    graph = """(float[N,M,4] x) => (float[K,4] y) <int64[1] four = {4}> {
+        lead = Shape<end=2>(x) rows = ReduceProd(lead) shape = Concat<axis=0>(rows, four) y = Reshape(x, shape) }"""
+    case = Case(loaded(imported(model(graph)), warm), (Data(np.ones((2, 3, 4), np.float32)),))
+    case = shrunk(case, has("Reshape"), "inferred-dims")
+    assert (names(case), the_op(case, "Reshape")["shape"].array.tolist()) == (["Reshape"], [-1, 4])
+
+
+def test_a_reshape_to_the_shape_of_another_tensor_shrinks_with_it(warm):
+    graph = "(float[6,4] x, float[2,3,4] like) => (float[2,3,4] y) { shape = Shape(like) y = Reshape(x, shape) }"
+    inputs = (Data(np.ones(shape, np.float32)) for shape in ((6, 4), (2, 3, 4)))
+    case = shrunk(Case(loaded(imported(model(graph)), warm), tuple(inputs)), has("Reshape", "Shape"), "sizes")
+    assert the_op(case, "Shape").operands[0].shape == the_op(case, "Reshape").result.shape == (1, 1, 1)

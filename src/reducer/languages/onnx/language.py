@@ -10,7 +10,7 @@ from reducer.ir import Case, Form, Module, Value
 from reducer.ir.attributes import Raw
 from reducer.ir.builders import Builders
 from reducer.languages.base import FrontEnd, Loader
-from reducer.languages.onnx import importer
+from reducer.languages.onnx import importer, passes
 from reducer.languages.onnx.syntax import IR_VERSION, OPSET, OnnxPrinter, OnnxReader
 from reducer.languages.onnx.table import MODELS
 
@@ -44,6 +44,7 @@ class Onnx(FrontEnd):
     printer = OnnxPrinter
     build = _Builders()
     models = MODELS
+    passes = passes.PASSES
     tensor_form = Form.DIALECT
     hides_ranks = True
     families = (

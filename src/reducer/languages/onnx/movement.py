@@ -29,6 +29,12 @@ def _without_entries(op: Op, gone: Gone, lists: Sequence[str], pairs: Sequence[s
     return with_axes_renumbered(op, "axes", source, gone(source)) if len(lost) < len(axes) else None
 
 
+def _takes_the_shape(user: Op, producer: Op) -> bool:
+    """Says whether an op is a Reshape to the whole shape of another tensor, whose sizes it then follows."""
+    is_pair = (user.name, producer.name) == ("onnx.Reshape", "onnx.Shape") and user.operands[1:] == producer.results
+    return is_pair and producer.operands[0].shape == user.result.shape
+
+
 @MODELS.register("onnx", "Reshape")
 class Reshape(ExactOnnxModel):
     """Regroups the elements into a given shape."""
@@ -37,7 +43,13 @@ class Reshape(ExactOnnxModel):
 
     def constrain_sizes(self, op: Op, s: OpConstraints) -> None:
         s.reshape(dims(op.operands[0]), dims(op.result))
-        if shape := operand(op, 1):
+        if (shape := operand(op, 1)) is None:
+            return
+        if (producer := s.module.producers.get(shape.id)) and _takes_the_shape(op, producer):
+            s.keep(*dims(op.result))
+            for pair in zip(dims(producer.operands[0]), dims(op.result)):
+                s.equal(*pair)
+        else:
             s.spelled_by(shape, dims(op.result))
 
     def refit(self, op: Op) -> Op:
@@ -152,7 +164,7 @@ class Shape(ExactOnnxModel):
         source = op.operands[0]
         s.pin(op.result)
         s.keep(*dims(source))
-        if any(op.result in user.operands for user in s.module.walk()):
+        if any(op.result in user.operands and not _takes_the_shape(user, op) for user in s.module.walk()):
             s.fix(*(dim for dim in dims(source) if dim.axis not in source.type.dynamic))
 
 
