@@ -103,3 +103,29 @@ def test_an_elementwise_op_moves_into_its_user():
     case = shrunk(case_of(text, np.ones((3, 2))), has("muli"), "fuse")
     assert names(case) == ["generic", "index", "index_cast", "muli"]
     assert evaluate(case, Attempt(60))[0].array.tolist() == [[0, 1]] * 3
+
+
+def test_a_parallel_loop_loses_its_body_its_trips_and_its_sizes():
+    body = """%0 = scf.forall (%i) in (8) shared_outs(%shared = %o) -> (<8x24xf32>) {
+      %row = tensor.extract_slice %x[%i, 0] [1, 24] [1, 1] : <8x24xf32> to <1x24xf32>
+      scf.forall.in_parallel {
+        tensor.parallel_insert_slice %row into %shared[%i, 0] [1, 24] [1, 1] : <1x24xf32> into <8x24xf32>
+      }
+    }
+    return %0 : <8x24xf32>"""
+    case = shrunk(case_of(function("%x: <8x24xf32>, %o: <8x24xf32>", body)), has("parallel_insert_slice"))
+    assert names(case) == ["forall", "in_parallel", "parallel_insert_slice"]
+    assert (types_of(loop := the_op(case, "forall")), loop["staticUpperBound"]) == ("f32 -> f32", (1,))
+
+
+def test_a_broadcast_stands_for_a_user_that_may_not_be_a_copy():
+    def fails(case):
+        users = [op for op in case.module.body.ops if structure.is_structured(op)]
+        is_no_copy = any(op.regions[0].ops or op.result.type.size > op.operands[0].type.size for op in users)
+        return "negf" in names(case) and is_no_copy
+
+    user = generic("i", ["i", "i"], ["%0: 3xf32", "%x: 3xf32"], "%e = math.exp %p0 : f32\nlinalg.yield %e : f32")
+    text = function("%x: <3xf32>", f"%0 = arith.negf %x : <3xf32>\n%1 = {user}\nreturn %1 : <3xf32>")
+    case = shrunk(case_of(text, np.array([1, 2, 3])), fails, "broadcasts")
+    assert names(case) == ["negf", "generic"]
+    assert evaluate(case, Attempt(60))[0].array.tolist() == [[-1, -1], [-2, -2], [-3, -3]]

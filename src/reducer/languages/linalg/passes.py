@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from reducer.ir import Case, Data, Form, Module, Op, Value, edits
+from reducer.ir import Case, Data, Form, Module, Op, Type, Value, edits
+from reducer.ir.affine import AffineMap
 from reducer.languages.linalg import dispatches, scalars, structure
 from reducer.languages.linalg.executables import EXECUTABLE, PHASE
 from reducer.languages.linalg.fusion import fuse
+from reducer.languages.linalg.operands import SEGMENTS
 from reducer.reduction.loop_control import loop_control_values
 from reducer.reduction.passes.base import Edit, Pass, PassContext, edit
 
@@ -123,6 +125,34 @@ def _with_constant_input(case: Case, op: Op, position: int) -> Case | None:
     return case.edited(edits.replace_op(case.module, op, one, narrower)) if narrower else None
 
 
+def broadcasts(context: PassContext) -> Iterator[Edit]:
+    """Put a broadcast in the place of a last user. It has no payload, and is not folded away as a copy is."""
+    module = context.module
+    used = {value for op in module.body.ops for value in op.operands_and_captures}
+    for op in filter(structure.is_structured, module.body.ops):
+        if op.regions[0].ops and len(op.results) == 1 and op.result not in used:
+            for value in op.operands[: structure.input_count(op)]:
+                is_computed = value.id in module.producers and not module.producers[value.id].is_constant
+                if is_computed and value.type.form is Form.TENSOR and not value.type.dynamic:
+                    yield edit((op.id, value.id), _with_broadcast, context.case, op, value)
+
+
+def _with_broadcast(case: Case, op: Op, source: Value) -> Case:
+    ids, type = case.module.fresh_ids(), source.type.static((*source.shape, 2))
+    empty = dispatches.empty(Value(next(ids), type), (), next(ids))
+    element, unread = (Value(next(ids), Type((), type.element, Form.OPAQUE)) for _ in range(2))
+    loops = tuple(f"d{loop}" for loop in range(type.rank))
+    attrs = {
+        structure.MAPS: (AffineMap(type.rank, loops[:-1]), AffineMap(type.rank, loops)),
+        structure.REDUCTIONS: (),
+        SEGMENTS: (1, 1),
+    }
+    payload = replace(op.regions[0], arguments=(element, unread), ops=(), returns=(element,))
+    result = Value(next(ids), type)
+    broadcast = Op(op.id, structure.GENERIC_OP, (source, empty.result), (result,), attrs, regions=(payload,))
+    return case.edited(edits.substitute(edits.replace_op(case.module, op, empty, broadcast), {op.result.id: result}))
+
+
 def numbers(context: PassContext) -> Iterator[Edit]:
     """Move scalar constants toward 0 and 1."""
     control = loop_control_values(context.module) if context.runs else set()
@@ -149,5 +179,6 @@ PASSES = (
     Pass("payloads", payloads, after="clamp-dims"),
     Pass("operands", operands, after="payloads"),
     Pass("fuse", fuse, after="operands"),
+    Pass("broadcasts", broadcasts, after="cheap-ops"),
     Pass("numbers", numbers, after="merge"),
 )
