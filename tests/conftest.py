@@ -33,11 +33,11 @@ def fake(monkeypatch, here, warm):
     """Reduces a chain of ops into `out`, on the fake compiler with some bugs planted."""
     fake_compiler.register(monkeypatch)
 
-    def reduced(ops, *planted, size=8, events=None, **options):
+    def reduced(ops, *planted, size=8, tile=None, events=None, **options):
         fake_compiler.FakeCompiler.planted[:] = planted
         inputs = [np.linspace(-3.7, 4.6, size, dtype=np.float32)]
         options = Options(**{"target": "fake", "jobs": 1, "timeout": 60, **options})
-        request = Request(fake_compiler.module(ops, size).encode(), options, inputs)
+        request = Request(fake_compiler.module(ops, size, tile).encode(), options, inputs)
         return reduce(request, here / "out", events or Events(), warm)
 
     return reduced

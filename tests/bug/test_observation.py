@@ -67,13 +67,12 @@ def test_a_cache_belongs_to_one_signature_and_for_a_hang_to_one_time_out():
 
 
 def test_only_what_is_known_tells_two_causes_apart():
-    def cause(*suspects, flags=()):
-        return Cause(frozenset(suspects), needed_flags=frozenset(flags))
+    def cause(*suspects):
+        return Cause(frozenset(suspects))
 
     assert cause("a", "b").rules_out(cause("c"))
     assert not cause("a", "b").rules_out(cause("b"))
     assert not cause("a").rules_out(Cause())
-    assert cause("a", flags=["--tiling"]).rules_out(cause("a"))
 
 
 def repeated(values, seconds=0, is_brief=False):

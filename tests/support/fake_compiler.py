@@ -4,8 +4,10 @@ Nothing sleeps: a slow compile only says that it would have run past the time-ou
 """
 
 import itertools
+import signal
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -33,6 +35,7 @@ FUNCTIONS = {
 #: With the phase of each.
 PASSES = {"lower": "input", "fuse": "optimisation", "emit": "code generation"}
 MODELS = ModelTable()
+TILE = "tiny.tile"
 
 
 @MODELS.register("arith", "negf mulf constant")
@@ -57,12 +60,32 @@ class Tiny(FrontEnd):
     def recognises(self, code):
         return "math." in code
 
+    def untuned(self, module):
+        return with_tile(None, module) if TILE in module.entry.attrs else module
 
-def module(ops, size=8):
+    def retunings(self, module):
+        tile = module.entry.attrs[TILE]
+        return [(f"tile = {other}", partial(with_tile, other)) for other in (tile // 2, tile * 2)]
+
+
+def with_tile(tile, module):
+    """Changes the hand-tuned tile, if the module has one. None leaves it to the compiler."""
+    attrs = {name: tile if name == TILE else value for name, value in module.entry.attrs.items()}
+    attrs = {name: value for name, value in attrs.items() if value is not None}
+    return replace(module, entry=replace(module.entry, attrs=attrs))
+
+
+def tile_of(case):
+    return case.module.entry.attrs.get(TILE)
+
+
+def module(ops, size=8, tile=None):
     """The text of a chain of ops, such as "absf floor"."""
     type, names = f"tensor<{size}xf32>", ops.split()
     lines = [f"%{n + 1} = {'arith' if name == 'negf' else 'math'}.{name} %{n} : {type}" for n, name in enumerate(names)]
-    return "\n".join([f"func.func @main(%0: {type}) -> {type} {{", *lines, f"return %{len(names)} : {type}", "}"])
+    attributes = f"attributes {{{TILE} = {tile}}} " if tile else ""
+    head = f"func.func @main(%0: {type}) -> {type} {attributes}{{"
+    return "\n".join([head, *lines, f"return %{len(names)} : {type}", "}"])
 
 
 def ops_of(case):
@@ -89,6 +112,10 @@ class Planted:
     message: str = ""
     seconds: float = 0
     gives_no_answer: bool = False
+    #: Gives the stack of a segmentation fault in a case's compile, top frame first.
+    stack: Callable | None = None
+    #: The one target that has it. By default, both do.
+    target: str | None = None
     #: It shows in one run of this many.
     period: int = 1
     #: Whether a new process, such as repro.sh's, has it too.
@@ -99,7 +126,7 @@ class Planted:
 
     @property
     def is_miscompile(self):
-        return not (self.message or self.seconds or self.gives_no_answer)
+        return not (self.message or self.seconds or self.gives_no_answer or self.stack)
 
 
 def evaluated(case, error=0):
@@ -118,7 +145,7 @@ class FakeReference(Target):
 
 
 class FakeCompiler(Target):
-    """`--flag=--no-PASS` disables a pass."""
+    """The targets `fake` and `fake-gpu`. `--flag=--no-PASS` disables a pass."""
 
     languages = ("tiny",)
     retry_waits = ()
@@ -130,11 +157,16 @@ class FakeCompiler(Target):
         super().__init__(settings, workspace, is_reference)
         self.pipeline, self.reproducer = FakePipeline(self), FakeReproducer(self)
 
+    @classmethod
+    def accelerator_of(cls, name):
+        return name if name == "fake-gpu" else None
+
     def triggered(self, case, last_phase=None):
         """The bugs that a case meets, in the order of their passes, up to the end of a phase."""
         count = list(PASSES.values()).index(last_phase) + 1 if last_phase else len(PASSES)
         running = [name for name in list(PASSES)[:count] if f"--no-{name}" not in case.flags]
-        return [bug for name in running for bug in self.planted if bug.in_pass == name and bug.trigger(case)]
+        planted = [bug for bug in self.planted if bug.target in (None, self.name)]
+        return [bug for name in running for bug in planted if bug.in_pass == name and bug.trigger(case)]
 
     def execute_once(self, case, attempt):
         self.attempts.append((case, attempt))
@@ -149,6 +181,10 @@ def outcome_of(case, bugs, timeout, compile_only=False):
             return Inconclusive("the device is busy", is_transient=True)
         if bug.seconds > timeout:
             return ToolFailure("compile", "hang")
+        if bug.stack:
+            frames = ["llvm::sys::PrintStackTrace()", "(/lib/libc.so.6+0x3c050)", *bug.stack(case)]
+            trace = "\n".join(f"#{number} 0x00007f00 {frame}" for number, frame in enumerate(frames))
+            return ToolFailure("compile", "crash", trace, signal.SIGSEGV.value)
         if bug.message:
             return ToolFailure("compile", "error", f"error: {bug.message}")
     errors = (bug.error() if callable(bug.error) else bug.error for bug in bugs if bug.is_miscompile)
@@ -195,20 +231,20 @@ class FakeReproducer(Reproducer):
         bugs = [bug for bug in self.compiler.triggered(case) if bug.shows_in_script]
         outcome = outcome_of(case, bugs, timeout=60)
         if isinstance(outcome, ToolFailure):
-            words, status = outcome.diagnostics, 124 if outcome.how == "hang" else 1
+            words, status = outcome.diagnostics, {"hang": 124, "crash": 128 + outcome.signal}.get(outcome.how, 1)
         else:
             words, status = "The results are wrong.", int(any(bug.is_miscompile for bug in bugs))
         return Commands([], f"sh -c 'echo \"{words}\"; exit {status}'")
 
 
 def register(monkeypatch):
-    """Adds the language, the target `fake` and its reference, for the length of one test."""
+    """Adds the language, the fake targets and their reference, for the length of one test."""
     monkeypatch.setattr(languages, "LANGUAGES", list(languages.LANGUAGES))
     monkeypatch.setattr(targets, "FAMILIES", list(targets.FAMILIES))
     monkeypatch.setattr(targets, "REFERENCES", dict(targets.REFERENCES))
     monkeypatch.setattr(FakeCompiler, "planted", [])
     monkeypatch.setattr(FakeCompiler, "attempts", [])
     languages.register(Tiny())
-    targets.register(targets.Family(FakeCompiler, ("fake",)))
+    targets.register(targets.Family(FakeCompiler, ("fake", "fake-gpu")))
     targets.register(targets.Family(FakeReference, ("numpy",), is_only_a_reference=True), reference_for=("tiny",))
     monkeypatch.setattr(targets, "_PEERS", {"compile": (), "run": ()})

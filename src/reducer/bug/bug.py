@@ -15,14 +15,11 @@ class Cause:
 
     #: The passes and the phases that have not been ruled out. None, where nothing has been.
     suspects: frozenset[str] | None = None
-    #: The pass that is proved wrong; or else the user's flags without which the failure is gone.
+    #: The pass that is proved wrong.
     pass_name: str | None = None
-    needed_flags: frozenset[str] = frozenset()
 
     def rules_out(self, other: "Cause") -> bool:
         """Says whether a smaller case, with the other cause, cannot have this bug."""
-        if self.needed_flags - other.needed_flags and other.pass_name not in (self.suspects or ()):
-            return True
         return self.suspects is not None and other.suspects is not None and not self.suspects & other.suspects
 
 

@@ -104,6 +104,11 @@ class InterestingnessTest:
         """Judges a candidate on these terms."""
         if terms.is_conclusive and self._timed_out.get(candidate.digest, 0) >= terms.attempt.timeout:
             return Unknown("it has run past the time-out before", timed_out=True)
+        # Wrong values have no message that would tell that bug from ours.
+        if self.bug.kind is FailureKind.MISMATCH and candidate.module.language.mimics(
+            candidate.module, best.case.module
+        ):
+            return Uninteresting("a compiler may take one of its ops for what it was before")
         recorder, start = self.oracle.recorder, time.monotonic()
         if keeps_values and self.contexts.records(best.case) and not candidate.module.helpers:
             recorder.inherit(candidate, recorder.values(best.case, self.contexts.attempt))
@@ -208,7 +213,8 @@ def _why_less_convincing(candidate: Finding[Failure], best: Finding[Failure], ke
     if not new or not old:
         return None
     # Against expected values that are zero, or all alike, a buffer that was never written can look right.
-    if not any(array.any() for array in new) and any(array.any() for array in old):
+    loses_non_zeros = not any(array.any() for array in new) and any(array.any() for array in old)
+    if loses_non_zeros and not _is_non_finite_for_zero(before):
         return "its expected values are all zero"
     changes_only_values = order(candidate.case)._replace(values=0) == order(best.case)._replace(values=0)
     return "its expected values are less distinct" if changes_only_values and _variety(new) < _variety(old) else None
@@ -217,6 +223,12 @@ def _why_less_convincing(candidate: Finding[Failure], best: Finding[Failure], ke
 def _expected_where_wrong(failure: Failure) -> list[Array]:
     wrong = (c for c in failure.comparisons if c.is_wrong and not c.has_wrong_shape)
     return [c.expected.array for c in wrong if c.expected.element != "i1"]
+
+
+def _is_non_finite_for_zero(failure: Failure) -> bool:
+    """Says whether the only fault is NaN or infinity in the place of zeros. The other elements then show nothing."""
+    wrong = (c.expected.array[c.wrong] for c in failure.comparisons)
+    return failure.signature.symptoms == {"non-finite"} and not any(array.any() for array in wrong)
 
 
 def _variety(arrays: list[Array]) -> int:

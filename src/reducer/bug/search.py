@@ -117,6 +117,16 @@ class BugSearch:
                 search(self.trail, self.test, self._passes, self._options)
         return True
 
+    def reject_as_another_bug(self, reason: str, check: Check[Failure], cause: Cause | None = None) -> None:
+        """Keeps the best case, which a check rejects, as a find; and goes on with the first bug under that check."""
+        slipped = self.trail.best
+        if self.require(check, cause):
+            self.other_failures.add(slipped, "another cause")
+            self.session.notices.add(
+                f"a smaller case had another cause ({reason}), so the search went back; see the other failures",
+                is_local=True,
+            )
+
     def _test_of(self, bug: Bug, log: RejectionLog) -> InterestingnessTest:
         oracle, timeout = self.session.oracle, self.session.timeout
         return InterestingnessTest(bug, oracle, timeout, self._contexts, log, self.other_failures, self._control)

@@ -61,11 +61,7 @@ class Blamer:
         """Finds enough of the blame to tell bugs apart."""
         if found.case not in self._located:
             is_at_compile = found.failure.signature.phase == "compile"
-            blame, kernel = (self._of_compile(found), None) if is_at_compile else self._of_run(found)
-            if not is_at_compile and not blame.pass_name:
-                needed = filter(partial(self._is_needed, found.case), found.case.flags)
-                blame = replace(blame, cause=replace(blame.cause, needed_flags=frozenset(needed)))
-            self._located[found.case] = blame, kernel
+            self._located[found.case] = (self._of_compile(found), None) if is_at_compile else self._of_run(found)
         return self._located[found.case][0]
 
     def blame(self, found: Finding[Failure]) -> Blame:
@@ -74,10 +70,6 @@ class Blamer:
         if kernel:
             blame = self._in_code_generation(blame, kernel)
         return replace(blame, cures=self._cures(found, blame))
-
-    def _is_needed(self, case: Case, flag: str) -> bool:
-        others = tuple(other for other in case.flags if other != flag)
-        return isinstance(self._observe(replace(case, flags=others)), Gone)
 
     def _observe(self, case: Case) -> Observation:
         try:

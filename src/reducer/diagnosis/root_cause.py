@@ -8,6 +8,7 @@ from reducer.bug.bug import Cause
 from reducer.bug.search import BugSearch
 from reducer.diagnosis.blame import Blamer
 from reducer.diagnosis.diagnosis import Diagnosis, Subject
+from reducer.diagnosis.slips import SlipCheck
 from reducer.ir import printed
 from reducer.oracle.verdict import Failure
 from reducer.reduction.interestingness import Finding
@@ -15,12 +16,19 @@ from reducer.strictness import survivable
 
 
 def check_root_cause(search: BugSearch, blamer: Blamer) -> None:
-    """Sends the search back, if its result has another cause than the extracted subgraph.
+    """Sends the search back, if its result has another cause than the original."""
+    search.session.events.doing("checking the root cause")
+    slips = SlipCheck(search)
+    slips.run()
+    _compare_guilty_passes(search, blamer)
+    # That may have led to another result. For the same one this costs nothing.
+    slips.run()
 
-    Failures at run time have no message to tell them apart, so their guilty passes and needed flags are compared.
-    """
+
+def _compare_guilty_passes(search: BugSearch, blamer: Blamer) -> None:
+    """Holds a failure at run time, which has no message to tell it apart, to the extracted subgraph's passes."""
     subgraph, best = search.trail.extracted_subgraph, search.trail.best
-    if search.bug.is_at_compile or search.bug.kind.is_runaway or subgraph is best:
+    if search.bug.is_at_compile or search.bug.kind.is_runaway or subgraph is best or search.is_out_of_time:
         return
     causes: dict[object, Cause] = {}
 
@@ -31,15 +39,12 @@ def check_root_cause(search: BugSearch, blamer: Blamer) -> None:
                 causes[code] = blamer.locate(found).cause
         return causes.get(code, Cause())
 
-    search.session.events.doing("checking the root cause")
     with ThreadPoolExecutor(search.session.jobs) as executor:
         held, now = executor.map(cause_of, (subgraph, best))
     if held.rules_out(now):
-        search.other_failures.add(best, "another cause")
-        search.session.notices.add(
-            "a smaller case had another cause, so the search went back; it is among the other failures", is_local=True
+        search.reject_as_another_bug(
+            "it goes wrong in another pass", lambda found: None if held.rules_out(cause_of(found)) else found, held
         )
-        search.require(lambda found: None if held.rules_out(cause_of(found)) else found, held)
 
 
 def with_blame(subject: Subject, diagnosis: Diagnosis) -> Diagnosis:

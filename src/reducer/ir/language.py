@@ -108,6 +108,21 @@ class Language:
         """Gives other ways to write an op that mean the same, by what a person would be told to do."""
         return {}
 
+    def mimics(self, edited: Module, before: Module) -> bool:
+        """Says whether an edit has changed what an op computes, but left the form by which compilers match it.
+
+        A compiler that looks no closer then computes the old op, which is a bug that the edit has brought in.
+        """
+        return False
+
+    def untuned(self, module: Module) -> Module:
+        """Takes out what tells code generation how to tile. Gives the same object if the module has none of it."""
+        return module
+
+    def retunings(self, module: Module) -> Iterable[tuple[str, Callable[[Module], Module]]]:
+        """Lists changes to that configuration, nearest first: how each is spelt, and the edit for any smaller case."""
+        return ()
+
     def other_imports(self, module: Module) -> Iterable[Mapping[str, Any]]:
         """Lists options with which the user's file would be imported as other ops."""
         return ()

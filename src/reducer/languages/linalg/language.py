@@ -1,7 +1,7 @@
 """linalg on tensors, with the dialects that come with it in IREE, and TOSA."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +10,7 @@ from reducer.ir import Form, Module, Op, Value, edits
 from reducer.ir.builders import Builders
 from reducer.ir.types import is_float
 from reducer.languages.base import FrontEnd, Loader, code_of
-from reducer.languages.linalg import dispatches, passes, scalars, structure
+from reducer.languages.linalg import dispatches, passes, scalars, structure, tuning
 from reducer.languages.linalg.executables import EXECUTABLE, PHASE, RESUMED_PHASES
 from reducer.languages.linalg.printer import LinalgPrinter
 from reducer.languages.linalg.reader import HAS_OTHER_SIGNATURE, LinalgReader
@@ -118,6 +118,17 @@ class Linalg(FrontEnd):
 
     def callable_form(self, module: Module) -> Module:
         return (dispatches.lifted(module) if EXECUTABLE in module.attrs else None) or module
+
+    def mimics(self, edited: Module, before: Module) -> bool:
+        contractions = {op.id for op in before.walk() if structure.is_contraction(op)}
+        kept = (op for op in edited.walk() if op.id in contractions)
+        return any(structure.has_a_contractions_operands(op) and not structure.is_contraction(op) for op in kept)
+
+    def untuned(self, module: Module) -> Module:
+        return tuning.untuned(module)
+
+    def retunings(self, module: Module) -> Iterable[tuple[str, Callable[[Module], Module]]]:
+        return tuning.retunings(module)
 
 
 def has_tosa(module: Module) -> bool:

@@ -93,6 +93,21 @@ def combiner(op: Op, output: int) -> Combiner | None:
     return Combiner(last, term, maker if is_product else None)
 
 
+def has_a_contractions_operands(op: Op) -> bool:
+    """Says whether the op reduces two inputs into one output, as a matmul or a convolution does."""
+    return is_structured(op) and (input_count(op), len(op.operands)) == (2, 3) and bool(op[REDUCTIONS])
+
+
+def is_contraction(op: Op) -> bool:
+    """Says whether the op sums the products of two inputs."""
+    found = combiner(op, 0) if has_a_contractions_operands(op) else None
+    if found is None or found.product is None:
+        return False
+    payload = op.regions[0]
+    sources = {inner.result: inner.operands[0] for inner in payload.ops if inner.name in CASTS}
+    return {sources.get(factor, factor) for factor in found.product.operands} == set(payload.arguments[:2])
+
+
 def outline(payload: Block) -> tuple[object, ...]:
     """Describes a payload without its casts, which follow from the types."""
     names: dict[int, object] = {value.id: position for position, value in enumerate(payload.arguments)}
