@@ -16,6 +16,7 @@ from reducer.bundle import script
 from reducer.failure_kind import FailureKind
 from reducer.ir import Data, printed
 from reducer.languages.linalg import passes, tuning
+from reducer.reduction.passes import shapes
 from reducer.reduction.passes.base import PassContext
 from reducer.runtime.commands import Commands
 from reducer.runtime.outcome import Ran
@@ -201,14 +202,18 @@ def test_a_stray_pointer_on_real_iree_is_followed_to_the_loop_alone(here):
     assert unzipped_script(here / "out").returncode == script.PRESENT
 
 
-def test_a_contraction_loses_its_multiply_add_only_together_with_an_input():
+@pytest.mark.parametrize(("reduced", "is_kept"), [("k", True), ("", False)], ids=["contraction", "elementwise"])
+def test_a_contraction_keeps_its_multiply_add_while_it_reduces(reduced, is_kept):
     payload = "%m = arith.mulf %p0, %p1 : f32\n%s = arith.addf %p2, %m : f32\nlinalg.yield %s : f32"
-    op = generic("i, k", ["i + k", "k", "i"], ["%x: 4xf32", "%w: 2xf32", "%o: 3xf32"], payload, "k")
-    text = function("%x: <4xf32>, %w: <2xf32>, %o: <3xf32>", f"%0 = {op}\nreturn %0 : <3xf32>")
-    case = case_of(text, np.ones(4), np.ones(2), np.ones(3))
-    edited = [candidate for edit in passes.payloads(PassContext(case)) for candidate in edit.candidates()]
-    verdicts = {(len(c.inputs), case.module.language.mimics(c.module, case.module)) for c in edited}
-    assert verdicts == {(3, True), (2, False)}
+    indices, out = ("i", "3xf32") if reduced else ("i, k", "3x2xf32")
+    op = generic("i, k", ["i + k", "k", indices], ["%x: 4xf32", "%w: 2xf32", f"%o: {out}"], payload, reduced)
+    case = case_of(function(f"%x: <4xf32>, %w: <2xf32>, %o: <{out}>", f"%0 = {op}\nreturn %0 : <{out}>"))
+
+    def are_refused(edits):
+        candidates = (candidate for edit in edits(PassContext(case)) for candidate in edit.candidates())
+        return {case.module.language.changes_lowering(candidate.module, case.module) for candidate in candidates}
+
+    assert (are_refused(passes.payloads), are_refused(shapes.sizes)) == ({is_kept}, {False})
 
 
 @pytest.mark.parametrize(("error", "length"), [(np.nan, 1), (100, 2)], ids=["non-finite", "value"])
@@ -221,3 +226,15 @@ def test_only_nan_in_the_place_of_a_zero_may_end_with_no_other_expected_value(fa
     monkeypatch.setattr(fake_compiler, "evaluated", wrong_at_zero)
     bug = Planted("emit", has("trunc"), error, shows_in_stages=False)
     assert result(fake("trunc", bug, explain=False, passes=("sizes",))) == (["trunc"], length)
+
+
+@pytest.mark.parametrize(("errors", "ops"), [([100, np.nan], ["floor"]), ([np.nan], ["floor", "ceil"])])
+def test_nan_that_a_last_op_hides_is_the_same_bug_only_beside_the_wrong_values(fake, monkeypatch, errors, ops):
+    def with_errors(case, added=0):
+        pattern = np.float32([100] if "ceil" in ops_of(case) else errors) if added else np.float32(0)
+        return Ran(tuple(Data(right.array + np.resize(pattern, right.shape)) for right in evaluated(case).results))
+
+    evaluated = fake_compiler.evaluated
+    monkeypatch.setattr(fake_compiler, "evaluated", with_errors)
+    bug = Planted("emit", has("floor", at_least=2), shows_in_stages=False)
+    assert result(fake("floor ceil", bug, explain=False, passes=("ops", "sizes"))) == (ops, 2)

@@ -104,11 +104,10 @@ class InterestingnessTest:
         """Judges a candidate on these terms."""
         if terms.is_conclusive and self._timed_out.get(candidate.digest, 0) >= terms.attempt.timeout:
             return Unknown("it has run past the time-out before", timed_out=True)
-        # Wrong values have no message that would tell that bug from ours.
-        if self.bug.kind is FailureKind.MISMATCH and candidate.module.language.mimics(
-            candidate.module, best.case.module
-        ):
-            return Uninteresting("a compiler may take one of its ops for what it was before")
+        # Wrong values have no message that would tell a bug of the other lowering from this one.
+        module = candidate.module
+        if self.bug.kind is FailureKind.MISMATCH and module.language.changes_lowering(module, best.case.module):
+            return Uninteresting("one of its ops would be lowered in another way")
         recorder, start = self.oracle.recorder, time.monotonic()
         if keeps_values and self.contexts.records(best.case) and not candidate.module.helpers:
             recorder.inherit(candidate, recorder.values(best.case, self.contexts.attempt))

@@ -1,5 +1,6 @@
 """The other failures that a search meets. They are finds."""
 
+from reducer.ir import Case
 from reducer.oracle.signature import Signature
 from reducer.oracle.verdict import Failure
 from reducer.reduction.interestingness import Finding
@@ -14,6 +15,8 @@ class OtherFailures:
         self.smallest: dict[str, Finding[Failure]] = {}
         #: The first case of each message that only lacks some ops, with the digest of the case that it came from.
         self._in_parts: dict[Signature, tuple[str, Finding[Failure]]] = {}
+        #: The digests of the cases of which a part has NaN or infinity beside its wrong values.
+        self._with_hidden_non_finites: set[str] = set()
 
     def add(self, found: Finding[Failure], name: str = "", part_of: str | None = None) -> None:
         """Takes note of one, by default under its signature."""
@@ -23,6 +26,12 @@ class OtherFailures:
             self.smallest[name] = found
         if part_of and signature.message:
             self._in_parts.setdefault(signature, (part_of, found))
+        if part_of and signature.symptoms == {"value", "non-finite"}:
+            self._with_hidden_non_finites.add(part_of)
+
+    def hides_non_finites(self, case: Case) -> bool:
+        """Says whether some of a case's wrong values are NaN or infinite before its last ops, as before a maximum."""
+        return case.digest in self._with_hidden_non_finites
 
     def in_the_users_ops(self, trail: Trail[Failure]) -> list[Finding[Failure]]:
         """Lists those with a message of their own that showed in a part of the user's module, as it was."""

@@ -95,8 +95,7 @@ class BugSearch:
                 # A candidate may have passed by luck.
                 self.real = self._test_of(self.bug, RejectionLog())
                 search(self.trail, self.real, self._passes, self._options)
-            while (wider := self._with_the_symptoms_seen()) != self.bug:
-                self.real = self._test_of(wider, self._log)
+            while self._widen():
                 reduce_with(
                     self.trail, proxies_for(self.real, self.trail.best.case), self.real, self._passes, self._options
                 )
@@ -115,6 +114,8 @@ class BugSearch:
                 self.real = self._test_of(replace(self.bug, cause=cause), self._log)
             with self._until_the_deadline():
                 search(self.trail, self.test, self._passes, self._options)
+                while self._widen():
+                    search(self.trail, self.test, self._passes, self._options)
         return True
 
     def reject_as_another_bug(self, reason: str, check: Check[Failure], cause: Cause | None = None) -> None:
@@ -131,9 +132,16 @@ class BugSearch:
         oracle, timeout = self.session.oracle, self.session.timeout
         return InterestingnessTest(bug, oracle, timeout, self._contexts, log, self.other_failures, self._control)
 
-    def _with_the_symptoms_seen(self) -> Bug:
-        symptoms = (step.finding.failure.signature.symptoms for step in self.trail.steps)
-        return self.bug.widened(frozenset[str]().union(*symptoms))
+    def _widen(self) -> bool:
+        """Gives the bug the symptoms that it has been seen to have. Says whether any is new."""
+        symptoms = frozenset[str]().union(*(step.finding.failure.signature.symptoms for step in self.trail.steps))
+        # The subgraph has no op to spare, so a part of it that still has wrong values has the same bug.
+        if "value" in symptoms and self.other_failures.hides_non_finites(self.trail.extracted_subgraph.case):
+            symptoms |= {"non-finite"}
+        if (wider := self.bug.widened(symptoms)) == self.bug:
+            return False
+        self.real = self._test_of(wider, self._log)
+        return True
 
     @contextmanager
     def _until_the_deadline(self) -> Iterator[None]:

@@ -108,11 +108,8 @@ class Language:
         """Gives other ways to write an op that mean the same, by what a person would be told to do."""
         return {}
 
-    def mimics(self, edited: Module, before: Module) -> bool:
-        """Says whether an edit has changed what an op computes, but left the form by which compilers match it.
-
-        A compiler that looks no closer then computes the old op, which is a bug that the edit has brought in.
-        """
+    def changes_lowering(self, edited: Module, before: Module) -> bool:
+        """Says whether an edit has made an op one of another class, which compilers lower with other code."""
         return False
 
     def untuned(self, module: Module) -> Module:

@@ -1,6 +1,7 @@
 """linalg on tensors, with the dialects that come with it in IREE, and TOSA."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -119,10 +120,17 @@ class Linalg(FrontEnd):
     def callable_form(self, module: Module) -> Module:
         return (dispatches.lifted(module) if EXECUTABLE in module.attrs else None) or module
 
-    def mimics(self, edited: Module, before: Module) -> bool:
-        contractions = {op.id for op in before.walk() if structure.is_contraction(op)}
-        kept = (op for op in edited.walk() if op.id in contractions)
-        return any(structure.has_a_contractions_operands(op) and not structure.is_contraction(op) for op in kept)
+    def changes_lowering(self, edited: Module, before: Module) -> bool:
+        """Says whether a contraction has become another reduction.
+
+        That takes another pipeline, or is matched by its maps alone and gets the multiply-add back.
+        """
+        # They are counted, since an edit may renumber the ops.
+        old, new = (
+            Counter(structure.is_contraction(op) for op in module.walk() if op.get(structure.REDUCTIONS))
+            for module in (before, edited)
+        )
+        return new[True] < old[True] and new[False] > old[False]
 
     def untuned(self, module: Module) -> Module:
         return tuning.untuned(module)

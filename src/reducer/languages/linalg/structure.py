@@ -93,14 +93,10 @@ def combiner(op: Op, output: int) -> Combiner | None:
     return Combiner(last, term, maker if is_product else None)
 
 
-def has_a_contractions_operands(op: Op) -> bool:
-    """Says whether the op reduces two inputs into one output, as a matmul or a convolution does."""
-    return is_structured(op) and (input_count(op), len(op.operands)) == (2, 3) and bool(op[REDUCTIONS])
-
-
 def is_contraction(op: Op) -> bool:
-    """Says whether the op sums the products of two inputs."""
-    found = combiner(op, 0) if has_a_contractions_operands(op) else None
+    """Says whether the op sums the products of two inputs, as a matmul or a convolution does."""
+    reduces_two = is_structured(op) and (input_count(op), len(op.operands)) == (2, 3) and op[REDUCTIONS]
+    found = combiner(op, 0) if reduces_two else None
     if found is None or found.product is None:
         return False
     payload = op.regions[0]
