@@ -9,15 +9,14 @@ import pytest
 from support import CORPUS, fake_compiler
 from support.command_line import WITH_TOOLS, result_in, run, unzipped_script
 from support.fake_compiler import FakeCompiler, Planted, has, length_of, ops_of, tile_of
+from support.fake_oracle import shrunk
 from support.linalg import function, generic
-from support.modules import case_of
+from support.modules import case_of, names, the_op
 
 from reducer.bundle import script
 from reducer.failure_kind import FailureKind
 from reducer.ir import Data, printed
-from reducer.languages.linalg import passes, tuning
-from reducer.reduction.passes import shapes
-from reducer.reduction.passes.base import PassContext
+from reducer.languages.linalg import tuning
 from reducer.runtime.commands import Commands
 from reducer.runtime.outcome import Ran
 
@@ -202,18 +201,26 @@ def test_a_stray_pointer_on_real_iree_is_followed_to_the_loop_alone(here):
     assert unzipped_script(here / "out").returncode == script.PRESENT
 
 
-@pytest.mark.parametrize(("reduced", "is_kept"), [("k", True), ("", False)], ids=["contraction", "elementwise"])
-def test_a_contraction_keeps_its_multiply_add_while_it_reduces(reduced, is_kept):
+@pytest.mark.parametrize(
+    ("maps", "types", "reduced", "smallest", "ops"),
+    [
+        (["i + k", "k", "i"], ["8", "4", "5"], "k", [(3,), (2,), (2,)], ["generic", "mulf", "addf"]),
+        (["i, k", "k", "i"], ["5x4", "4", "5"], "k", [(1, 1), (1,), (1,)], ["generic", "mulf", "addf"]),
+        (["i, k", "k", "i, k"], ["5x4", "4", "5x4"], "", [(1, 1), (1,), (1, 1)], ["generic"]),
+    ],
+    ids=["convolution", "contraction", "elementwise"],
+)
+def test_a_reduction_keeps_the_kind_by_which_it_is_lowered(maps, types, reduced, smallest, ops):
     payload = "%m = arith.mulf %p0, %p1 : f32\n%s = arith.addf %p2, %m : f32\nlinalg.yield %s : f32"
-    indices, out = ("i", "3xf32") if reduced else ("i, k", "3x2xf32")
-    op = generic("i, k", ["i + k", "k", indices], ["%x: 4xf32", "%w: 2xf32", f"%o: {out}"], payload, reduced)
-    case = case_of(function(f"%x: <4xf32>, %w: <2xf32>, %o: <{out}>", f"%0 = {op}\nreturn %0 : <{out}>"))
+    op = generic("i, k", maps, [f"%{name}: {type}xf32" for name, type in zip("xwo", types)], payload, reduced)
+    arguments = ", ".join(f"%{name}: <{type}xf32>" for name, type in zip("xwo", types))
+    first = case_of(function(arguments, f"%0 = {op}\nreturn %0 : <{types[-1]}xf32>"))
 
-    def are_refused(edits):
-        candidates = (candidate for edit in edits(PassContext(case)) for candidate in edit.candidates())
-        return {case.module.language.changes_lowering(candidate.module, case.module) for candidate in candidates}
+    def fails(case):
+        return not first.module.language.changes_lowering(case.module, first.module)
 
-    assert (are_refused(passes.payloads), are_refused(shapes.sizes)) == ({is_kept}, {False})
+    assert names(shrunk(first, fails, "payloads")) == ops
+    assert [value.shape for value in the_op(shrunk(first, fails, "sizes"), "generic").operands] == smallest
 
 
 @pytest.mark.parametrize(("error", "length"), [(np.nan, 1), (100, 2)], ids=["non-finite", "value"])
@@ -238,3 +245,13 @@ def test_nan_that_a_last_op_hides_is_the_same_bug_only_beside_the_wrong_values(f
     monkeypatch.setattr(fake_compiler, "evaluated", with_errors)
     bug = Planted("emit", has("floor", at_least=2), shows_in_stages=False)
     assert result(fake("floor ceil", bug, explain=False, passes=("ops", "sizes"))) == (ops, 2)
+
+
+@pytest.mark.parametrize(("effect", "length"), [({}, 8), ({"message": "no floor"}, 1)], ids=["wrong", "error"])
+def test_only_wrong_values_are_kept_from_another_lowering(fake, monkeypatch, effect, length):
+    def is_shorter(self, edited, before):
+        return edited.body.returns[0].shape < before.body.returns[0].shape
+
+    monkeypatch.setattr(fake_compiler.Tiny, "changes_lowering", is_shorter)
+    reduction = fake("floor", Planted("emit", has("floor"), **effect), explain=False, passes=("sizes",))
+    assert result(reduction) == (["floor"], length)

@@ -182,6 +182,7 @@ class InterestingnessTest:
             if terms.is_conclusive or seen.failure.signature.phase == "compile":
                 part_of = best.case.digest if keeps_values else None
                 self._other_failures.add(Finding(candidate, seen.failure), part_of=part_of)
+                self._other_failures.note_symptoms(Finding(candidate, seen.failure), best.case)
             return Uninteresting(f"it fails in another way: {seen.failure.signature}")
         if isinstance(seen, Gone):
             return Uninteresting("it passes")

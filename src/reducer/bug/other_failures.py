@@ -4,7 +4,7 @@ from reducer.ir import Case
 from reducer.oracle.signature import Signature
 from reducer.oracle.verdict import Failure
 from reducer.reduction.interestingness import Finding
-from reducer.reduction.order import order
+from reducer.reduction.order import order, size
 from reducer.reduction.trail import Trail
 
 
@@ -26,8 +26,12 @@ class OtherFailures:
             self.smallest[name] = found
         if part_of and signature.message:
             self._in_parts.setdefault(signature, (part_of, found))
-        if part_of and signature.symptoms == {"value", "non-finite"}:
-            self._with_hidden_non_finites.add(part_of)
+
+    def note_symptoms(self, found: Finding[Failure], made_from: Case) -> None:
+        """Takes note of how a candidate is wrong, if it lacks some ops of the case that it was made from."""
+        has_both = found.failure.signature.symptoms == {"value", "non-finite"}
+        if has_both and size(found.case).ops < size(made_from).ops:
+            self._with_hidden_non_finites.add(made_from.digest)
 
     def hides_non_finites(self, case: Case) -> bool:
         """Says whether some of a case's wrong values are NaN or infinite before its last ops, as before a maximum."""

@@ -121,16 +121,16 @@ class Linalg(FrontEnd):
         return (dispatches.lifted(module) if EXECUTABLE in module.attrs else None) or module
 
     def changes_lowering(self, edited: Module, before: Module) -> bool:
-        """Says whether a contraction has become another reduction.
+        """Says whether a convolution, or a contraction, has become a plainer kind of reduction.
 
         That takes another pipeline, or is matched by its maps alone and gets the multiply-add back.
         """
         # They are counted, since an edit may renumber the ops.
         old, new = (
-            Counter(structure.is_contraction(op) for op in module.walk() if op.get(structure.REDUCTIONS))
+            Counter(structure.reduction_kind(op) for op in module.walk() if op.get(structure.REDUCTIONS))
             for module in (before, edited)
         )
-        return new[True] < old[True] and new[False] > old[False]
+        return any(gained < lost for gained in new - old for lost in old - new)
 
     def untuned(self, module: Module) -> Module:
         return tuning.untuned(module)

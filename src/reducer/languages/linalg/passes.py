@@ -126,11 +126,10 @@ def _with_constant_input(case: Case, op: Op, position: int) -> Case | None:
 
 
 def broadcasts(context: PassContext) -> Iterator[Edit]:
-    """Put a broadcast in the place of a last user. It has no payload, and is not folded away as a copy is."""
+    """Put a broadcast in the place of a user. It has no payload, and is not folded away as a copy is."""
     module = context.module
-    used = {value for op in module.body.ops for value in op.operands_and_captures}
     for op in filter(structure.is_structured, module.body.ops):
-        if op.regions[0].ops and len(op.results) == 1 and op.result not in used:
+        if op.regions[0].ops and len(op.results) == 1:
             for value in op.operands[: structure.input_count(op)]:
                 is_computed = value.id in module.producers and not module.producers[value.id].is_constant
                 if is_computed and value.type.form is Form.TENSOR and not value.type.dynamic:
@@ -150,7 +149,10 @@ def _with_broadcast(case: Case, op: Op, source: Value) -> Case:
     payload = replace(op.regions[0], arguments=(element, unread), ops=(), returns=(element,))
     result = Value(next(ids), type)
     broadcast = Op(op.id, structure.GENERIC_OP, (source, empty.result), (result,), attrs, regions=(payload,))
-    return case.edited(edits.substitute(edits.replace_op(case.module, op, empty, broadcast), {op.result.id: result}))
+    module = edits.replace_op(case.module, op, empty, broadcast)
+    if any(op.result in user.operands_and_captures for user in case.module.body.ops):
+        return case.edited(edits.returning(module, [result]))
+    return case.edited(edits.substitute(module, {op.result.id: result}))
 
 
 def numbers(context: PassContext) -> Iterator[Edit]:

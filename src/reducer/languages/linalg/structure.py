@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from enum import IntEnum
 from typing import NamedTuple
 
 from reducer.ir import Block, Op, Value, affine
@@ -33,6 +34,14 @@ class Combiner(NamedTuple):
     term: Value
     #: The op that makes the term, if that is a product which serves only a sum.
     product: Op | None
+
+
+class ReductionKind(IntEnum):
+    """The kinds of reduction that compilers have separate lowerings for, plainest first."""
+
+    OTHER = 0
+    CONTRACTION = 1
+    CONVOLUTION = 2
 
 
 def is_structured(op: Op) -> bool:
@@ -93,10 +102,18 @@ def combiner(op: Op, output: int) -> Combiner | None:
     return Combiner(last, term, maker if is_product else None)
 
 
-def is_contraction(op: Op) -> bool:
-    """Says whether the op sums the products of two inputs, as a matmul or a convolution does."""
-    reduces_two = is_structured(op) and (input_count(op), len(op.operands)) == (2, 3) and op[REDUCTIONS]
-    found = combiner(op, 0) if reduces_two else None
+def reduction_kind(op: Op) -> ReductionKind:
+    """Classifies a structured op that reduces. A window of one element, or at one position, is none."""
+    if not _sums_products(op):
+        return ReductionKind.OTHER
+    sizes = loop_sizes(maps(op), [value.shape for value in op.operands])
+    indices = (affine.used_in(expression) for map in maps(op) for expression in map.results)
+    slides = any(sum(sizes[loop] > 1 for loop in loops) > 1 for loops in indices)
+    return ReductionKind.CONVOLUTION if slides else ReductionKind.CONTRACTION
+
+
+def _sums_products(op: Op) -> bool:
+    found = combiner(op, 0) if (input_count(op), len(op.operands)) == (2, 3) else None
     if found is None or found.product is None:
         return False
     payload = op.regions[0]
