@@ -59,18 +59,33 @@ def test_another_failure_on_the_cpu_is_no_pass(fake):
     assert result(fake(CHAIN, *bugs, target="fake-gpu", explain=False)) == (["floor"], 2)
 
 
-def test_a_flag_that_stops_the_cpus_compiler_hides_no_slip(fake):
+@pytest.mark.parametrize(
+    ("effect", "change"), [({"message": "no waves here"}, "on fake"), ({}, "on fake with no flags")]
+)
+def test_a_flag_that_fails_on_the_cpu_hides_no_slip(fake, effect, change):
     reduction = fake(
         CHAIN,
         Planted("emit", lambda case: LONG(case) and "--waves" in case.flags, target="fake-gpu"),
-        Planted("lower", lambda case: "--waves" in case.flags, target="fake", message="no waves here"),
+        Planted("lower", lambda case: "--waves" in case.flags, target="fake", **effect),
         Planted("emit", lambda case: is_single(case) and "--waves" in case.flags, target="fake-gpu"),
         Planted("emit", is_single, target="fake"),
         target="fake-gpu",
         flags=("--waves",),
         explain=False,
     )
-    assert (result(reduction), slips(reduction)) == ((["floor"], 4), ["on fake with no flags"])
+    assert (result(reduction), slips(reduction)) == ((["floor"], 4), [change])
+
+
+def test_a_flag_that_stops_the_cpus_compiler_on_the_result_is_no_slip(fake):
+    reduction = fake(
+        CHAIN,
+        Planted("emit", lambda case: has("floor")(case) and "--waves" in case.flags, target="fake-gpu"),
+        Planted("lower", lambda case: is_single(case) and "--waves" in case.flags, target="fake", message="no waves"),
+        target="fake-gpu",
+        flags=("--waves",),
+        explain=False,
+    )
+    assert (result(reduction), slips(reduction)) == ((["floor"], 1), [])
 
 
 def test_a_bug_of_both_targets_is_reduced_as_far_as_it_goes(fake):

@@ -36,6 +36,8 @@ class Variant:
     edit: Callable[[Case], Case]
     oracle: Oracle
     timeout: float
+    #: What takes its place for a case that it stops with another compile failure.
+    fallback: "Variant | None" = None
 
 
 class SlipCheck:
@@ -88,7 +90,10 @@ class SlipCheck:
                 seen = Unknown(str(error))
             self._observed[key] = seen
             _log.debug("try %s %s: %s", size(found.case), variant.change, type(seen).__name__.lower())
-        return self._observed[key]
+        seen = self._observed[key]
+        if variant.fallback and isinstance(seen, OtherFailure) and seen.failure.signature.phase == "compile":
+            return self._observe(variant.fallback, found)
+        return seen
 
     def _variants(self) -> Iterator[Variant]:
         if self._originals() and not self.session.is_late:
@@ -136,11 +141,12 @@ class SlipCheck:
         if self._on_cpu is None:
             return
         name, flags = self._on_cpu.target.name, self.search.trail.steps[0].finding.case.flags
-        as_it_is = Variant(f"on {name}", lambda case: case, self._on_cpu, self.session.timeout)
+        bare = Variant(f"on {name} with no flags", partial(_without_flags, flags), self._on_cpu, self.session.timeout)
+        # Flags that are meant for an accelerator may stop the CPU's compiler, or choose the accelerator again.
+        as_it_is = replace(bare, change=f"on {name}", edit=lambda case: case, fallback=bare)
         yield as_it_is
-        # Flags that are meant for an accelerator may stop the CPU's compiler.
         if flags and not isinstance(self._observe(as_it_is, self.search.trail.best), Gone):
-            yield replace(as_it_is, change=f"on {name} with no flags", edit=partial(_without_flags, flags))
+            yield bare
 
 
 def _without_flags(flags: Collection[str], case: Case) -> Case:
