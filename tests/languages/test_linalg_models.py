@@ -129,3 +129,8 @@ def test_a_broadcast_stands_for_a_user_that_may_not_be_a_copy():
     case = shrunk(case_of(text, np.array([1, 2, 3])), fails, "broadcasts")
     assert names(case) == ["negf", "generic"]
     assert evaluate(case, Attempt(60))[0].array.tolist() == [[-1, -1], [-2, -2], [-3, -3]]
+
+    def is_convincing(case):
+        return fails(case) and evaluate(case, Attempt(60))[0].array.any()
+
+    assert names(shrunk(case_of(text, np.zeros(3)), is_convincing, "broadcasts", compares=True)) == ["negf", "generic"]

@@ -133,7 +133,15 @@ def broadcasts(context: PassContext) -> Iterator[Edit]:
             for value in op.operands[: structure.input_count(op)]:
                 is_computed = value.id in module.producers and not module.producers[value.id].is_constant
                 if is_computed and value.type.form is Form.TENSOR and not value.type.dynamic:
-                    yield edit((op.id, value.id), _with_broadcast, context.case, op, value)
+                    yield edit((op.id, value.id), _broadcast_variants, context, op, value)
+
+
+def _broadcast_variants(context: PassContext, op: Op, source: Value) -> Iterator[Case]:
+    yield (case := _with_broadcast(context.case, op, source))
+    # With the op's other operands gone, zeros may be all that is left to expect.
+    zeros = {id: data for id, data in case.bound.items() if context.compares and not data.array.any()}
+    if zeros:
+        yield case.with_data({id: Data.filled(data.shape, data.element, 1) for id, data in zeros.items()})
 
 
 def _with_broadcast(case: Case, op: Op, source: Value) -> Case:
