@@ -1,7 +1,8 @@
 """linalg on tensors, with the dialects that come with it in IREE, and TOSA."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +11,7 @@ from reducer.ir import Form, Module, Op, Value, edits
 from reducer.ir.builders import Builders
 from reducer.ir.types import is_float
 from reducer.languages.base import FrontEnd, Loader, code_of
-from reducer.languages.linalg import dispatches, passes, scalars, structure
+from reducer.languages.linalg import dispatches, passes, scalars, structure, tuning
 from reducer.languages.linalg.executables import EXECUTABLE, PHASE, RESUMED_PHASES
 from reducer.languages.linalg.printer import LinalgPrinter
 from reducer.languages.linalg.reader import HAS_OTHER_SIGNATURE, LinalgReader
@@ -118,6 +119,24 @@ class Linalg(FrontEnd):
 
     def callable_form(self, module: Module) -> Module:
         return (dispatches.lifted(module) if EXECUTABLE in module.attrs else None) or module
+
+    def changes_lowering(self, edited: Module, before: Module) -> bool:
+        """Says whether a convolution, or a contraction, has become a plainer kind of reduction.
+
+        That takes another pipeline, or is matched by its maps alone and gets the multiply-add back.
+        """
+        # They are counted, since an edit may renumber the ops.
+        old, new = (
+            Counter(structure.reduction_kind(op) for op in module.walk() if op.get(structure.REDUCTIONS))
+            for module in (before, edited)
+        )
+        return any(gained < lost for gained in new - old for lost in old - new)
+
+    def untuned(self, module: Module) -> Module:
+        return tuning.untuned(module)
+
+    def retunings(self, module: Module) -> Iterable[tuple[str, Callable[[Module], Module]]]:
+        return tuning.retunings(module)
 
 
 def has_tosa(module: Module) -> bool:
