@@ -21,7 +21,7 @@ from reducer.loading.draws import SPARE_DRAWS, WILD
 from reducer.loading.source import Source
 from reducer.oracle import probes
 from reducer.oracle.control import Control
-from reducer.oracle.per_op_check import Culprit, per_op_check
+from reducer.oracle.per_op_check import Culprit, PerOpCheck, per_op_check
 from reducer.oracle.references import PATIENT_SECONDS, QUICK_SECONDS, Answer
 from reducer.oracle.signature import Signature, headline, signature_of
 from reducer.oracle.verdict import Failure, Opinion, Passed, Verdict
@@ -156,7 +156,7 @@ def reproduce(session: Session, will_reduce: bool = False) -> Reproduction | Pas
     return _flaky_failure(session, [run for run, _ in passes], patience) or masked
 
 
-def _bug_shared_with_the_reference(session: Session, run: _Run) -> Failure | None:
+def _bug_shared_with_the_reference(session: Session, run: _Run) -> Culprit | Failure | None:
     """Asks an independent reference, if the first shares code with the target. If that finds a bug, it stays."""
     oracle, attempt = session.oracle, Attempt(session.timeout)
     references, answer = oracle.references, oracle.answer(run.case, attempt)
@@ -169,10 +169,12 @@ def _bug_shared_with_the_reference(session: Session, run: _Run) -> Failure | Non
         return None
     references.chosen = second.by
     oracle.recorder.forget(run.case.inlined)
-    verdict = oracle.verdict_on(run.case, run.outcome, attempt, PATIENT_SECONDS, second)
-    if isinstance(verdict, Failure) and verdict.opinion is Opinion.AGREES:
+    # The oracle's own per-op check holds errors against the first reference.
+    verdict = PerOpCheck(oracle).verdict(run.case, run.outcome, attempt, PATIENT_SECONDS, second)
+    failure = verdict.finding.failure if isinstance(verdict, Culprit) else verdict
+    if isinstance(failure, Failure) and failure.opinion is Opinion.AGREES:
         session.notices.add(f"{answer.by.name} gives the same wrong result, so the reference is {second.by.name}")
-        return verdict
+        return verdict if isinstance(verdict, Culprit) else failure
     references.chosen = None
     oracle.recorder.forget(run.case.inlined)
     return None
