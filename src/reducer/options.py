@@ -33,6 +33,10 @@ def _option(default: Any, flags: str, metavar: str | None, help: str, **more: An
     return field(default=default, metadata=metadata)
 
 
+#: What `--chip` is given to leave the choice to the compiler.
+COMPILERS_CHIP = "default"
+
+
 def available_cores() -> int:
     """Counts the cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -56,10 +60,15 @@ class Options:
     """The options of a job. The fields' names are the API's keywords, and the keys of a resume journal's header."""
 
     target: str | None = _option(None, "--target", "T", "{targets}.")
-    chip: str | None = _option(None, "--chip", "NAME", "gfx942, sm_90, generic, ... Default: the device present.")
+    chip: str | None = _option(
+        None, "--chip", "NAME", "gfx942, sm_90, generic, ... Default: the device present. `default`: the compiler's."
+    )
     device: str | None = _option(None, "--device", "N", "Which device, by its number or by its URI.")
     flags: tuple[str, ...] = _option((), "--flag", "F", "A compiler flag. Repeatable.", form="list")
     run_flags: tuple[str, ...] = _option((), "--run-flag", "F", "A flag for the runtime. Repeatable.", form="list")
+    run_under: str | None = _option(
+        None, "--run-under", "CMD", "A prefix for the target's run command: an emulator, a sanitizer."
+    )
     env: Mapping[str, str] = _option(
         dict, "--env", "K=V", "A variable for the target's process. Repeatable.", form="dict"
     )

@@ -1,6 +1,6 @@
 """Renders issue.md: text to paste into a bug form, enough by itself to reproduce a small case."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from reducer.bundle.markdown import escaped, fenced, table
@@ -27,7 +27,7 @@ def render(record: Record, members: Mapping[str, Path]) -> str:
         _finding(record, report),
         *_evidence(record, report),
         "## To reproduce",
-        *_steps(report, members["repro.mlir"]),
+        *_steps(report, [members[name] for name in ("repro.mlir", *record.get("flag_files", ()))]),
         *_snippet(report),
         *_cause(record),
         *_explained(record, "passing.mlir" in members),
@@ -104,11 +104,14 @@ def _evidence(record: Record, report: Report) -> list[str]:
     return parts
 
 
-def _steps(report: Report, path: Path) -> list[str]:
-    if path.stat().st_size > _MODULE_CHARACTERS:
-        parts = ["`repro.mlir` is too long to show, and is in repro.zip."]
-    else:
-        parts = ["Save this as `repro.mlir`:", fenced(path.read_text("utf-8"), "mlir")]
+def _steps(report: Report, paths: Sequence[Path]) -> list[str]:
+    parts, room = [], _MODULE_CHARACTERS
+    for path in paths:
+        if path.stat().st_size > room:
+            parts.append(f"`{path.name}` is too long to show, and is in repro.zip.")
+        else:
+            parts += [f"Save this as `{path.name}`:", fenced(path.read_text("utf-8"), "mlir")]
+            room -= path.stat().st_size
     lead = "In the unzipped repro.zip, run:" if report["commands_need_attachment"] else "Then run:"
     return [*parts, lead, fenced(report["commands"], "sh")]
 
@@ -150,6 +153,7 @@ def _facts(record: Record) -> str:
         "chip": record["chip"],
         "device": record["device"],
         "flags": " ".join((*record["flags"], *record["run_flags"])) or "none",
+        "run under": record.get("run_under"),
         "variables to set yourself": ", ".join(record["secret_env"]),
         "reduced": sizes if record["status"] == "reduced" else f"{sizes} (not finished)",
     }
@@ -168,6 +172,9 @@ def _attachment(record: Record, members: Mapping[str, Path]) -> list[str]:
         sentences.append(
             f"The `--{record['target']}` command is not published; `repro.sh` takes it from `$REPRO_COMMAND`."
         )
+    if "$REPRO_RUN_UNDER" in report["commands"]:
+        sentences.append("The `--run-under` command is not published; `repro.sh` takes it from `$REPRO_RUN_UNDER`.")
+    sentences += (f"`{name}` is what is left of the original's." for name in record.get("flag_files", ()))
     if "as-found.mlir" in members:
         sentences.append("`as-found.mlir` has the failing ops with the attributes, types and ranks of the original.")
     tests = sorted(name for name in members if name.startswith("regression/") and name.count("/") == 1)

@@ -219,6 +219,9 @@ class Record(TypedDict):
     function: str
     flags: list[str]
     run_flags: list[str]
+    #: The bundle's files that the flags name, such as a tuning spec.
+    flag_files: NotRequired[list[str]]
+    run_under: NotRequired[str | None]
     env: dict[str, str]
     versions: dict[str, str]
     reference: str | None

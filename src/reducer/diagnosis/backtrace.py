@@ -19,7 +19,8 @@ def with_backtrace(subject: Subject, diagnosis: Diagnosis) -> Diagnosis:
     """Adds the top frames, from a run of the reproducer under gdb."""
     failure, target, attempt = subject.result.failure, subject.session.target, Attempt(subject.session.timeout)
     has_frames = re.search(r"^ *#?\d+ .*0x", failure.diagnostics, re.MULTILINE)
-    if not failure.signature.signal or target.is_command or has_frames or not shutil.which("gdb"):
+    is_wrapped = target.is_command or (target.settings.run_under and failure.signature.phase == "run")
+    if not failure.signature.signal or is_wrapped or has_frames or not shutil.which("gdb"):
         return diagnosis
     reproducer = target.reproducer.commands(subject.result.case, failure.kind, failure.signature.phase)
     expectation = script.Expectation("", FailureKind.TEST, 0, (), None, attempt.timeout)

@@ -10,6 +10,7 @@ from reducer.diagnosis.blame import Blamer
 from reducer.diagnosis.diagnosis import Diagnosis, Subject
 from reducer.diagnosis.slips import SlipCheck
 from reducer.ir import printed
+from reducer.ir.file_flag import with_texts
 from reducer.oracle.verdict import Failure
 from reducer.reduction.interestingness import Finding
 from reducer.strictness import survivable
@@ -34,7 +35,7 @@ def _compare_guilty_passes(search: BugSearch, blamer: Blamer) -> None:
 
     def cause_of(found: Finding[Failure]) -> Cause:
         # Other data for the same code has the same cause.
-        if (code := (printed(found.case.module).digest, found.case.flags)) not in causes:
+        if (code := (printed(found.case.module).digest, with_texts(found.case.flags))) not in causes:
             with survivable("the search for the guilty pass"):
                 causes[code] = blamer.locate(found).cause
         return causes.get(code, Cause())

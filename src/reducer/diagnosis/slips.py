@@ -14,6 +14,7 @@ from reducer.bug.observation import Gone, Observation, OtherFailure, Shows, obse
 from reducer.bug.search import BugSearch
 from reducer.errors import ReducerError
 from reducer.ir import Case, Module
+from reducer.ir.file_flag import FileFlag, file_flags, with_flag
 from reducer.oracle.judge import Oracle
 from reducer.oracle.verdict import Failure
 from reducer.reduction.interestingness import Finding, Unknown
@@ -99,6 +100,7 @@ class SlipCheck:
         if self._originals() and not self.session.is_late:
             yield from self._without_flags()
             yield from self._with_a_good_configuration()
+            yield from self._with_a_retuned_spec()
             yield from self._on_the_cpu()
 
     def _without_flags(self) -> Iterator[Variant]:
@@ -137,6 +139,20 @@ class SlipCheck:
         )
         yield next((variant for variant in near if self._if_it_passes(variant, first)), own)
 
+    def _with_a_retuned_spec(self) -> Iterator[Variant]:
+        """Yields the nearest change to what is left of a spec under which the original passes, if there is one."""
+        best, first = self.search.trail.best, self._originals()[-1]
+        if size(best.case) == size(first.case):
+            return
+        timeout = min(self.search.real.timeout_near(first), self.session.timeout)
+        near = (
+            Variant(f"with {spelled} in {flag.file}", partial(_with_text, flag, retune), self.session.oracle, timeout)
+            for flag in file_flags(best.case.flags)
+            for spelled, retune in itertools.islice(flag.retunings(), _MOST_RETUNINGS)
+            if not self.session.is_late
+        )
+        yield from itertools.islice((variant for variant in near if self._if_it_passes(variant, first)), 1)
+
     def _on_the_cpu(self) -> Iterator[Variant]:
         if self._on_cpu is None:
             return
@@ -151,6 +167,11 @@ class SlipCheck:
 
 def _without_flags(flags: Collection[str], case: Case) -> Case:
     return replace(case, flags=tuple(flag for flag in case.flags if flag not in flags))
+
+
+def _with_text(flag: FileFlag, edit: Callable[[str], str], case: Case) -> Case:
+    own = next((other for other in file_flags(case.flags) if other == flag), flag)
+    return replace(case, flags=with_flag(case.flags, own.with_text(edit(own.text))))
 
 
 def _with_module(edit: Callable[[Module], Module], case: Case) -> Case:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from reducer.ir import edits
 from reducer.ir.data import Data
+from reducer.ir.file_flag import with_texts
 from reducer.ir.graph import Module, Op, Value
 from reducer.ir.printer import printed
 from reducer.ir.types import Form, Shape, Type
@@ -21,12 +22,13 @@ class Case:
 
     module: Module
     inputs: tuple[Data, ...]
+    #: A `FileFlag` among them brings its file along.
     flags: tuple[str, ...] = ()
 
     @cached_property
     def digest(self) -> str:
         """Identifies the case. Resume journals store it."""
-        parts = [printed(self.module).digest, *(data.digest for data in self.inputs), *self.flags]
+        parts = [printed(self.module).digest, *(data.digest for data in self.inputs), *with_texts(self.flags)]
         return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:24]
 
     def __eq__(self, other: object) -> bool:

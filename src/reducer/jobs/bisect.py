@@ -113,7 +113,12 @@ def bisect(
         found = Bisection(known.project, earlier, later, trials.tried)
         changes: dict[str, Any] = {"bisect": found.as_json()}
         for release in filter(None, (later.good, earlier.good)):
-            if whole and _passes_on(release, whole, record, workspace, events):
+            # Without the prefix, a pass would say nothing.
+            if (
+                whole
+                and not record.get("run_under")
+                and _passes_on(release, _with_flags_of(bundle, record, whole), record, workspace, events)
+            ):
                 advice, outcome = f"use {found.project} {release.version}", "the whole module then passes"
                 changes["workaround"] = WorkaroundRecord(
                     advice=advice, outcome=outcome, passes=True, flags=record["flags"], module=None
@@ -124,11 +129,19 @@ def bisect(
     return found
 
 
+def _with_flags_of(bundle: Bundle, record: Record, whole: Request) -> Request:
+    """Gives a request the bundle's flags, unless it has its own."""
+    flags = record["flags"]
+    for name in record.get("flag_files", ()):
+        flags = [flag.replace(f"={name}", f"={bundle.path(name)}", 1) for flag in flags]
+    return replace(whole, options=replace(whole.options, flags=whole.options.flags or tuple(flags)))
+
+
 def _passes_on(release: Release, whole: Request, record: Record, workspace: Workspace, events: Events) -> bool:
     events.doing(f"trying the whole module on {release.version}")
     with suppress(ReducerError):
-        toolchain, flags = releases.environment(release, workspace), whole.options.flags or tuple(record["flags"])
-        options = replace(whole.options, target=record["target"], chip=record["chip"], flags=flags, toolchain=toolchain)
+        toolchain = releases.environment(release, workspace)
+        options = replace(whole.options, target=record["target"], chip=record["chip"], toolchain=toolchain)
         verdict = check(replace(whole, options=options), Events(), workspace)
         return not (verdict.failed or verdict.is_bound_too_wide)
     return False

@@ -22,6 +22,7 @@ from reducer.diagnosis.workaround import find_workaround
 from reducer.errors import BadInput, NothingToReduce
 from reducer.events import Events
 from reducer.ir import Case
+from reducer.ir.file_flag import file_flags
 from reducer.languages import registry as languages
 from reducer.oracle.control import SetupBroke
 from reducer.oracle.verdict import Failure, Passed
@@ -156,6 +157,8 @@ def _reduced(writer: BundleWriter, exceptions: Counter[str]) -> Reduction:
     rate = confirm(writer)
     writer.records.stop_counting()
     best = search.trail.best
+    for remainder in filter(None, (flag.remainder() for flag in file_flags(best.case.flags))):
+        session.notices.add(remainder, is_local=True)
     if not session.target.gives_verdict:
         with strictness.survivable("the snippet"):
             writer.records.snippet = session.oracle.references.snippet(best.case, Attempt(session.timeout))

@@ -35,6 +35,8 @@ def cleaned(raw: bytes) -> str:
     if not re.search(r"^[^>\n]", text, re.MULTILINE):
         text = re.sub(r"(?m)^(> ?)+", "", text)
     fences = [fence for fence in _FENCED.finditer(text) if _START.search(fence[2]) and not _DIAGNOSTIC.search(fence[2])]
+    # A transform script beside the module may hold functions too.
+    fences = [fence for fence in fences if "transform.named_sequence" not in fence[2]] or fences
     if len(fences) > 1:
         raise BadInput(f"the file holds several modules ({len(fences)} code fences); keep one and try again")
     text = "\n" * text.count("\n", 0, fences[0].start(2)) + fences[0][2] if fences else text

@@ -1,5 +1,6 @@
 """The control: a trivial module that goes the same way as the user's, so that a broken set-up is never blamed on it."""
 
+import re
 import threading
 import time
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ import numpy as np
 from reducer.errors import BadInput, CannotJudge, ReducerError
 from reducer.failure_kind import FailureKind
 from reducer.ir import Case
+from reducer.ir.file_flag import FileFlag, file_flags
 from reducer.oracle.signature import Signature, headline, signature_of
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.outcome import Compiled, Inconclusive, Outcome, Ran, ToolFailure
@@ -94,6 +96,7 @@ class Control:
             default_chip = target.reconfigured(replace(settings, chip=None))
             yield f"without --chip {settings.chip}", default_chip, case, self.timeout
         for names, plainer in (
+            ("--run-under" if settings.run_under else "", replace(settings, run_under=None)),
             (" ".join(settings.run_flags), replace(settings, run_flags=())),
             (", ".join(settings.env), replace(settings, env={})),
         ):
@@ -116,7 +119,19 @@ class Control:
     def _outcome(self, target: Target, case: Case, timeout: float) -> Outcome:
         # A cached compile would prove nothing.
         only_compiles = self.signature.phase == "compile"
-        return target.execute(case, Attempt(timeout, compile_only=only_compiles, fresh=only_compiles, is_control=True))
+        attempt = Attempt(timeout, compile_only=only_compiles, fresh=only_compiles, is_control=True)
+        outcome = target.execute(case, attempt)
+        is_refused = isinstance(outcome, ToolFailure) and outcome.phase == "compile"
+        if is_refused and file_flags(case.flags) and not self._is_the_failure(outcome):
+            # A script may insist on the ops that it was written for. That is no fault of the set-up.
+            others = tuple(flag for flag in case.flags if not isinstance(flag, FileFlag))
+            return target.execute(replace(case, flags=others), attempt)
+        return outcome
+
+    def _is_the_failure(self, outcome: Outcome) -> bool:
+        # A signature by `--match` is the pattern between slashes.
+        match = found[1] if (found := re.fullmatch("/(.*)/", self.signature.message, re.DOTALL)) else None
+        return isinstance(outcome, ToolFailure) and signature_of(outcome, match) == self.signature
 
     def _problem(self, target: Target, case: Case, timeout: float) -> str | None:
         match outcome := self._outcome(target, case, timeout):

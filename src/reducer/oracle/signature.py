@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from reducer.failure_kind import FailureKind
 from reducer.runtime.outcome import Phase, ToolFailure
+from reducer.runtime.sanitizers import report_in
 from reducer.runtime.shortage import log_severity
 
 BLANK = "…"
@@ -111,6 +112,9 @@ def signature_of(failure: ToolFailure, match: str | None = None) -> Signature:
         return Signature(FailureKind(failure.how), failure.phase)
     if match is not None and re.search(match, failure.diagnostics):
         message = f"/{match}/"
+    elif report := report_in(failure.diagnostics):
+        message = f" {BLANK} ".join(filter(None, (normalised(report.what), report.access, report.function)))
+        message = message.replace(f"{BLANK} {BLANK}", BLANK)
     else:
         message = _crash_message(failure) if failure.how == "crash" else normalised(headline(failure.diagnostics))
     return Signature(FailureKind(f"{failure.phase}-{failure.how}"), failure.phase, failure.signal, message)
@@ -118,6 +122,8 @@ def signature_of(failure: ToolFailure, match: str | None = None) -> Signature:
 
 def headline(diagnostics: str) -> str:
     """Gives the line that says what went wrong."""
+    if report := report_in(diagnostics):
+        return report.what
     lines = [line.strip() for line in diagnostics.splitlines() if line.strip()]
     if found := next((line for line in lines if re.search(r"(^|: )error: ", line)), None):
         return re.split(r"(?:^|: )error: ", found, maxsplit=1)[1]
@@ -182,6 +188,8 @@ def _crash_message(failure: ToolFailure) -> str:
             return _CALLED_BY.join(map(_function_name, culprits[:_FRAMES]))
     # Python's fault handler prints our own frames, which say nothing.
     own_words = re.split("Fatal Python error|Please report issues|PLEASE submit|Stack dump", diagnostics)[0]
+    # So does what valgrind says on every run, after its process id.
+    own_words = re.sub(r"(?m)^==\d+== .*", "", own_words)
     lines = [line for line in own_words.splitlines() if log_severity(line) not in ("I", "W")]
     return normalised(headline("\n".join(line for line in lines if not _SHELLS_WORDS.search(line))))
 

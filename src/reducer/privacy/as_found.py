@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from reducer.bug.search import BugSearch
 from reducer.ir import Case
+from reducer.ir.file_flag import FileFlag, file_flags, with_texts
 from reducer.languages import names
 from reducer.oracle.verdict import Failure
 from reducer.privacy.anonymisation import Anonymiser, without_unread_inputs
@@ -17,6 +18,7 @@ from reducer.reduction.passes import AS_FOUND_PASSES
 from reducer.reduction.race import OutOfTime
 from reducer.reduction.search import SearchOptions, search
 from reducer.reduction.trail import Trail
+from reducer.runtime.attempt import Cancellation
 
 #: For shrinking it: this share of the time so far, and at least these seconds.
 _SHARE, _LEAST_SECONDS = 0.15, 5
@@ -31,6 +33,11 @@ def as_found(
     session, subgraph = reduced.session, reduced.trail.extracted_subgraph
     if subgraph is reduced.trail.best or provenance.is_resumed:
         return reduced.trail.best
+    if with_texts(file_flags(subgraph.case.flags)) != with_texts(file_flags(reduced.trail.best.case.flags)):
+        # The rest of the user's spec is not published.
+        if (with_reduced_specs := _with_the_results_files(subgraph, reduced)) is None:
+            return reduced.trail.best
+        subgraph = with_reduced_specs
     if reduced.bug.kind.is_runaway or session.options.keep_signature:
         return without_unread_inputs(subgraph, session.target)
     deadline = time.monotonic() + max(_LEAST_SECONDS, _SHARE * (time.monotonic() - session.started))
@@ -46,6 +53,14 @@ def as_found(
         anonymiser.replace_arguments()
         anonymiser.replace_constants()
     return anonymiser.best
+
+
+def _with_the_results_files(found: Finding[Failure], reduced: BugSearch) -> Finding[Failure] | None:
+    """Gives a finding with the flags' files as the result has them, if it fails so too."""
+    others = (flag for flag in found.case.flags if not isinstance(flag, FileFlag))
+    case = replace(found.case, flags=(*others, *file_flags(reduced.trail.best.case.flags)))
+    again = reduced.test(case, found, True, Cancellation())
+    return again if isinstance(again, Finding) else None
 
 
 def may_be_published(

@@ -43,6 +43,9 @@ class Redactor:
         with suppress(OSError, KeyError):
             found[getpass.getuser()] = "$USER"
         found |= dict.fromkeys(_parts_of(options.runner or options.test or ""), "$COMMAND")
+        if settings.run_under and not settings.run_under.is_published:
+            parts = set(_parts_of(str(settings.run_under))) - {settings.run_under.tool}
+            found |= dict.fromkeys(parts, "$COMMAND")
         for name, value in machine.private(settings.env).items():
             found |= dict.fromkeys([value, *value.splitlines()], _placeholder(name))
             found[f"{name}={value}"] = f"{name}={_placeholder(name)}"

@@ -8,6 +8,7 @@ import numpy as np
 
 from reducer.ir import Block, Case, Data, Form, Module, Op, edits
 from reducer.ir.data import wide
+from reducer.ir.file_flag import file_flags
 from reducer.ir.types import DTYPES, bit_width, is_complex
 from reducer.results import Size
 
@@ -30,6 +31,7 @@ class Order(NamedTuple):
     #: Constants that would read better as arguments, and the reverse.
     misplaced: int
     flags: int
+    flag_files: int
     values: int
 
 
@@ -68,6 +70,7 @@ def order(case: Case) -> Order:
         types=sum(type_cost(value.type.element) for value in values if value.type.element in DTYPES),
         misplaced=len(static & case.bound.keys()) + sum(_is_loose(op, static) for op in module.walk()),
         flags=len(case.flags),
+        flag_files=sum(flag.cost() for flag in file_flags(case.flags)),
         values=sum(map(value_cost, data)),
     )
 

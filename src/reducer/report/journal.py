@@ -12,13 +12,14 @@ from reducer.bug.observation import Disputed, OtherFailure, Shows, observe
 from reducer.bug.rate import Rate
 from reducer.bug.rejections import CacheKey, RejectionLog, bug_key
 from reducer.bug.reproduction import Reproduction
-from reducer.bundle.inventory import read_record
+from reducer.bundle.inventory import is_trusted, read_record
 from reducer.bundle.record import Record
 from reducer.bundle.storage import Bundle
 from reducer.bundle.upgrade import FORMATS, JOURNAL, read_journal
 from reducer.errors import BadInput, CannotJudge
 from reducer.failure_kind import FailureKind
 from reducer.ir import Case
+from reducer.ir.file_flag import FileFlag, files_of
 from reducer.loading import inputs
 from reducer.loading.source import load
 from reducer.options import SPELLINGS, Options
@@ -31,6 +32,7 @@ from reducer.safe_text import anonymous
 from reducer.session.initial_cases import initial_cases
 from reducer.session.session import Session
 from reducer.targets.expected import ExpectedResults
+from reducer.targets.harmless import specs
 
 
 class Journal:
@@ -105,8 +107,21 @@ def _saved_case(session: Session, bundle: Bundle, record: Record) -> Case:
         case = weights.restored(session, module, stored, left_out)
     else:
         case = Case(module, inputs.fitted(stored, module.body.arguments, session.notices.add))
-    case = replace(case, flags=tuple(given[flag] for flag in record["flags"]))
+    case = replace(case, flags=tuple(_as_saved(given[flag], bundle) for flag in record["flags"]))
     return case.with_run_time_sizes(case.bound)
+
+
+def _as_saved(flag: str, bundle: Bundle) -> str:
+    """Gives a flag with its file as the bundle has it. The user's trust in their own file is not lent to another's."""
+    if not isinstance(flag, FileFlag):
+        return flag
+    try:
+        text = bundle.path(flag.file).read_text("utf-8", "replace")
+    except OSError as error:
+        raise BadInput(f"cannot resume: cannot read the bundle's {flag.file}: {error.strerror}") from None
+    if not is_trusted(bundle.folder):
+        specs.check(text, flag.file, bundle.folder)
+    return flag.with_text(text)
 
 
 def _judged_again(session: Session, case: Case, record: Record) -> Reproduction:
@@ -138,8 +153,9 @@ def stored_bug(record: Record) -> Bug:
 
 def asked_of(session: Session) -> dict[str, str]:
     """Digests what a run on one module was asked."""
-    inputs, expected = ([item.digest for item in given or ()] for given in (session.inputs, session.expected))
-    return digests(session.options, module=session.source.digest, inputs=inputs, expected=expected)
+    inputs, expected = ([item and item.digest for item in given or ()] for given in (session.inputs, session.expected))
+    files = files_of(session.options.flags)
+    return digests(session.options, module=session.source.digest, inputs=inputs, expected=expected, specs=files)
 
 
 def refuse_if_changed(header: dict[str, Any], asked: dict[str, str]) -> None:

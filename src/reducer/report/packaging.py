@@ -19,6 +19,7 @@ from reducer.diagnosis.evidence import Evidence
 from reducer.failure_kind import FailureKind
 from reducer.ir import Case, npz, printed
 from reducer.ir.data import as_element, storable, wide
+from reducer.ir.file_flag import written
 from reducer.ir.types import bit_width, is_packed
 from reducer.languages import names
 from reducer.oracle.verdict import Failure
@@ -141,6 +142,7 @@ class Contents:
 def _write_module(case: Case, target: Target, folder: Path) -> None:
     target.write(case.module, folder / "repro.mlir")
     case.module.language.export(case.module, folder)
+    written(case.flags, folder)
 
 
 def _write_evidence(session: Session, claim: Claim, run: Evidence, folder: Path) -> None:
@@ -148,6 +150,7 @@ def _write_evidence(session: Session, claim: Claim, run: Evidence, folder: Path)
     version = Version(case, failure, target.reproducer.commands(case, failure.kind, failure.signature.phase))
     folder.mkdir(parents=True)
     target.write(case.module, folder / "repro.mlir")
+    written(case.flags, folder)
     npz.save(folder / "inputs.npz", "arg", case.inputs)
     if failure.kind is FailureKind.MISMATCH:
         _write_results(version, folder)

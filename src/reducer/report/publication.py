@@ -7,6 +7,7 @@ from typing import NamedTuple
 from reducer.bundle.record import LeftOutRecord, PrivateRecord
 from reducer.diagnosis.regression import expected_of
 from reducer.ir import Case
+from reducer.ir.file_flag import file_flags
 from reducer.languages import names
 from reducer.oracle.verdict import Failure
 from reducer.privacy.provenance import Provenance
@@ -76,7 +77,8 @@ class Publisher:
 
     def kept_names(self, case: Case) -> list[str]:
         """Lists the user's names and strings in a case that is published."""
-        return [*names.names_in(case.module), *names.strings_in(case.module)]
+        in_files = (name for flag in file_flags(case.flags) for name in flag.private_names())
+        return [*names.names_in(case.module), *names.strings_in(case.module), *in_files]
 
     def private(self, versions: Versions, file: str) -> list[PrivateRecord]:
         """Lists the user's values that are published with the module in `file`."""

@@ -32,6 +32,7 @@ from reducer.bundle.upgrade import FORMATS
 from reducer.diagnosis.diagnosis import Diagnosis
 from reducer.diagnosis.stages import changed_lines
 from reducer.ir import Case, printed
+from reducer.ir.file_flag import files_of
 from reducer.oracle.signature import Signature
 from reducer.oracle.verdict import Failure
 from reducer.reduction.order import size
@@ -102,6 +103,8 @@ class RecordBuilder:
             function=case.module.entry.name,
             flags=list(case.flags),
             run_flags=list(target.settings.run_flags),
+            flag_files=list(files_of(case.flags)),
+            run_under=str(target.settings.run_under) if target.settings.run_under else None,
             env=dict(target.settings.env),
             machine=self._machine,
             versions=self._versions(failure),
@@ -172,6 +175,8 @@ def _published(record: Record, contents: Contents) -> Record:
     publisher, report = contents.publisher, record["report"]
     record |= {"env": machine.portable(record["env"]), "notices": report["notes"]}
     report["origins"] = []
+    if prefix := publisher.session.target.settings.run_under:
+        record["run_under"] = prefix.label
     if (workaround := record["workaround"]) and workaround["passes"] is False:
         # The account of the other failure is about the user's whole module.
         workaround["outcome"] = workaround["outcome"].partition(": ")[0]

@@ -9,7 +9,7 @@ from typing import Any
 from reducer.errors import BadInput
 from reducer.loading import text
 from reducer.loading.inputs import Given
-from reducer.options import Options
+from reducer.options import COMPILERS_CHIP, Options
 from reducer.targets import registry
 from reducer.targets.transcript import LeftOut, Transcript
 
@@ -28,6 +28,8 @@ class Request:
     leased_device: str | None = None
     #: The right results of the whole module, if the user knows them.
     expected: Given | None = None
+    #: Whether its run flags name a reporter's devices, which this machine may lack.
+    has_pasted_devices: bool = False
     #: What the user should know of how it was put together.
     notices: tuple[str, ...] = ()
 
@@ -61,14 +63,40 @@ def from_commands(raw: bytes, folder: Path, given: Request) -> Request:
     for what, is_given in (("inputs", given.inputs), ("expected", given.inputs or given.expected)):
         if what in pasted.refusals and not is_given:
             raise pasted.refusals[what]
+    own_flags = {_name(flag) for flag in given.options.flags}
+    for name, refusal in pasted.refusals.items():
+        if name not in ("inputs", "expected", *own_flags):
+            raise refusal
+    if _is_for_another_target(given.options, pasted.options):
+        for name in pasted.options.keys() & {"flags", "run_flags"}:
+            pasted.options[name] = tuple(flag for flag in pasted.options[name] if flag not in pasted.device_flags)
+    options = _completed(given.options, pasted.options)
+    left_out = [item for item in pasted.left_out if not _is_made_up_for(item, given.options)]
     return replace(
         given,
         module=module,
-        options=_completed(given.options, pasted.options),
+        options=options,
+        has_pasted_devices=bool(pasted.device_flags & (set(options.run_flags) - set(given.options.run_flags))),
         inputs=given.inputs or pasted.inputs,
         expected=given.expected or (None if given.inputs else pasted.expected),
-        notices=_notices(pasted.left_out, "the commands"),
+        notices=_notices(left_out, "the commands"),
     )
+
+
+def _is_made_up_for(item: LeftOut, own: Options) -> bool:
+    """Says whether the user has given on purpose what was left out."""
+    if item.way.startswith("--run-under"):
+        return bool(own.run_under)
+    return item.name.startswith("--") and _name(item.name) in map(_name, (*own.flags, *own.run_flags))
+
+
+def _name(flag: str) -> str:
+    return flag.lstrip("-").partition("=")[0]
+
+
+def _is_for_another_target(options: Options, others: Mapping[str, Any]) -> bool:
+    own = options.target and registry.canonical(options.target)
+    return "target" in others and bool(options.runner or options.test or own not in (None, others["target"]))
 
 
 def _notices(left_out: Sequence[LeftOut], source: str) -> tuple[str, ...]:
@@ -97,6 +125,8 @@ def with_implied_options(options: Options, module: Path, notice: Callable[[str],
     )
     implied = dict(next(filter(None, found), {}))
     left_out = implied.pop("left_out", ())
+    if options.chip == COMPILERS_CHIP and "chip" in implied:
+        options = replace(options, chip=None)
     completed = _completed(options, implied)
     if completed.flags != options.flags or not options.flags:
         for sentence in _notices(left_out, "the crash reproducer's pipeline"):
@@ -105,18 +135,17 @@ def with_implied_options(options: Options, module: Path, notice: Callable[[str],
 
 
 def _completed(options: Options, others: Mapping[str, Any]) -> Options:
-    is_for_another_target = options.runner or options.test or options.target not in (None, others.get("target"))
     changes: dict[str, Any] = {}
     for name, value in others.items():
         own = getattr(options, name)
-        if is_for_another_target and "target" in others and name in ("target", "chip"):
+        if name in ("target", "chip") and _is_for_another_target(options, others):
             continue
         if isinstance(own, Mapping):
             changes[name] = {**value, **own}
         elif isinstance(own, tuple):
             # The user's own flag takes the place of the same one, so that a whole pipeline can be given.
-            overridden = {flag.lstrip("-").partition("=")[0] for flag in own}
-            changes[name] = (*(flag for flag in value if flag.lstrip("-").partition("=")[0] not in overridden), *own)
+            overridden = set(map(_name, own))
+            changes[name] = (*(flag for flag in value if _name(flag) not in overridden), *own)
         else:
             changes[name] = own or value
     return replace(options, **changes)

@@ -40,7 +40,8 @@ class Session:
     #: The arguments that take inputs (the rest were parameters), and the user's own data for them.
     arguments: tuple[Value, ...]
     inputs: tuple[Data, ...] | None
-    expected: tuple[Data, ...] | None
+    #: None stands for a result that is ignored.
+    expected: tuple[Data | None, ...] | None
     #: For one compile or run.
     timeout: float
     #: By `time.monotonic`.
@@ -100,6 +101,9 @@ def open_session(request: Request, workspace: Workspace, events: Events) -> Sess
             raise BadInput("inputs or expected results are given twice: by an option and by a --run-flag")
         request = replace(request, inputs=flags.inputs or request.inputs, expected=flags.expected or request.expected)
     target = registry.from_options(options, workspace, request.name)
+    request = replace(request, options=replace(request.options, flags=target.with_flag_files(request.options.flags)))
+    if request.has_pasted_devices:
+        target.settings = replace(target.settings, run_flags=target.with_devices_here(events.notice))
     has_tolerance = options.rtol is not None or options.atol is not None
     tolerance = Tolerance(options.rtol or 0, options.atol or 0) if has_tolerance else None
     events.counts_compiles_with(lambda: target.compiles)
@@ -116,7 +120,7 @@ def open_session(request: Request, workspace: Workspace, events: Events) -> Sess
     for text in source.notices:
         notices.add(text)
     if source.parameters:
-        kept = tuple(flag for flag in options.run_flags if not flag.startswith(parameters.FLAG))
+        kept = tuple(flag for flag in target.settings.run_flags if not flag.startswith(parameters.FLAG))
         target.settings = replace(target.settings, run_flags=kept)
     if request.leased_device and source.module.partitions > 1:
         # It needs several GPUs, counting from the first.
@@ -133,6 +137,8 @@ def open_session(request: Request, workspace: Workspace, events: Events) -> Sess
     expected = None
     if request.expected is not None:
         expected = expected_results(request.expected, source.module.body.returns, source.output_names)
+    if expected and all(result is None for result in expected):
+        expected = None
     if expected is not None and (target.gives_verdict or (inputs is None and arguments)):
         raise BadInput("expected results need the inputs that they are for, and a --target or a --runner")
     timeout = options.timeout or round(_BASE_SECONDS + _SECONDS_PER_OP * sum(1 for _ in source.module.walk()), -1)

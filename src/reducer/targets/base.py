@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +14,7 @@ from reducer.ir import Case, Module, printed
 from reducer.ir.language import Language
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.outcome import Inconclusive, Outcome, Phase, ToolFailure
+from reducer.runtime.prefix import Prefix
 from reducer.runtime.workspace import Workspace
 from reducer.targets.command_line import CommandLine
 from reducer.targets.pipeline import Pipeline
@@ -31,6 +32,9 @@ class Settings:
     toolchain: Path | None = None
     run_flags: tuple[str, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
+    run_under: Prefix | None = None
+    #: The compiler's flags as the user gave them. They may choose the chip, but each case brings its own.
+    flags: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -70,6 +74,8 @@ class Target:
     gives_verdict = False
     #: Whether it never runs anything, so that a module passes once it compiles.
     only_compiles = False
+    #: Whether it runs a module with a command of its own, before which `--run-under` can go.
+    has_run_command = False
     #: Whether other data for the same module costs no new compile.
     caches_compiles = True
     #: How many candidates it can take at once, if that is limited.
@@ -149,6 +155,14 @@ class Target:
     def wrong_chip(self, flags: tuple[str, ...]) -> str | None:
         """Says so if the chip that the user has named is known not to be the device's."""
         return None
+
+    def with_flag_files(self, flags: Sequence[str]) -> tuple[str, ...]:
+        """Reads the files that the user's flags name, where those belong to a case. Raises `BadInput`."""
+        return tuple(flags)
+
+    def with_devices_here(self, notice: Callable[[str], None]) -> tuple[str, ...]:
+        """Gives its run flags, with a device of this machine for each that a reporter has and this machine lacks."""
+        return self.settings.run_flags
 
     def reconfigured(self, settings: Settings) -> "Target":
         """Makes the same kind of target with other settings."""

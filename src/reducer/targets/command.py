@@ -15,6 +15,7 @@ from reducer.errors import BadInput
 from reducer.failure_kind import FailureKind
 from reducer.ir import Case, npz
 from reducer.ir.data import storable
+from reducer.ir.file_flag import files_of, written
 from reducer.runtime import machine, process
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.commands import Commands
@@ -65,13 +66,15 @@ class _Command(Target, Reproducer):
         return {"PATH": path_with(last=[Path(sys.executable)]), **machine.unpublished(self.settings.env)}
 
     def _exports(self, case: Case) -> list[str]:
-        return [*exports(self.settings.env), export("REDUCE_REPRO_FLAGS", shlex.join(case.flags))]
+        copies = (f'cp {name} "$work" || exit 125' for name in files_of(case.flags))
+        return [*exports(self.settings.env), export("REDUCE_REPRO_FLAGS", shlex.join(case.flags)), *copies]
 
     def _write(self, case: Case, attempt: Attempt, path: Path) -> None:
         if attempt.source:
             shutil.copyfile(attempt.source, path)
         else:
             self.write(case.module, path)
+        written(case.flags, path.parent)
         npz.save(path.with_name("inputs.npz"), "arg", case.inputs)
 
     def _run(self, arguments: list[Path], case: Case, attempt: Attempt, **env: str) -> process.Finished:

@@ -16,9 +16,9 @@ class ExpectedResults(Target):
     NAME = "--expected"
     is_lookup = True
 
-    def __init__(self, original: Case, results: Sequence[Data], workspace: Workspace) -> None:
+    def __init__(self, original: Case, results: Sequence[Data | None], workspace: Workspace) -> None:
         super().__init__(Settings(self.NAME), workspace, is_reference=True)
-        self._results = dict(zip(_derivations(original), results))
+        self._results = {key: data for key, data in zip(_derivations(original), results) if data is not None}
 
     def execute_once(self, case: Case, attempt: Attempt) -> Outcome:
         wanted = _derivations(case)

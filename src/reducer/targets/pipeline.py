@@ -61,7 +61,7 @@ class RegressionTest:
     command: str = ""
     helpers: Mapping[str, str | Data] = field(default_factory=dict)
     #: The files that the test itself reads.
-    data: Mapping[str, Data] = field(default_factory=dict)
+    data: Mapping[str, str | Data] = field(default_factory=dict)
     case: Case | None = None
     #: The reproducer in the framework's words, for the issue.
     snippet: str = ""

@@ -128,17 +128,24 @@ def create(settings: "Settings", workspace: "Workspace", is_reference: bool = Fa
 
 def from_options(options: Options, workspace: "Workspace", file_name: str = "module.mlir") -> "Target":
     """Makes what the user has asked to judge on: a target, a runner or a test of the module `file_name`."""
+    from reducer.runtime.prefix import Prefix
     from reducer.targets.base import Settings
     from reducer.targets.command import Runner, Test
 
     settings = Settings(
         options.target or "", options.chip, options.device, options.toolchain, options.run_flags, options.env
     )
+    if options.run_under is not None:
+        if not options.target or not implementation(options.target).has_run_command:
+            what = "--runner" if options.runner else "--test" if options.test else f"the target {options.target}"
+            hint = "put the prefix into that command" if not options.target else "use --runner with a script of yours"
+            raise BadInput(f"--run-under goes before iree-run-module, which {what} does not call; {hint}")
+        settings = replace(settings, run_under=Prefix.parsed(options.run_under))
     if options.runner:
         return Runner(replace(settings, name="runner"), workspace, options.runner)
     if options.test:
         return Test(replace(settings, name="test"), workspace, options.test, file_name, options.invert_test)
-    return create(settings, workspace)
+    return create(replace(settings, flags=options.flags), workspace)
 
 
 def beside(target: "Target", name: str) -> "Settings":
@@ -167,6 +174,9 @@ def is_for_one_target(case: "Case") -> bool:
 
 def peers(target: "Target", phase: "Phase") -> list["Settings"]:
     """Makes settings for the other targets on which a failure is worth trying."""
+    if phase == "run" and target.settings.run_under:
+        # That they pass without the sanitizer or the emulator would say nothing.
+        return []
     found = []
     for name in _PEERS[phase] if not (target.is_command or target.only_compiles) else ():
         settings, other = beside(target, name), implementation(name)

@@ -10,8 +10,10 @@ from typing import Any, NamedTuple
 
 from reducer.confinement import confined, is_inside
 from reducer.errors import BadInput
+from reducer.runtime.prefix import KNOWN_TOOLS
 
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
+_FENCED = re.compile(r"^[ \t]*(`{3,}|~{3,})[^\n`]*\n(.*?)^[ \t]*\1", re.MULTILINE | re.DOTALL)
 _OPERATORS = "|&;<>()"
 
 
@@ -21,6 +23,8 @@ class Command(NamedTuple):
     tool: str
     words: tuple[str, ...]
     env: Mapping[str, str]
+    #: The sanitizer or the emulator that it was run under, if that is a well-known one.
+    prefix: str | None = None
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,17 @@ class Transcript:
                 # Prose names the tools too, but gives them no flags.
                 if any(word.startswith("-") for word in words):
                     given = re.findall(r"""\b[A-Z_][A-Z_\d]*=(?:"[^"]*"|'[^']*'|\S*)""", before)
-                    yield Command(match[1], tuple(words), exported | _assignments(_words(" ".join(given))))
+                    prefix = re.search(rf"(?<![\w-])(?:{KNOWN_TOOLS.pattern})(?= [^|;&]*$|$)", before)
+                    env = exported | _assignments(_words(" ".join(given)))
+                    yield Command(match[1], tuple(words), env, prefix[0] if prefix else None)
+
+    def fenced(self, name: str, content: str) -> str | None:
+        """Gives the code fence with some content that stands for a file: the only one, or else that after its name."""
+        fences = [fence for fence in _FENCED.finditer(self.text) if re.search(content, fence[2])]
+        starts = [0, *(fence.end() for fence in fences)]
+        named = [fence for start, fence in zip(starts, fences) if name in self.text[start : fence.start()][-200:]]
+        chosen = named if len(fences) > 1 else fences
+        return chosen[0][2] if len(chosen) == 1 else None
 
 
 def _assignments(words: Sequence[str]) -> dict[str, str]:
@@ -102,8 +116,10 @@ class Pasted:
     module_name: str | None = None
     #: By the names of the fields of `Options`.
     options: dict[str, Any] = field(default_factory=dict)
+    #: Those among their flags and run flags that choose devices, and so hold only for their own target.
+    device_flags: set[str] = field(default_factory=set)
     inputs: Sequence[Any] | Path | None = None
     expected: Sequence[Any] | None = None
     left_out: list[LeftOut] = field(default_factory=list)
-    #: Why its "inputs" or "expected" cannot be read. That matters only if the user gives none.
+    #: Why its "inputs", its "expected" or a flag's file cannot be read. That matters only if the user gives none.
     refusals: dict[str, BadInput] = field(default_factory=dict)

@@ -14,6 +14,7 @@ from reducer.confinement import confined
 from reducer.errors import ReducerError
 from reducer.events import Events
 from reducer.failure_kind import FailureKind
+from reducer.ir.file_flag import FileFlag
 from reducer.options import Options
 from reducer.report.journal import stored_bug
 from reducer.runtime.attempt import Attempt
@@ -26,7 +27,7 @@ from reducer.session.session import open_session
 from reducer.targets import registry
 from reducer.targets.expected import ExpectedResults
 from reducer.targets.harmless.flags import IREE_RUNTIME, PLAIN
-from reducer.targets.harmless.stored import admits_flag, admits_setting
+from reducer.targets.harmless.stored import admits_flag, admits_setting, stored_spec
 
 #: A fix may cover the simplified form only, so the form as found is tried too.
 _FORMS = (("repro.mlir", "inputs.npz"), ("as-found.mlir", "as-found-inputs.npz"))
@@ -40,7 +41,7 @@ class _Untrusted(Exception):
 def still_fails(bundle: Path, record: Record, given: Options, warm: Workspace, name: str | None) -> bool | None:
     """Says whether a bundle's bug is still there, or gives None. `name` is that of the file it was reduced from."""
     try:
-        options, bug = _options(record, given), stored_bug(record).widened()
+        options, bug = _options(bundle, record, given), stored_bug(record).widened()
         for module, inputs in _FORMS:
             if module != _FORMS[0][0] and not (bundle / module).exists():
                 continue
@@ -82,12 +83,14 @@ def _observed(request: Request, bug: Bug, warm: Workspace) -> Observation:
         return observe(bug, partial(session.oracle.judge, case, wanted=bug.signature), attempt)
 
 
-def _options(record: Record, given: Options) -> Options:
+def _options(bundle: Path, record: Record, given: Options) -> Options:
     """Gives this run's options, with the bundle's target and flags. A --runner or a --test is always this run's own."""
     command = "runner" if given.runner else "test" if given.test else None
     if (command or record["target"] in ("runner", "test")) and record["target"] != command:
         raise _Untrusted
     if not re.fullmatch(PLAIN, record["chip"] or ""):
+        raise _Untrusted
+    if record.get("run_under") and not given.run_under:
         raise _Untrusted
     env = {name: value for name, value in record["env"].items() if name not in given.env}
     if not all(admits_setting(name, value) for name, value in env.items()):
@@ -98,7 +101,7 @@ def _options(record: Record, given: Options) -> Options:
         target=None if command else registry.canonical(record["target"]),
         chip=given.chip if command else record["chip"],
         function=record["function"],
-        flags=_trusted(record["flags"], given.flags, admits_flag),
+        flags=_trusted((stored_spec(flag, bundle) or flag for flag in record["flags"]), given.flags, admits_flag),
         run_flags=_trusted(record["run_flags"], given.run_flags, IREE_RUNTIME.admits),
         env={**env, **given.env},
         timeout=given.timeout or (min(record["report"]["timeout"], _LONGEST_SECONDS) if is_hang else None),
@@ -111,6 +114,7 @@ def _options(record: Record, given: Options) -> Options:
 def _trusted(stored: Iterable[str], given: Iterable[str], admits: Callable[[str], bool]) -> tuple[str, ...]:
     # The record has no home folders.
     own = {anonymous(flag): flag for flag in given}
-    if not all(flag in own or admits(flag) for flag in stored):
+    flags = tuple(flag if isinstance(flag, FileFlag) else own.get(flag, flag) for flag in stored)
+    if not all(isinstance(flag, FileFlag) or flag in own.values() or admits(flag) for flag in flags):
         raise _Untrusted
-    return tuple(own.get(flag, flag) for flag in stored)
+    return flags

@@ -82,9 +82,8 @@ def _require_a_working_compiler(target: Target, options: Options) -> None:
     accepted = dict.fromkeys(
         language for language in (languages.DEFAULT, *languages.LANGUAGES) if target.accepts(language)
     )
-    controls = [
-        Control(target, replace(language.control_case(), flags=options.flags), signature, 0) for language in accepted
-    ]
+    flags = target.with_flag_files(options.flags)
+    controls = [Control(target, replace(language.control_case(), flags=flags), signature, 0) for language in accepted]
     if all(control.problem() for control in controls):
         controls[0].require()
 

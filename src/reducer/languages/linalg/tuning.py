@@ -1,7 +1,7 @@
 """The configuration with which a dispatch tells code generation how to tile it, and its near alternatives."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -26,13 +26,23 @@ def untuned(module: Module) -> Module:
 
 def retunings(module: Module) -> Iterator[tuple[str, Callable[[Module], Module]]]:
     """Yields changes of one tile size, nearest first. Each is the new list, and the edit that writes it."""
-    texts = (_NOT_SIZES.sub("", text) for text in _configurations(module))
+    for old, new in _near_lists(_configurations(module)):
+        yield new, partial(_with_list, old, new)
+
+
+def retunings_of_text(text: str) -> Iterator[tuple[str, Callable[[str], str]]]:
+    """Does the same for the configurations in the text of a transform script."""
+    for old, new in _near_lists(re.findall(r"lowering_config<.*?(?=translation_info|->|\Z)", text, re.DOTALL)):
+        yield new, partial(re.sub, rf"(?<!\w){re.escape(old)}", new)
+
+
+def _near_lists(configurations: Iterable[str]) -> Iterator[tuple[str, str]]:
+    texts = (_NOT_SIZES.sub("", text) for text in configurations)
     lists = {match[0]: match for text in texts for match in _SIZES.finditer(text)}
     for factor in _FACTORS:
         for old, match in lists.items():
             for sizes in _scaled([int(size) for size in match[2].split(",")], factor):
-                new = f"{match[1]} = {sizes}" if match[1] else str(sizes)
-                yield new, partial(_with_list, old, new)
+                yield old, f"{match[1]} = {sizes}" if match[1] else str(sizes)
 
 
 def _scaled(sizes: list[int], factor: int) -> Iterator[list[int]]:

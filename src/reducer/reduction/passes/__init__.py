@@ -46,6 +46,7 @@ COMMON_PASSES = (
     Pass("operands-to-args", cut.operands_to_args),
     Pass("metadata", metadata.metadata),
     Pass("flags", flags.flags),
+    Pass("specs", flags.specs),
     Pass("constants", arguments.constants),
     Pass("trips", loops.trips),
     Pass("attributes", attributes.attributes),

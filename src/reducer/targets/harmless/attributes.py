@@ -18,7 +18,8 @@ _ESCAPED_LETTER = re.compile(r"\\\\|\\(2E|3\d|[46][1-9A-F]|[57][\dA]|5F)", re.IG
 _PIPELINE = re.compile(r'(?<![@%])\b(?:preprocessing|pass)_pipeline\s*<\s*(?:"([^"\\]*)")?')
 _OBJECT = re.compile(r'\bexecutable\.object\s*<\s*(?:\{\s*path\s*=\s*"([^"\\]*)")?')
 _LIBRARY = re.compile(r'(?<![@%#])\bstatic_library_output"?\s*=(?!\s*"")')
-_APPLIED_PASS = re.compile(r'\.apply_registered_pass\b(?:\s*"([\w-]+)"\s+to\s+%[\w#]+\s*:)?')
+#: Inside a sequence, the name of an op may lack its dialect.
+_APPLIED_PASS = re.compile(r'(?<![@%])\bapply_registered_pass\b(?:\s*"([\w-]+)"\s+to\s+%[\w#]+\s*:)?')
 
 
 def check(text: str, name: str, folder: Path) -> None:

@@ -62,6 +62,8 @@ _SYMBOLS = r"@?[\w$*]+(?:\.\*[\w$]*)*(?::\d+)?"
 _SPIRV_ENVIRONMENT = rf"{PLAIN}|#(?:spirv|vk)\.target_env<[\w ,.<>\[\]=:#-]*>"
 #: A device may be named, or spelled as an attribute. That then has no key but these, as others may name a file.
 _DEVICE_ATTRIBUTE = r'#hal\.device\.(?:target|alias)<"[\w-]+"(?:\[\d+\]|, ?\{(?:ordinal = \d+ : index|legacy_sync)\})?>'
+#: Only the drivers of this machine's own devices. A parameter has no dot or slash, and so names no file.
+_DEVICE_URI = r"(?:local-task|local-sync|amdgpu|cuda2?|hip|metal|vulkan)(?:://[\w,-]*)?(?:\?[\w=&,-]*)?"
 _COMPILER_FAMILIES = "codegen dispatch-creation flow global-opt hip llvmcpu llvmgpu opt rocdl rocm spirv stream torch"
 
 IREE_COMPILER = AllowList(
@@ -81,7 +83,7 @@ IREE_RUNTIME = AllowList(
     frozenset(iree_flags.RUNTIME_SWITCHES),
     frozenset(iree_flags.RUNTIME_SETTINGS),
     ("amdgpu_", "cuda_", "hip_", "metal_", "task_", "vulkan_"),
-    {"device_allocator": r"\w+(?::[\w=;,*|]*)?"},
+    {"device": _DEVICE_URI, "device_allocator": r"\w+(?::[\w=;,*|]*)?"},
 )
 XLA = AllowList(frozenset(xla_flags.SWITCHES), frozenset(xla_flags.SETTINGS), ("xla_", "megascale_"))
 

@@ -76,6 +76,11 @@ def parse_dump(dump: str) -> list[Device]:
     return devices
 
 
+def portable(uri: str) -> str:
+    """Takes a card's identifier out of a URI. A number and parameters stay."""
+    return re.sub(r"://(?!\d+(?:\?|$))[^?]*", "://", uri).removesuffix("://")
+
+
 def driver_flags(run_flags: Iterable[str]) -> tuple[str, ...]:
     """Picks the flags that locate or configure a HAL driver."""
     return tuple(flag for flag in run_flags if _DRIVER_FLAG.match(flag))

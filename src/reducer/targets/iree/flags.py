@@ -1,5 +1,6 @@
 """The flags of IREE's tools that we must understand: those that change element types, and those that give values."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -27,6 +28,11 @@ def flag_name(flag: str) -> str:
     return flag.lstrip("-").partition("=")[0]
 
 
+def value_of(name: str, flags: Sequence[str]) -> str:
+    """Gives the value of the last flag of a name, which is empty if there is none."""
+    return next((flag.partition("=")[2] for flag in reversed(flags) if flag_name(flag) == name), "")
+
+
 def narrowing(flags: tuple[str, ...]) -> Mapping[str, str]:
     """Maps the element types that the compiler replaces under these flags."""
     given = {flag_name(flag): not flag.lower().endswith(("=false", "=0")) for flag in flags}
@@ -52,7 +58,7 @@ def expanded(flag: str, locate: Callable[[str], Path] = Path, depth: int = 0) ->
     path = locate(flag.partition("=")[2])
     for number, line in enumerate(map(str.strip, text_of_flags(path, depth).splitlines()), 1):
         if line.startswith("-"):
-            yield from expanded(line, locate, depth + 1)
+            yield from expanded(re.sub(r"^([\w-]+)\s*=\s*", r"\1=", line), locate, depth + 1)
         elif line and not line.startswith(("#", "//")):
             # The line is not quoted: this may be any file.
             raise BadInput(f"line {number} of the flagfile {path} is not a flag")

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from reducer.errors import BadInput
 from reducer.failure_kind import FailureKind
 from reducer.ir import Case
+from reducer.ir.file_flag import written
 from reducer.runtime import process
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.commands import Commands
@@ -15,6 +16,7 @@ from reducer.runtime.outcome import Compiled, Outcome, Phase
 from reducer.runtime.workspace import Workspace
 from reducer.targets.base import Description, Settings, Target
 from reducer.targets.command_line import CommandLine
+from reducer.targets.iree import specs
 from reducer.targets.iree.flags import flag_name
 from reducer.targets.iree.toolchain import RELEASES, Toolchain
 from reducer.targets.reproducer import Expected, Reproducer, exports, path_with
@@ -62,10 +64,14 @@ class Optimiser(Target):
     def describe_once(self) -> Description:
         return Description({"iree": self.toolchain.version()}, location=str(self.toolchain.optimiser))
 
+    def with_flag_files(self, flags: Sequence[str]) -> tuple[str, ...]:
+        return specs.with_specs(flags, self.toolchain)
+
     def execute_once(self, case: Case, attempt: Attempt) -> Outcome:
         with self.workspace.subfolder() as folder:
             if attempt.source is None:
                 self.write(case.module, folder / "repro.mlir")
+            written(case.flags, folder)
             command = [self.toolchain.optimiser, attempt.source or "repro.mlir", *joined(case.flags), "-o", "out.mlir"]
             if not attempt.is_control:
                 self.compiles += 1

@@ -3,14 +3,16 @@
 import re
 import shlex
 from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from reducer.errors import BadInput
 from reducer.ir.attributes import unquoted
 from reducer.targets.command_line import CommandLine, RunFlags
 from reducer.targets.harmless import pipelines
+from reducer.targets.harmless import specs as harmless_specs
 from reducer.targets.harmless.flags import IREE_COMPILER, IREE_RUNTIME, AllowList, admits_variable
-from reducer.targets.iree import devices
+from reducer.targets.iree import devices, specs, target_flags
 from reducer.targets.iree.flags import expanded, flag_name, split_run_flags, text_of_flags
 from reducer.targets.iree.platforms import PLATFORMS
 from reducer.targets.transcript import Command, LeftOut, Pasted, Transcript
@@ -24,11 +26,10 @@ _READ_PARAMETERS = ("parameters", "iree-parameter-import", "iree-opt-import-para
 #: We set these ourselves, or they mean nothing to iree-run-module.
 _OURS = re.compile(r"o|output|module|run-reproducer|batch_size|time_unit|benchmark_\w+")
 #: What these take is their value, even if it looks like the module.
-_TAKE_FILES = ("o", "flagfile", "input", "expected_output", "module", *_READ_PARAMETERS)
+_TAKE_FILES = ("o", "flagfile", "input", "expected_output", "module", *_READ_PARAMETERS, *specs.FILES)
 #: The loader strips quotes and spaces from the ends of a name, which would make it another file's.
-_VALUE_IN_FILE = re.compile(r"""([\w<>]+=)?[@+*]([^"'\n]*[^\s"'/.])""")
-_SWITCHED_TO = {"local": "llvm-cpu", "hip": "rocm", "amdgpu": "rocm", "vulkan": "vulkan-spirv", "metal": "metal-spirv"}
-_BY_BACKEND = {platform.backend: name for name, platform in PLATFORMS.items()}
+_VALUE_IN_FILE = re.compile(r"""(&?[\w<>*]+=[@+]|[@+]|\*(?!\d+=))([^"'\n]*[^\s"'/.])""")
+_SCRIPT = r"\b(transform\.named_sequence|pdl\.pattern)\b"
 _FILE = re.compile(r"-|.*\.(mlir|mlirbc|onnx|vmfb|txt)", re.IGNORECASE)
 
 
@@ -140,33 +141,41 @@ def _with_own_parameters(name: str, value: str, transcript: Transcript) -> str |
 
 
 def _read_compile(command: Command, transcript: Transcript, pasted: Pasted) -> None:
-    chip_flags = {name for platform in PLATFORMS.values() for name in platform.chip_flags}
-    flags, backend, device = [], None, None
+    flags: list[str] = []
     for name, value, flag in _arguments(list(_words(command.words, transcript)), transcript, IREE_COMPILER):
         if not name:
             pasted.module = pasted.module or transcript.find(value)
             pasted.module_name = pasted.module_name or value
         elif name in _READ_PARAMETERS and (reading := _with_own_parameters(name, value, transcript)):
             flags.append(reading)
-        elif not (kept := _harmless_for_compiler(name, value, flag, command.tool, pasted.left_out)):
-            continue
-        elif command.tool == OPTIMISER:
+        elif path := specs.path_in(flag):
+            try:
+                flags.append(_with_harmless_spec(flag, path, transcript))
+            except BadInput as error:
+                pasted.refusals[name] = BadInput(f"{error}. To use a file of yours as it is, give --flag=--{name}=FILE")
+        elif kept := _harmless_for_compiler(name, value, flag, command.tool, pasted.left_out):
             flags.append(kept)
-        elif name in ("iree-hal-target-backends", "iree-hal-local-target-device-backends") and value in _BY_BACKEND:
-            backend = value
-        elif name == "iree-hal-target-device" and value in (*_SWITCHED_TO, "cuda") and device is None:
-            device = value
-        elif name in chip_flags:
-            pasted.options["chip"] = value
-        else:
-            flags.append(kept)
-    backend = backend if device in (None, "local") and backend else _SWITCHED_TO.get(device or "", device)
-    pasted.options["flags"] = tuple(flags)
-    if target := OPTIMISER if command.tool == OPTIMISER else _BY_BACKEND.get(backend or ""):
-        pasted.options["target"] = target
-    if target == "cpu":
-        # That is what the tool itself compiles for, where we would take the host.
-        pasted.options.setdefault("chip", "generic")
+    if command.tool == OPTIMISER:
+        pasted.options |= {"target": OPTIMISER, "flags": tuple(flags)}
+    else:
+        pasted.options |= target_flags.options_of(flags)
+        pasted.device_flags.update(filter(target_flags.chooses_device, flags))
+
+
+def _with_harmless_spec(flag: str, name: str, transcript: Transcript) -> str:
+    """Gives a flag with its script, from the folder or else from a code fence. Raises `BadInput`."""
+    if not re.fullmatch(r"(@[\w$.-]+)?", flag.partition("=")[2].removeprefix(name)):
+        raise BadInput(f"the commands name an odd sequence of {name}")
+    fenced = None if transcript.find(name) else transcript.fenced(PurePosixPath(name).name, _SCRIPT)
+    spec = specs.SpecFlag.of(flag, fenced or specs.read(_regular(transcript.file(name))).decode(errors="replace"))
+    harmless_specs.check(spec.text, name, transcript.folder)
+    return spec
+
+
+def _regular(path: Path) -> Path:
+    if not path.is_file():
+        raise BadInput(f"the commands' spec, {path.name}, is neither in their folder nor in a code fence of theirs")
+    return path
 
 
 def _read_run(command: Command, transcript: Transcript, pasted: Pasted) -> None:
@@ -180,8 +189,7 @@ def _read_run(command: Command, transcript: Transcript, pasted: Pasted) -> None:
                 pasted.refusals.setdefault("inputs" if name == "input" else "expected", error)
         elif name == "function":
             pasted.options["function"] = value
-        elif not name or (name == "device" and value != "local-sync"):
-            # The reporter's own number or id of a device means nothing here.
+        elif not name:
             continue
         elif name in _READ_PARAMETERS and (reading := _with_own_parameters(name, value, transcript)):
             flags.append(reading)
@@ -189,15 +197,22 @@ def _read_run(command: Command, transcript: Transcript, pasted: Pasted) -> None:
             flags.append(flag)
         else:
             pasted.left_out.append(LeftOut.flag(flag, "--run-flag"))
+    chosen = [flag for flag in flags if flag_name(flag) == "device"]
+    if len(chosen) == 1 and chosen[0].partition("=")[2] in (platform.driver for platform in PLATFORMS.values()):
+        # That is the target's own.
+        flags.remove(chosen[0])
+    pasted.device_flags.update(chosen)
     pasted.options["run_flags"] = tuple(flags)
     pasted.inputs, pasted.expected = values["input"] or None, values["expected_output"] or None
+    if command.prefix:
+        pasted.left_out.append(LeftOut(f"the prefix {command.prefix}", "--run-under CMD"))
 
 
 def _value(value: str, transcript: Transcript) -> str:
     """Spells an input or a result, with the place of its file if it has one. Raises `BadInput`."""
     if match := _VALUE_IN_FILE.fullmatch(value.strip().strip("\"'")):
-        return f"{match[1] or ''}@{transcript.file(match[2])}"
-    if "@" in value:
+        return f"{match[1]}{transcript.file(match[2])}"
+    if re.search(r"""@|(?:^|=)[\s"'&]*[+*](?!\d+=)""", value):
         raise BadInput(f"cannot tell which file {value[:80]} in the text of --commands names")
     return value
 
@@ -223,7 +238,7 @@ def implied_by(text: str, target: str | None) -> dict[str, Any]:
         flag = _harmless_for_compiler("pass-pipeline", unquoted(pipeline[1]), "", OPTIMISER, left_out)
         return {"target": OPTIMISER, "flags": (flag,) if flag else (), "left_out": left_out}
     match = re.search(r'(?:#hal\.executable\.target<|\btarget\(<)"([\w-]+)"(.*)', text)
-    if not match or target == OPTIMISER or (own := _BY_BACKEND.get(match[1])) is None:
+    if not match or target == OPTIMISER or (own := target_flags.BY_BACKEND.get(match[1])) is None:
         return {}
     if target not in (None, own):
         raise BadInput(

@@ -13,6 +13,7 @@ from cachetools import LRUCache
 from reducer.errors import BadInput
 from reducer.failure_kind import FailureKind
 from reducer.ir import Case, Module, edits
+from reducer.ir.file_flag import FileFlag, written
 from reducer.ir.mlir import InvalidModule
 from reducer.languages import registry
 from reducer.languages.base import FrontEnd
@@ -89,7 +90,7 @@ class IreePipeline(Pipeline):
             target.write(case.module, source := folder / "repro.mlir")
             if source.stat().st_size > _MODULE_CHARACTERS:
                 return "", ""
-            own = (flag for flag in target.compile_flags(case) if flag_name(flag) not in named)
+            own = (flag for flag in written(target.compile_flags(case), folder) if flag_name(flag) not in named)
             added = (flag.format(folder=folder) for flag in flags)
             command = [target.toolchain.compiler, source, *own, NO_THREADS, *added, "-o", folder / "out"]
             with target.working():
@@ -115,6 +116,7 @@ class IreePipeline(Pipeline):
         )
         # The pipeline says all but what the compiler's own flags set for every pass.
         own = [flag for flag in case.flags if re.match(r"--iree-(codegen|llvm|rocm|hip|spirv|gpu)", flag)]
+        own = [flag for flag in own if not isinstance(flag, FileFlag)]
         command = ("iree-opt", f"--pass-pipeline={found.pipeline}", *own, "{}")
         is_check = re.search(r"verify|check", inner[2]) is not None
         phase = dumps.phase_of(inner[2], text, inner[1])

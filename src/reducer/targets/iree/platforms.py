@@ -1,6 +1,12 @@
 """IREE's targets: what each is called by the compiler and by the runtime."""
 
+import platform
+import re
 from dataclasses import dataclass
+
+TRIPLE_FLAG, FEATURES_FLAG = "iree-llvmcpu-target-triple", "iree-llvmcpu-target-cpu-features"
+#: The other names that triples and kernels have for an architecture.
+_ARCHITECTURES = {"arm64e?": "aarch64", "amd64|x86_64h": "x86_64", "i[3-6]86": "x86", "(arm|thumb)(v\\w+)?": "arm"}
 
 
 @dataclass(frozen=True)
@@ -36,3 +42,12 @@ PLATFORMS = {
     ),
     "metal": Platform("metal-spirv", "metal", needs="macOS"),
 }  # fmt: skip
+
+
+def is_foreign(triple: str) -> bool:
+    """Says whether a triple is of another architecture than this machine. Embedded code takes no notice of the OS."""
+    return triple not in ("", "host") and _architecture(triple.partition("-")[0]) != _architecture(platform.machine())
+
+
+def _architecture(name: str) -> str:
+    return next((own for other, own in _ARCHITECTURES.items() if re.fullmatch(other, name.lower())), name.lower())

@@ -1,11 +1,13 @@
 """Regression tests as IREE's repository has them: lit tests, and the check tests of tests/e2e."""
 
+import re
 import shlex
 from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from typing import TYPE_CHECKING
 
 from reducer.ir import Case, Form, printed
+from reducer.ir.file_flag import files_of, in_folder
 from reducer.languages.linalg.check_function import with_test_function
 from reducer.targets.iree import reproducer
 from reducer.targets.iree.flags import stage_flags
@@ -32,10 +34,14 @@ def tests(target: "Iree", case: Case, symptom: Symptom) -> Iterator[RegressionTe
         alone = shlex.join(symptom.alone.command[:-1])
         header = f"// RUN: {_literal(alone)} %s | FileCheck %s\n\n// CHECK: func\n"
         yield RegressionTest(_LIT, header + symptom.alone.before, f"{alone} {_LIT}")
-    flags, text = shlex.join(target.compile_flags(case)), printed(case.module).text
+    flags, text = shlex.join(in_folder(target.compile_flags(case), "inputs")), printed(case.module).text
+    specs = {f"inputs/{name}": spec for name, spec in files_of(case.flags).items()}
     if symptom.phase == "compile":
         header = f"// RUN: iree-compile {_literal(flags)} %s -o /dev/null\n\n"
-        yield RegressionTest(_LIT, header + text, f"iree-compile {flags} {_LIT} -o /dev/null")
+        yield RegressionTest(_LIT, header + text, f"iree-compile {flags} {_LIT} -o /dev/null", data=specs)
+        return
+    if target.settings.run_under:
+        # The project's tests have no place for a prefix, and without it the module may not even load.
         return
     arguments, results = target.io_types(case)
     inputs, input_files = reproducer.input_flags(case, arguments)
@@ -47,10 +53,10 @@ def tests(target: "Iree", case: Case, symptom: Symptom) -> Iterator[RegressionTe
         running = " ".join([*run, *words, f'"--device=${{REPRO_DEVICE:-{device}}}"'])
         return f"iree-compile {flags} {file} -o test.vmfb && {running} <test.vmfb"
 
-    lines = [f"iree-compile {flags} %s |", " ".join([*run, f"--device={device}", entry]), *inputs, *outputs]
-    spelled = [lines[0], *(_literal(line).replace("@inputs/", "@%S/inputs/") for line in lines[1:])]
+    lines = [" ".join([*run, f"--device={device}", entry]), *inputs, *outputs]
+    spelled = [f"iree-compile {_literal(flags)} %s |", *map(_literal, lines)]
     header = " \\\n".join(f"// RUN: {'  ' * bool(index)}{line}" for index, line in enumerate(spelled))
-    files = {**input_files, **output_files}
+    files = {**input_files, **output_files, **specs}
     yield RegressionTest(_LIT, f"{header}\n\n{text}", command(_LIT, entry, *inputs, *outputs), data=files)
     if _can_be_checked(case, symptom.expected):
         checked, returned = (with_test_function(case, symptom.expected, checks) for checks in (True, False))
@@ -58,13 +64,13 @@ def tests(target: "Iree", case: Case, symptom: Symptom) -> Iterator[RegressionTe
             f"iree-compile {flags} {_CHECK} -o /dev/null || exit 0; {command('twin.mlir', '--function=test', *outputs)}"
         )
         yield RegressionTest(
-            _CHECK, _CHECK_HEADER.format(flags=flags) + checked, both, {"twin.mlir": returned, **output_files}
+            _CHECK, _CHECK_HEADER.format(flags=flags) + checked, both, {"twin.mlir": returned, **output_files}, specs
         )
 
 
 def _literal(command: str) -> str:
     """Escapes a command for lit, which substitutes what starts with a percent sign and reads one line."""
-    return command.replace("%", "%%").replace("\n", " ")
+    return re.sub(r"(?<=[@=])inputs/", "%S/inputs/", command.replace("%", "%%").replace("\n", " "))
 
 
 def _can_be_checked(case: Case, expected: Sequence[Expected]) -> bool:

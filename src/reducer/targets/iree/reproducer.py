@@ -1,7 +1,6 @@
 """IREE's commands, for repro.sh and for the issue text."""
 
 import os
-import re
 import shlex
 import sys
 from collections.abc import Sequence
@@ -12,9 +11,10 @@ from typing import TYPE_CHECKING
 from reducer.failure_kind import FailureKind
 from reducer.ir import Case, Data, Type
 from reducer.ir.data import as_element
-from reducer.runtime import machine
+from reducer.runtime import machine, sanitizers
 from reducer.runtime.commands import Commands
 from reducer.runtime.outcome import Phase
+from reducer.runtime.prefix import Prefix
 from reducer.targets.base import Settings
 from reducer.targets.iree import devices, values
 from reducer.targets.iree.platforms import Platform
@@ -24,6 +24,19 @@ if TYPE_CHECKING:
     from reducer.targets.iree.target import Iree
 
 _CONTINUED = " \\\n  "
+_AFTER_A_REPORT = (
+    "# A sanitizer may exit with 0 after its report.",
+    f'grep -qE {shlex.quote(sanitizers.FIRST_LINE)} "$work/log" && status=1',
+)
+_RUNNER = "iree-run-module"
+_NATIVE_RUNNER = (
+    "# The prefix must get the executable itself, and not the launcher that pip installs.",
+    f"runner=$(command -v {_RUNNER})",
+    f'for native in "${{runner%/*}}"/../lib*/python*/site-packages/iree/_runtime_libs/{_RUNNER}; do',
+    '  [ -x "$native" ] && runner=$native',
+    "done",
+)
+_NO_LAUNCHER = f"""[ "$(head -c 2 "$runner")" = '#!' ] && unknown "the {_RUNNER} on PATH is a script\""""
 
 
 @dataclass
@@ -40,13 +53,15 @@ class IreeReproducer(Reproducer):
             return compiling
         io_types = target.io_types(case)
         running = _of_run(compiling, case, io_types, target.placement.portable_device, target.settings)
+        if kind is FailureKind.RUN_ERROR:
+            running = replace(running, after=[*running.after, *_AFTER_A_REPORT])
         flags, files = expected_flags(expected, io_types[1])
         # The right results must not make the issue's commands need the attachment.
-        if files and not running.needs_attachment:
-            return running
-        return replace(
-            running, pasteable=_CONTINUED.join([running.pasteable, *flags]), files={**running.files, **files}
-        )
+        if running.needs_attachment or not files:
+            pasteable = _CONTINUED.join([running.pasteable, *flags])
+            running = replace(running, pasteable=pasteable, files={**running.files, **files})
+        prefix, runner = target.settings.run_under, target.toolchain.runner
+        return _under(prefix, running, runner) if prefix and runner else running
 
     def variables(self) -> dict[str, str]:
         target = self.target
@@ -106,11 +121,34 @@ def _of_run(
     )
 
 
+def _under(prefix: Prefix, running: Commands, runner: Path) -> Commands:
+    """Puts a prefix before the run: as it is, and as it is published."""
+    with runner.open("rb") as file:
+        is_script = file.read(2) == b"#!"
+    before = [*running.before, *_NATIVE_RUNNER, *(() if is_script else (_NO_LAUNCHER,))]
+
+    def spelled(check: str, in_script: str, in_issue: str) -> Commands:
+        note = f"# Give the path of the executable {_RUNNER}. With pip it is in site-packages/iree/_runtime_libs."
+        return replace(
+            running,
+            before=[*before, check],
+            command=running.command.replace(_RUNNER, f'{in_script} "$runner"', 1),
+            pasteable=running.pasteable.replace(f"\n{_RUNNER} ", f"\n{note}\n{in_issue} {_RUNNER} ", 1),
+        )
+
+    if prefix.is_published:
+        published = spelled(f"need {prefix.tool}", prefix.label, prefix.label)
+    else:
+        check = f'[ -n "${{REPRO_RUN_UNDER-}}" ] || unknown "REPRO_RUN_UNDER is not set; it was {prefix.label}"'
+        published = spelled(check, """sh -c "$REPRO_RUN_UNDER"' "$@"' sh""", "$REPRO_RUN_UNDER")
+    return replace(spelled(f"need {shlex.quote(prefix.words[0])}", str(prefix), str(prefix)), published=published)
+
+
 def portable_flags(settings: Settings) -> list[str]:
     """Gives the user's run flags, less the first device and the libraries' paths, which hold only here."""
     flags = [flag for flag in settings.run_flags if not devices.library_path(flag)]
     choices = [flag for flag in flags if devices.device_chosen_by(flag)]
-    further_devices = [re.sub(r"://GPU-[\w-]+", "", flag) for flag in choices[1:]]
+    further_devices = [devices.portable(flag) for flag in choices[1:]]
     return [*further_devices, *(flag for flag in flags if flag not in choices)]
 
 

@@ -5,32 +5,36 @@ fresh memory, and a fault on a device costs nothing but that run.
 """
 
 import difflib
+import errno
 import re
 import sys
 import threading
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
 from cachetools import LRUCache
 
-from reducer.errors import BadInput
+from reducer.errors import BadInput, CannotJudge
 from reducer.events import Notice
 from reducer.ir import Case, Data, Form, Module, Type, Value, printed
 from reducer.ir.data import as_element
+from reducer.ir.file_flag import with_texts, written
 from reducer.ir.types import bit_width
 from reducer.ir.weights import are_large
+from reducer.languages import registry as languages
 from reducer.languages.linalg.dispatches import SUBSPAN_OP
 from reducer.languages.linalg.executables import EXECUTABLE
 from reducer.runtime import machine, process
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.outcome import Compiled, Inconclusive, Outcome, Ran, ToolFailure
+from reducer.runtime.prefix import Prefix
 from reducer.runtime.workspace import Workspace
 from reducer.shapes.retyping import with_elements_mapped_if_valid
 from reducer.targets.base import Description, Settings, Target
-from reducer.targets.iree import placement, values, weights
+from reducer.targets.iree import placement, running, specs, values, weights
 from reducer.targets.iree.flags import NO_THREADS, flag_name, narrowing, stage_flags, stops_early
 from reducer.targets.iree.pasted import IreeCommandLine
 from reducer.targets.iree.pipeline import IreePipeline
@@ -40,12 +44,8 @@ from reducer.targets.iree.toolchain import RELEASES, Toolchain
 
 _CACHED_BINARIES = 256
 _CACHED_BYTES = 1 << 30
-#: What the tool says when it, or the machine, is at fault and not the compiled code.
-_NOT_THE_MODULE = re.compile(r"parsing function inputs|processing function outputs")
-_NO_DEVICE = re.compile(r"creating (device|driver)|no (default )?devices? (found|avail)")
-#: malloc refuses only absurd sizes. Below this many bytes of values, the compiled code has miscomputed one.
-_HOST_ALLOCATOR_FAILED = "allocator failed the request"
-_MODEST_BYTES = 1 << 30
+#: For a trivial module under a sanitizer, which takes a second or two.
+_PREFIX_SECONDS = 20
 
 
 class Binary:
@@ -77,6 +77,7 @@ class Iree(Target):
     releases = RELEASES
     widest_float = "f32"
     is_built_on_llvm = True
+    has_run_command = True
     #: Set by `describe`.
     placement: placement.Placement
 
@@ -90,6 +91,7 @@ class Iree(Target):
         self.pipeline, self.reproducer = IreePipeline(self), IreeReproducer(self)
         self._binaries: LRUCache[str, Binary] = LRUCache(_CACHED_BYTES, Binary.cache_cost)
         self._lock = threading.Lock()
+        self._prefix_ends = False
         self._device_turn: AbstractContextManager[object] = (
             workspace.warm.shared(("device", self.name), threading.Lock) if self.accelerator else nullcontext()
         )
@@ -136,6 +138,12 @@ class Iree(Target):
             return f"the chip {chip} is not the card's: {gpu.name} is {gpu.chip}"
         return None
 
+    def with_flag_files(self, flags: Sequence[str]) -> tuple[str, ...]:
+        return specs.with_specs(flags, self.toolchain)
+
+    def with_devices_here(self, notice: Callable[[str], None]) -> tuple[str, ...]:
+        return placement.with_devices_here(self.settings, self.toolchain, notice)
+
     def reference_flags(self, case: Case) -> tuple[str, ...]:
         return ("--iree-input-demote-f64-to-f32=false",)
 
@@ -151,7 +159,7 @@ class Iree(Target):
         return with_elements_mapped_if_valid(case, narrowing(case.flags)) if self._has_stale_signature(case) else case
 
     def compile_flags(self, case: Case) -> list[str]:
-        """Gives our flags, except where the user's say the same thing, and then the user's."""
+        """Gives our flags, except where the user's say the same thing, and then the user's. See `written` for files."""
         flags = case.flags
         if stage := stage_flags(case.module):
             return [*stage, *flags]
@@ -170,6 +178,8 @@ class Iree(Target):
         if self.is_reference:
             case = replace(case, module=case.module.language.unpartitioned(case.module))
         runs = can_run and not attempt.compile_only
+        if runs and self.settings.run_under:
+            self._require_that_the_prefix_ends(self.settings.run_under, attempt)
         if runs and not attempt.source and (found := weights.as_parameters(case)):
             # A compile failure is left to the case's own text, whose lines its diagnostics must name.
             with self.compiled(found.case, attempt) as (outcome, binary):
@@ -177,6 +187,19 @@ class Iree(Target):
                     return self._run(found.case, attempt, binary.path, found.run_flags)
         with self.compiled(case, attempt) as (outcome, binary):
             return self._run(case, attempt, binary.path) if runs and isinstance(outcome, Compiled) else outcome
+
+    def _require_that_the_prefix_ends(self, prefix: Prefix, attempt: Attempt) -> None:
+        """Tries a trivial module under a sanitizer, once, so that a deadlock does not take a whole time-out."""
+        if self._prefix_ends or not prefix.instruments:
+            return
+        control = replace(languages.DEFAULT.control_case(), flags=self.settings.flags)
+        with self.compiled(control, Attempt(120, attempt.cancellation, is_control=True)) as (outcome, binary):
+            if isinstance(outcome, Compiled):
+                outcome = self._run_under(prefix, control, Attempt(_PREFIX_SECONDS, attempt.cancellation), binary.path)
+        if isinstance(outcome, ToolFailure) and (outcome.phase, outcome.how) == ("run", "hang"):
+            hint = "; an old valgrind deadlocks on the io_uring of IREE's runtime" if prefix.tool == "valgrind" else ""
+            raise CannotJudge(f"a trivial module does not end within {_PREFIX_SECONDS} s under {prefix.tool}{hint}")
+        self._prefix_ends = True
 
     @contextmanager
     def compiled(self, case: Case, attempt: Attempt) -> Iterator[tuple[Outcome, Binary]]:
@@ -207,7 +230,14 @@ class Iree(Target):
             if attempt.source is None:
                 self.write(case.module, folder / "repro.mlir")
             source = attempt.source or folder / "repro.mlir"
-            command = [self.toolchain.compiler, source, *self.compile_flags(case), *extra, "-o", output]
+            command = [
+                self.toolchain.compiler,
+                source,
+                *written(self.compile_flags(case), folder),
+                *extra,
+                "-o",
+                output,
+            ]
             if attempt.single_threaded and flag_name(NO_THREADS) not in map(flag_name, case.flags):
                 command.append(NO_THREADS)
             attempt.cancellation.check()
@@ -250,6 +280,23 @@ class Iree(Target):
         return _retyped(body.arguments, declared[0], replaced), _retyped(body.returns, declared[1], replaced)
 
     def _run(self, case: Case, attempt: Attempt, binary: Path, parameters: Sequence[str] = ()) -> Outcome:
+        prefix = self.settings.run_under
+        outcome = self._run_under(prefix, case, attempt, binary, parameters)
+        if (
+            prefix
+            and prefix.instruments
+            and isinstance(outcome, ToolFailure)
+            and outcome.how in ("hang", "out-of-memory")
+        ):
+            alone = self._run_under(None, case, attempt, binary, parameters)
+            if not (isinstance(alone, ToolFailure) and alone.how == outcome.how):
+                limit = "--timeout" if outcome.how == "hang" else "--max-memory"
+                return Inconclusive(f"it exceeds {limit} under {prefix.tool}, and not without it", timed_out=True)
+        return outcome
+
+    def _run_under(
+        self, prefix: Prefix | None, case: Case, attempt: Attempt, binary: Path, parameters: Sequence[str] = ()
+    ) -> Outcome:
         body, entry = case.module.body, case.module.entry.name
         if EXECUTABLE in case.module.attrs:
             return Inconclusive("the dispatch compiles, but cannot be run alone: it needs more than its tensors")
@@ -264,7 +311,7 @@ class Iree(Target):
         run_flags = [f"--function={entry}", *self.settings.run_flags, *parameters]
         if not any(flag.startswith("--device=") for flag in run_flags):
             run_flags.insert(0, f"--device={self.placement.device}")
-        command = [self.toolchain.runner, f"--module={binary}", *run_flags]
+        command = [*(prefix.words if prefix else ()), self.toolchain.runner, f"--module={binary}", *run_flags]
         with self.workspace.subfolder() as folder:
             outputs = [folder / f"{i}{values.output_suffix(type.element)}" for i, type in enumerate(results)]
             done = self._call(command, inputs, [f"--output=@{path}" for path in outputs], attempt)
@@ -273,10 +320,14 @@ class Iree(Target):
                 done = self._call(command, inputs, ["--output_max_element_count=0"], attempt)
                 shapes = values.printed_shapes(done.output)
                 results = [type._replace(shape=shapes.get(i, type.shape)) for i, type in enumerate(results)]
+            if done.status == 0 and not all(path.exists() for path in outputs):
+                return Inconclusive(
+                    "the run ended with 0, but wrote no results here; does --run-under run its arguments?"
+                )
             if done.status == 0:
                 arrays = tuple(Data(values.read_output(path, type)) for path, type in zip(outputs, results))
                 return Ran(arrays, declared_elements=tuple(type.element for type in results))
-        return _run_failure(replace(done, output=done.output.replace(f"EXEC @{entry}\n", "")), case.module)
+        return running.failure(replace(done, output=done.output.replace(f"EXEC @{entry}\n", "")), case.module, prefix)
 
     def _call(
         self, command: Sequence[object], inputs: Sequence[Data], output_flags: Sequence[str], attempt: Attempt
@@ -286,7 +337,13 @@ class Iree(Target):
             (folder / "flags").write_text("".join(f"{line}\n" for line in (*input_flags, *output_flags)), "utf-8")
             with self._device_turn, self.working():
                 words = [*command, f"--flagfile={folder}/flags"]
-                return process.run(self.workspace, words, attempt, self.settings.env, Path.cwd())
+                try:
+                    done = process.run(self.workspace, words, attempt, self.settings.env, Path.cwd())
+                except OSError as error:
+                    if error.errno != errno.ENOEXEC:
+                        raise
+                    raise CannotJudge(f"{words[0]} is no program for this machine; see --run-under") from None
+                return running.as_it_ended(done, self.settings.run_under)
 
     @contextmanager
     def _input_flags(self, inputs: Sequence[Data], folder: Path) -> Iterator[list[str]]:
@@ -300,7 +357,7 @@ class Iree(Target):
 
 
 def _key(case: Case, source: Path | None = None) -> str:
-    return f"{source or printed(case.module).digest} {case.flags}"
+    return f"{source or printed(case.module).digest} {with_texts(case.flags)}"
 
 
 def _retyped(signature: Sequence[Value], declared: list[str], replaced: Mapping[str, str]) -> list[Type]:
@@ -310,23 +367,6 @@ def _retyped(signature: Sequence[Value], declared: list[str], replaced: Mapping[
         value.type._replace(element=element) if bit_width(element) != bit_width(value.type.element) else value.type
         for value, element in zip(signature, declared)
     ]
-
-
-def _run_failure(done: process.Finished, module: Module) -> Outcome:
-    if match := re.search(r"flag '([^']*)' not recognized", done.output):
-        raise BadInput(f"iree-run-module has no flag --{match[1]}")
-    outcome = done.failure("run")
-    if isinstance(outcome, ToolFailure) and outcome.how == "error":
-        why = f"iree-run-module could not run it: {done.output.strip()[:300]}"
-        if _NO_DEVICE.search(done.output) or (_HOST_ALLOCATOR_FAILED in done.output and _is_huge(module)):
-            return Inconclusive(why, is_transient=True)
-        if _NOT_THE_MODULE.search(done.output):
-            return Inconclusive(why)
-    return outcome
-
-
-def _is_huge(module: Module) -> bool:
-    return sum(value.type.nbytes for value in module.values()) > _MODEST_BYTES
 
 
 def _first_line(failure: ToolFailure) -> str:
