@@ -27,7 +27,7 @@ _OWN_LIMITS = {
     r"valgrind: Unrecognised instruction|vex \w+->IR: unhandled instruction": (
         "valgrind does not know an instruction of the compiled code, as with AVX-512; give an older --chip"
     ),
-    r"qemu: uncaught target signal 4 ": "qemu does not know an instruction of the compiled code; see its -cpu, and --chip",
+    r"qemu: uncaught target signal 4 ": "qemu does not know an instruction of the code; see its -cpu, and --chip",
     r"(?m)^(valgrind: |qemu-\w+(-static)?: (?!warning)|FATAL: \w+Sanitizer|========= Internal Sanitizer Error).*": None,
 }
 

@@ -63,15 +63,15 @@ def from_commands(raw: bytes, folder: Path, given: Request) -> Request:
     for what, is_given in (("inputs", given.inputs), ("expected", given.inputs or given.expected)):
         if what in pasted.refusals and not is_given:
             raise pasted.refusals[what]
-    own_flags = {_name(flag) for flag in given.options.flags}
-    for name, refusal in pasted.refusals.items():
-        if name not in ("inputs", "expected", *own_flags):
-            raise refusal
     if _is_for_another_target(given.options, pasted.options):
         for name in pasted.options.keys() & {"flags", "run_flags"}:
             pasted.options[name] = tuple(flag for flag in pasted.options[name] if flag not in pasted.device_flags)
     options = _completed(given.options, pasted.options)
-    left_out = [item for item in pasted.left_out if not _is_made_up_for(item, given.options)]
+    left_out = [
+        item._replace(name=f"{item.name} ({pasted.reasons[item.name]})") if item.name in pasted.reasons else item
+        for item in pasted.left_out
+        if not _is_made_up_for(item, given.options)
+    ]
     return replace(
         given,
         module=module,

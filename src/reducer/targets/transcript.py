@@ -121,5 +121,7 @@ class Pasted:
     inputs: Sequence[Any] | Path | None = None
     expected: Sequence[Any] | None = None
     left_out: list[LeftOut] = field(default_factory=list)
-    #: Why its "inputs", its "expected" or a flag's file cannot be read. That matters only if the user gives none.
+    #: Why some of those were, by their names.
+    reasons: dict[str, str] = field(default_factory=dict)
+    #: Why its "inputs" or "expected" cannot be read. That matters only if the user gives none.
     refusals: dict[str, BadInput] = field(default_factory=dict)

@@ -148,11 +148,8 @@ def _read_compile(command: Command, transcript: Transcript, pasted: Pasted) -> N
             pasted.module_name = pasted.module_name or value
         elif name in _READ_PARAMETERS and (reading := _with_own_parameters(name, value, transcript)):
             flags.append(reading)
-        elif path := specs.path_in(flag):
-            try:
-                flags.append(_with_harmless_spec(flag, path, transcript))
-            except BadInput as error:
-                pasted.refusals[name] = BadInput(f"{error}. To use a file of yours as it is, give --flag=--{name}=FILE")
+        elif spec := _with_harmless_spec(flag, transcript, pasted):
+            flags.append(spec)
         elif kept := _harmless_for_compiler(name, value, flag, command.tool, pasted.left_out):
             flags.append(kept)
     if command.tool == OPTIMISER:
@@ -162,20 +159,22 @@ def _read_compile(command: Command, transcript: Transcript, pasted: Pasted) -> N
         pasted.device_flags.update(filter(target_flags.chooses_device, flags))
 
 
-def _with_harmless_spec(flag: str, name: str, transcript: Transcript) -> str:
-    """Gives a flag with its script, from the folder or else from a code fence. Raises `BadInput`."""
-    if not re.fullmatch(r"(@[\w$.-]+)?", flag.partition("=")[2].removeprefix(name)):
-        raise BadInput(f"the commands name an odd sequence of {name}")
-    fenced = None if transcript.find(name) else transcript.fenced(PurePosixPath(name).name, _SCRIPT)
-    spec = specs.SpecFlag.of(flag, fenced or specs.read(_regular(transcript.file(name))).decode(errors="replace"))
-    harmless_specs.check(spec.text, name, transcript.folder)
+def _with_harmless_spec(flag: str, transcript: Transcript, pasted: Pasted) -> str | None:
+    """Gives a flag with its script, from the folder or else from a code fence, if it names one that is harmless."""
+    name = specs.path_in(flag)
+    if name is None or not re.fullmatch(r"(@[\w$.-]+)?", flag.partition("=")[2].removeprefix(name)):
+        return None
+    file = transcript.find(name)
+    try:
+        text = specs.read(file).decode(errors="replace") if file else transcript.fenced(PurePosixPath(name).name, _SCRIPT)
+        if text is None:
+            raise BadInput("its file is neither in the commands' folder nor in a code fence of theirs")
+        spec = specs.SpecFlag.of(flag, text)
+        harmless_specs.check(spec.text, "its file", transcript.folder)
+    except BadInput as error:
+        pasted.reasons[f"--{flag_name(flag)}"] = str(error).partition("; ")[0]
+        return None
     return spec
-
-
-def _regular(path: Path) -> Path:
-    if not path.is_file():
-        raise BadInput(f"the commands' spec, {path.name}, is neither in their folder nor in a code fence of theirs")
-    return path
 
 
 def _read_run(command: Command, transcript: Transcript, pasted: Pasted) -> None:
