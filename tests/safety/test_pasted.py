@@ -128,7 +128,9 @@ ORDINARY_RUN = ("--hip_use_streams=true", "--device_allocator=caching", "--expec
 
 
 def test_the_flags_of_real_reports_are_taken(here):
-    request = read(f"{COMPILE} {shlex.join(ORDINARY)}\nHSA_XNACK=1 iree-benchmark-module {' '.join(ORDINARY_RUN)}")
+    request = read(
+        f"iree-compile m.mlir {shlex.join(ORDINARY)}\nHSA_XNACK=1 iree-benchmark-module {' '.join(ORDINARY_RUN)}"
+    )
     assert (list(request.options.flags), request.options.run_flags) == (ORDINARY, ORDINARY_RUN)
     assert (request.options.env, request.notices) == ({"HSA_XNACK": "1"}, ())
 

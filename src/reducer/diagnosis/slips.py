@@ -142,7 +142,7 @@ class SlipCheck:
     def _with_a_retuned_spec(self) -> Iterator[Variant]:
         """Yields the nearest change to what is left of a spec under which the original passes, if there is one."""
         best, first = self.search.trail.best, self._originals()[-1]
-        if size(best.case) == size(first.case):
+        if best.case.module is first.case.module:
             return
         timeout = min(self.search.real.timeout_near(first), self.session.timeout)
         near = (

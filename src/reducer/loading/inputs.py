@@ -9,23 +9,35 @@ from typing import Any
 import numpy as np
 
 from reducer.errors import BadInput
-from reducer.ir import Array, Data, Value, npz
-from reducer.ir.data import cast, mapped, wide
+from reducer.ir import Array, Data, Type, Value, npz
+from reducer.ir.data import cast, wide
 from reducer.ir.limits import check_tensor_bytes
-from reducer.ir.types import COMPLEX_NAMES, DTYPES, ELEMENTS, integer_range, is_inexact, is_integer
+from reducer.ir.types import (
+    COMPLEX_NAMES,
+    DTYPES,
+    ELEMENTS,
+    bit_width,
+    integer_range,
+    is_complex,
+    is_inexact,
+    is_integer,
+)
+from reducer.loading.input_files import InputFiles, mapped_if_large
 
 #: An .npz file, arrays by their names, or one entry for each argument: an array, or text as iree-run-module spells it.
 Given = Path | Sequence[Any] | Mapping[str, Any]
 ELEMENT_NAMED = {**{name: name for name in DTYPES}, **{short: element for element, short in COMPLEX_NAMES.items()}}
-#: A larger file is mapped and not read. Low, because a model's weights may come as a file each.
-_LARGE_FILE_BYTES = 1 << 20
+_NO_VALUE = ("(null)", "(ignored)")
+#: IREE reads integers as C does, so `010` is eight.
+_INTEGER = re.compile(r"([-+]?)(?:0[xX]([0-9a-fA-F]+)|(0[0-7]*)|(\d+))(?:\.0*)?[uUlL]*")
+_HEX_FLOAT = re.compile(r"[-+]?0[xX].*")
 
 
 def fitted(
     given: Given, arguments: Sequence[Value], notice: Callable[[str], None], names: Sequence[str] = ()
 ) -> tuple[Data, ...]:
     """Reads the user's inputs, and gives them the arguments' types. Raises `BadInput`."""
-    arrays = _arrays(given, arguments, names)
+    arrays = _arrays(given, arguments, names, notice)
     if len(arrays) != len(arguments):
         raise BadInput(
             f"the function takes {len(arguments)} arguments ({_types(arguments)}), but {len(arrays)} inputs were given"
@@ -33,20 +45,33 @@ def fitted(
     return tuple(_fitted(f"arg{i}", array, value, notice) for i, (array, value) in enumerate(zip(arrays, arguments)))
 
 
-def expected_results(given: Given, results: Sequence[Value], names: Sequence[str] = ()) -> tuple[Data, ...]:
-    """Reads the results that the user says are right, and rounds them to the results' types. Raises `BadInput`."""
-    arrays = _arrays(given, results, names)
+def expected_results(given: Given, results: Sequence[Value], names: Sequence[str] = ()) -> tuple[Data | None, ...]:
+    """Reads the results that the user says are right, and rounds them to the results' types. Raises `BadInput`.
+
+    One that is ignored is None.
+    """
+    arrays = _arrays(given, results, names, lambda text: None)
     if len(arrays) != len(results):
         raise BadInput(
             f"the function has {len(results)} results ({_types(results)}), but {len(arrays)} were given as expected"
         )
-    arrays = [npz.from_storable(array, value.type) for array, value in zip(arrays, results)]
-    for position, (array, value) in enumerate(zip(arrays, results)):
-        if array.dtype not in ELEMENTS or not value.type.is_tensor or not value.type.admits(array.shape):
-            raise BadInput(
-                f"expected result {position} is {array.dtype}{list(array.shape)}, but the function gives {value.type}"
-            )
-    return tuple(Data(cast(array, value.type.element)) for array, value in zip(arrays, results))
+    return tuple(
+        None if array is None else _expected(position, array, value)
+        for position, (array, value) in enumerate(zip(arrays, results))
+    )
+
+
+def _expected(position: int, array: Array, result: Value) -> Data:
+    type, array = result.type, _from_bits(array, result.type)
+    if array.dtype not in ELEMENTS or not type.is_tensor or not type.admits(array.shape):
+        raise BadInput(f"expected result {position} is {array.dtype}{list(array.shape)}, but the function gives {type}")
+    return Data(cast(array, type.element))
+
+
+def _from_bits(array: Array, type: Type) -> Array:
+    """Gives raw bits, and elements of no stated type, the type that the signature names."""
+    is_opaque = array.dtype.type is np.void and type.is_tensor and array.itemsize == type.dtype.itemsize
+    return array.view(type.dtype) if is_opaque else npz.from_storable(array, type)
 
 
 def _types(values: Sequence[Value]) -> str:
@@ -81,27 +106,53 @@ def _has_type(array: Array, value: Value) -> bool:
     )
 
 
-def _arrays(given: Given, values: Sequence[Value], names: Sequence[str]) -> list[Array]:
+def _arrays(
+    given: Given, values: Sequence[Value], names: Sequence[str], notice: Callable[[str], None]
+) -> Sequence[Array | None]:
     only = given[0] if isinstance(given, Sequence) and len(given) == 1 else None
     if isinstance(given, Sequence) and isinstance(only, str) and re.fullmatch(r"@.*\.npz", only):
         given = Path(given[0][1:])
     try:
         if isinstance(given, Path):
             if given.suffix == ".npy":
-                return list(_npy_arrays(given))
-            return _in_order(npz.load_named(given, _mapped_if_large(given)), values, names)
+                return list(InputFiles().arrays(f"*{given}"))
+            return _in_order(npz.load_named(given, mapped_if_large(given)), values, names)
         if isinstance(given, Mapping):
             return _in_order(given, values, names)
-        return [array for item in given for array in (_spelled(item) if isinstance(item, str) else [np.asarray(item)])]
+        return _listed(given, len(values), notice)
     except OSError as error:
         raise BadInput(f"cannot read {error.filename}: {error.strerror}") from None
 
 
-def _fitted(name: str, array: Array, argument: Value, notice: Callable[[str], None]) -> Data:
+def _listed(given: Sequence[Any], count: int, notice: Callable[[str], None]) -> list[Array | None]:
+    files, arrays = InputFiles(), list[Array | None]()
+    for item in given:
+        if not isinstance(item, str):
+            arrays.append(np.asarray(item))
+        elif (text := item.strip().strip("\"'")) in _NO_VALUE:
+            arrays.append(None)
+        else:
+            # `&` asks for the buffer without its view.
+            arrays += _spelled(text.removeprefix("&"), files)
+            # Where nothing else could give the values that are missing, `@` takes every array of its file.
+            if text.startswith("@") and len(given) < count and not text.endswith(".npz") and not _reads_on(given):
+                arrays += files.arrays(f"*{text[1:]}")
+    for path, left in files.unread().items():
+        notice(f"the last {left:,} bytes of {path.name} are not read")
+    return arrays
+
+
+def _reads_on(given: Sequence[Any]) -> bool:
+    return any(isinstance(item, str) and item.strip(" \"'").startswith(("+", "*")) for item in given)
+
+
+def _fitted(name: str, array: Array | None, argument: Value, notice: Callable[[str], None]) -> Data:
     type = argument.type
     if not type.is_tensor:
         return Data(np.zeros(0, np.float32))
-    array = npz.from_storable(array, type)
+    if array is None:
+        raise BadInput(f"{name} is null, but the function takes {type}")
+    array = _from_bits(array, type)
     if array.dtype not in ELEMENTS:
         raise BadInput(f"{name} holds {array.dtype}, which is not a type of numbers")
     if not type.admits(array.shape):
@@ -116,42 +167,29 @@ def _fitted(name: str, array: Array, argument: Value, notice: Callable[[str], No
     return Data(converted)
 
 
-def _mapped_if_large(path: Path) -> Array | None:
-    return mapped(path) if path.is_file() and path.stat().st_size > _LARGE_FILE_BYTES else None
-
-
-def _npy_arrays(path: Path) -> Iterator[Array]:
-    raw = _mapped_if_large(path)
-    with path.open("rb") as file:
-        while True:
-            yield npz.read_array(file, path.name, raw)
-            if not file.peek(1):
-                return
-
-
-def _spelled(text: str) -> Iterator[Array]:
-    text = text.strip().strip("\"'")
-    if text.startswith("@"):
+def _spelled(text: str, files: InputFiles) -> Iterator[Array]:
+    if opaque := re.fullmatch(r"((?:\d+x)*)\*(8|16|32|64)(=.*)?", text, re.DOTALL):
+        bits = opaque[3] or ""
+        if not bits.startswith(("=@", "=+")):
+            bits = re.sub(r"\w+", lambda word: _little_endian(word[0], int(opaque[2])), bits)
+        yield from (array.view(f"V{array.itemsize}") for array in _spelled(f"{opaque[1]}ui{opaque[2]}{bits}", files))
+        return
+    if _names_a_file(text, "@+*"):
         path = Path(text[1:])
-        yield from npz.load(path, _mapped_if_large(path)) if path.suffix == ".npz" else _npy_arrays(path)
+        yield from npz.load(path, mapped_if_large(path)) if path.suffix == ".npz" else files.arrays(text)
         return
     match = re.fullmatch(r"((?:\d+x)*)s?(\w+)(?:=(.*))?", text, re.DOTALL)
     if match is None or match[2] not in ELEMENT_NAMED:
         try:
-            yield np.asarray(int(text) if text.lstrip("-").isdigit() else np.float32(text))
+            yield np.asarray(_integer(text) if re.fullmatch(r"[-+]?(\d+|0x\w+)", text) else np.float32(_float(text)))
         except ValueError:
             raise BadInput(f"cannot read --input={text[:80]}; write @a.npy, 2x3xf32=1 or 4xf32=@a.bin") from None
         return
     shape, element, values = tuple(map(int, match[1].split("x")[:-1])), ELEMENT_NAMED[match[2]], match[3] or "0"
     count = math.prod(shape)
     check_tensor_bytes(count * DTYPES[element].itemsize, f"--input={match[1]}{match[2]}")
-    if values.startswith("@"):
-        if (size := Path(values[1:]).stat().st_size) != count * DTYPES[element].itemsize:
-            raise BadInput(
-                f"{values[1:]} has {size:,} bytes, but {match[1]}{match[2]} takes {count * DTYPES[element].itemsize:,}"
-            )
-        raw = _mapped_if_large(Path(values[1:]))
-        yield (np.fromfile(values[1:], np.uint8) if raw is None else raw).view(DTYPES[element]).reshape(shape)
+    if _names_a_file(values, "@+"):
+        yield files.raw(values, shape, element, count * DTYPES[element].itemsize).view(DTYPES[element]).reshape(shape)
         return
     numbers = _numbers(re.findall(r"[^\s,\[\]]+", values), element)
     if numbers.size not in (1, count):
@@ -161,14 +199,44 @@ def _spelled(text: str) -> Iterator[Array]:
 
 def _numbers(words: list[str], element: str) -> Array:
     try:
+        if is_complex(element) and all(re.fullmatch(f"[0-9a-fA-F]{{{bit_width(element) // 4}}}", w) for w in words):
+            return np.frombuffer(bytes.fromhex("".join(words)), DTYPES[element])
         if is_inexact(element):
-            return cast([float(word) for word in words], element)
-        whole = [int({"true": "1", "false": "0"}.get(word, word)) for word in words]
+            return cast(list(map(_float, words)), element)
+        whole = [_integer({"true": "1", "false": "0"}.get(word, word)) for word in words]
     except ValueError as error:
         raise BadInput(
             f"an --input of type {element} has a value that is not one: {str(error).rpartition(': ')[2]}"
         ) from None
     low, high = integer_range(element)
+    if low < 0 and bit_width(element) >= 8:
+        # A signless integer may be written as unsigned.
+        whole = [number - 2 * (high + 1) if high < number <= 2 * high + 1 else number for number in whole]
     if outside := [number for number in whole if not low <= number <= high]:
         raise BadInput(f"an --input has the value {outside[0]}, which does not fit {element}")
     return np.array(whole, DTYPES[element] if is_integer(element) else bool)
+
+
+def _names_a_file(value: str, marks: str) -> bool:
+    """Says whether a value starts with one of the marks of a file, and is no list of numbers."""
+    return value.startswith(tuple(marks)) and (not re.fullmatch(r"\+[-+\d.e\s,]+", value) or Path(value[1:]).is_file())
+
+
+def _integer(word: str) -> int:
+    if (match := _INTEGER.fullmatch(word)) is None:
+        raise ValueError(repr(word))
+    digits, base = next((digits, base) for digits, base in zip(match.groups()[1:], (16, 8, 10)) if digits)
+    return int(match[1] + digits, base)
+
+
+def _float(word: str) -> float:
+    return float.fromhex(word) if _HEX_FLOAT.fullmatch(word) else float(re.sub(r"(?<=[\d.])[fF]$", "", word))
+
+
+def _little_endian(digits: str, bits: int) -> str:
+    """Spells as a number an element that is given as its bytes."""
+    if not re.fullmatch(f"[0-9a-fA-F]{{{bits // 4}}}", digits):
+        raise BadInput(
+            f"an --input of type *{bits} takes {bits // 4} hexadecimal digits for each value, not {digits[:40]}"
+        )
+    return str(int.from_bytes(bytes.fromhex(digits), "little"))

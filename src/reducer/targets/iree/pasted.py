@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterator, Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import Any
 
 from reducer.errors import BadInput
@@ -28,7 +28,7 @@ _OURS = re.compile(r"o|output|module|run-reproducer|batch_size|time_unit|benchma
 #: What these take is their value, even if it looks like the module.
 _TAKE_FILES = ("o", "flagfile", "input", "expected_output", "module", *_READ_PARAMETERS, *specs.FILES)
 #: The loader strips quotes and spaces from the ends of a name, which would make it another file's.
-_VALUE_IN_FILE = re.compile(r"""(&?[\w<>*]+=[@+]|[@+]|\*(?!\d+=))([^"'\n]*[^\s"'/.])""")
+_VALUE_IN_FILE = re.compile(r"""(&?[\w<>*]+=[@+]|[@+]|\*(?!(?:8|16|32|64)=))([^"'\n]*[^\s"'/.])""")
 _SCRIPT = r"\b(transform\.named_sequence|pdl\.pattern)\b"
 _FILE = re.compile(r"-|.*\.(mlir|mlirbc|onnx|vmfb|txt)", re.IGNORECASE)
 
@@ -166,7 +166,9 @@ def _with_harmless_spec(flag: str, transcript: Transcript, pasted: Pasted) -> st
         return None
     file = transcript.find(name)
     try:
-        text = specs.read(file).decode(errors="replace") if file else transcript.fenced(PurePosixPath(name).name, _SCRIPT)
+        text = (
+            specs.read(file).decode(errors="replace") if file else transcript.fenced(PurePosixPath(name).name, _SCRIPT)
+        )
         if text is None:
             raise BadInput("its file is neither in the commands' folder nor in a code fence of theirs")
         spec = specs.SpecFlag.of(flag, text)
@@ -211,7 +213,7 @@ def _value(value: str, transcript: Transcript) -> str:
     """Spells an input or a result, with the place of its file if it has one. Raises `BadInput`."""
     if match := _VALUE_IN_FILE.fullmatch(value.strip().strip("\"'")):
         return f"{match[1]}{transcript.file(match[2])}"
-    if re.search(r"""@|(?:^|=)[\s"'&]*[+*](?!\d+=)""", value):
+    if re.search(r"""@|(?:^|=)[\s"'&]*[+*](?!(?:8|16|32|64)=)""", value):
         raise BadInput(f"cannot tell which file {value[:80]} in the text of --commands names")
     return value
 
