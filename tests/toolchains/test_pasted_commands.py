@@ -138,10 +138,10 @@ def test_two_devices_are_compiled_for_and_run_on(pasted, warm):
     ("words", "target", "chip", "kept"),
     [
         ("--iree-hal-target-device=hip --iree-hip-target=gfx90a", "rocm", "gfx90a", 0),
-        ("--iree-hal-target-device=hip[0] --iree-hal-target-device=hip[1] --iree-rocm-target=gfx90a", "rocm", "gfx90a", 2),
+        ("--iree-hal-target-device=a=hip[0] --iree-hal-target-device=b=hip[1]", "rocm", None, 2),
         ("--iree-hal-target-device=amdgpu --iree-rocm-target=gfx90a", "rocm", "gfx90a", 1),
         ("--iree-hal-target-device=llvm-cpu", "cpu", "generic", 0),
-        ("--iree-hal-target-backends=llvm-cpu,cuda --iree-cuda-target=sm_90 --iree-llvmcpu-target-cpu=host", "cuda", "sm_90", 2),
+        ("--iree-hal-target-backends=llvm-cpu,cuda --iree-llvmcpu-target-cpu=host", "cuda", "default", 2),
         ("--iree-hal-target-device=cuda=local --iree-hal-local-target-device-backends=vmvx", "vmvx", None, 2),
         ("--iree-hal-target-backends=llvm-cpu --iree-llvmcpu-target-cpu-features=host", "cpu", "default", 1),
         ("--iree-hal-target-device=vulkan", "vulkan", "default", 0),

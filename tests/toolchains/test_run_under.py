@@ -25,7 +25,10 @@ from reducer.session.request import Request
 NEGATE = function("%a: <5xf32>", "%0 = math.absf %a : <5xf32>\n%1 = arith.negf %0 : <5xf32>\nreturn %1 : <5xf32>")
 #: It runs the module, and then INJECTS a report if an input has five elements.
 INJECTING = """echo "$2" > "${0%/*}/runner"; shift; "$@" || exit
-for word; do case $word in --flagfile=*) word=$(cat "${word#*=}") ;; esac; case $word in *--input=5x*) bad=1 ;; esac; done
+for word; do
+  case $word in --flagfile=*) word=$(cat "${word#*=}") ;; esac
+  case $word in *--input=5x*) bad=1 ;; esac
+done
 [ "$bad" ] && printf '==7== Invalid read of size 4\\n==7==    at 0x4A: ???\\n'
 exit 0"""
 FAULTS = """#include <pthread.h>

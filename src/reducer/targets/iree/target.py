@@ -350,7 +350,12 @@ class Iree(Target):
         """Spells the flags for a run's inputs, whose bytes can be read for the length of the block."""
         stored = [values.packed(data) for data in inputs]
         if not are_large(stored):
-            yield [values.input_flag(data, self.workspace.file_of(raw)) for data, raw in zip(inputs, stored)]
+            # What a stray read hits depends on the heap, so a sanitizer gets short values inline, as in repro.sh.
+            inline = [values.inline(data) if self.settings.run_under else None for data in inputs]
+            yield [
+                f"--input={value}" if value else values.input_flag(data, self.workspace.file_of(raw))
+                for data, raw, value in zip(inputs, stored, inline)
+            ]
             return
         with weights.piped(stored, pipe := folder / "inputs"):
             yield [values.input_flag(data, pipe, reads_on=True) for data in inputs]
