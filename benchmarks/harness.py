@@ -16,7 +16,7 @@ from typing import Any
 import click
 
 from reducer.bundle import markdown
-from reducer.runtime.environments import cached_environment
+from reducer.runtime.environments import OUR_PYTHON, cached_environment, pythons
 from reducer.runtime.workspace import Workspace
 
 HERE = Path(__file__).parent
@@ -37,6 +37,14 @@ def toolchain(pins: list[str]) -> Path:
 def bare_environment(pins: list[str]) -> Path:
     with Workspace() as workspace:
         return cached_environment("+".join(pins), tuple(pins), workspace)
+
+
+def toolchain_on_later_python(pins: list[str]) -> Path | None:
+    """A cached environment of the newest Python on PATH, or None if that is our own."""
+    with Workspace() as workspace:
+        if (python := pythons(workspace)[-1]) == OUR_PYTHON:
+            return None
+        return cached_environment("+".join(pins), tuple(pins), workspace, python)
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,13 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+PYTHON_VERSION = f"{sys.version_info[0]}.{sys.version_info[1]}"
 
-def cached(kind: str, name: str, create: Callable[[Path], None]) -> Path:
+
+def cached(kind: str, name: str, create: Callable[[Path], None], python_version: str = PYTHON_VERSION) -> Path:
     """Gives the environment of this kind and name. If it is not there, one process has `create` make it."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "reduce-repro"
-    folder = cache / kind / re.sub(r"[^\w.]+", "-", f"{name}-py{sys.version_info[0]}.{sys.version_info[1]}")
+    folder = cache / kind / re.sub(r"[^\w.]+", "-", f"{name}-py{python_version}")
     if _is_ready(folder):
         return folder
     folder.parent.mkdir(parents=True, exist_ok=True)

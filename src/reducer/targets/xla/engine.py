@@ -70,11 +70,28 @@ def placed(array: Any, sharding: Any, layout: Any) -> Any:
     return jax.device_put(array, whole(on_device.from_pjrt_layout(layout), sharding))
 
 
+def absent_devices(platform: str, target_config: str, count: int) -> list[Any]:
+    """Gives devices that can only be compiled for. It takes the platform's plug-in, but no driver and no device."""
+    from jax.experimental import topologies
+
+    os.environ["JAX_SKIP_CUDA_CONSTRAINTS_CHECK"] = "1"
+    jax.config.update("jax_platforms", "cpu")
+    return list(topologies.get_topology_desc("", platform, target_config=target_config, topology=f"1x1x{count}").devices)
+
+
 class Engine:
     """Compiles and runs on the devices of one platform."""
 
-    def __init__(self, platform: str, device: "int | None" = 0, partitions: int = 1) -> None:
-        """Claims `partitions` devices, counting from `device`. With no `device`, it sees them all."""
+    def __init__(self, platform: str, device: "int | None" = 0, partitions: int = 1, target_config: str = "") -> None:
+        """Claims `partitions` devices, counting from `device`. With no `device`, it sees them all.
+
+        With a `target_config` it claims none, and only compiles for the GPU that this describes.
+        """
+        self.target_config = target_config
+        jax.config.update("jax_enable_x64", True)
+        if target_config:
+            self.visible = self.devices = absent_devices(platform, target_config, partitions)
+            return
         first = device or 0
         if platform == "cpu":
             count = f"--xla_force_host_platform_device_count={first + partitions}"
@@ -87,7 +104,6 @@ class Engine:
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
         platform = {"metal": "METAL"}.get(platform, platform)
         jax.config.update("jax_platforms", platform)
-        jax.config.update("jax_enable_x64", True)
         self.visible = jax.devices(platform)
         is_filtered = hides_others and len(self.visible) <= partitions
         self.devices = self.visible if is_filtered else self.visible[first : first + partitions]
@@ -101,16 +117,28 @@ class Engine:
             load_linear_algebra()
         if re.search(r"tensor<[\dx]*\?", text):
             text = with_static_shapes(text, inputs)
-        count, client = len(self.devices), self.devices[0].client
+        count = len(self.devices)
         options = xla_client.CompileOptions()
         options.num_replicas, options.num_partitions = 1, count
         options.device_assignment = xla_client.DeviceAssignment.create(np.array([[d.id for d in self.devices]]))
         options.executable_build_options.use_spmd_partitioning = count > 1
         if "sdy." in text:
             options.executable_build_options.use_shardy_partitioner = True
+        # As JAX does. Else XLA may take ptxas and libdevice from another CUDA than the environment's.
+        cuda_path = getattr(jax._src.lib, "cuda_path", None)
+        if cuda_path and "xla_gpu_cuda_data_dir" not in os.environ.get("XLA_FLAGS", ""):
+            options.executable_build_options.debug_options.xla_gpu_cuda_data_dir = cuda_path
+        return self.executable(text, options), text
+
+    def executable(self, text: str, options: Any) -> Any:
+        """Hands a module to the client."""
+        client = self.devices[0].client
+        if self.target_config:
+            with make_ir_context():
+                return client.compile(ir.Module.parse(text), xla_client.DeviceList(tuple(self.devices)), options)
         if hasattr(client, "compile_and_load"):
-            return client.compile_and_load(text, xla_client.DeviceList(tuple(self.devices)), options), text
-        return client.compile(text, options), text
+            return client.compile_and_load(text, xla_client.DeviceList(tuple(self.devices)), options)
+        return client.compile(text, options)
 
     def run(self, compiled: Any, inputs: list[Any]) -> list[Any]:
         """Runs what `compile` gave, and gathers the results."""

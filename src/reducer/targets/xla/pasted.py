@@ -14,6 +14,8 @@ from reducer.targets.harmless.flags import XLA, admits_variable
 from reducer.targets.transcript import LeftOut, Pasted, Transcript
 from reducer.targets.xla.flags import VARIABLES
 
+_PLATFORM = re.compile(r"^(?:device = jax\.devices\(|device = get_topology_desc\('', |engine = Engine\()'(\w+)'", re.M)
+
 
 class XlaCommandLine(CommandLine):
     """XLA's variables, and the snippets that we write."""
@@ -28,7 +30,7 @@ class XlaCommandLine(CommandLine):
 def read(transcript: Transcript) -> Pasted | None:
     """Finds the platform, the flags and the inputs. Gives None if the text names no platform."""
     text = transcript.text
-    if not (platform := re.search(r"^(?:device = jax\.devices|engine = Engine)\('(\w+)'", text, re.MULTILINE)):
+    if not (platform := _PLATFORM.search(text)):
         return None
     pasted, flags, env = Pasted(transcript.find("repro.mlir"), "repro.mlir"), [], {}
     settings = "".join(re.findall(r"^os\.environ\.update\(.*", text, re.MULTILINE))
@@ -43,6 +45,8 @@ def read(transcript: Transcript) -> Pasted | None:
     pasted.left_out += (LeftOut.flag(flag) for flag in flags if not XLA.admits(flag))
     taken = tuple(f"--{flag.lstrip('-')}" for flag in flags if XLA.admits(flag))
     pasted.options = {"target": f"xla-{platform[1].lower()}", "flags": taken, "env": env}
+    if chip := re.search(r"^# The GPU that is compiled for, (sm_\d+)\.", text, re.MULTILINE):
+        pasted.options["chip"] = chip[1]
     if line := re.search(r"^inputs = (\[.*\])$", text, re.MULTILINE):
         try:
             pasted.inputs = transcript.file("inputs.npz") if "np.load" in line[1] else _arrays(line[1])

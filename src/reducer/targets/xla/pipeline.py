@@ -25,7 +25,7 @@ from reducer.targets.pipeline import (
     Symptom,
     with_inputs_of,
 )
-from reducer.targets.xla import regression
+from reducer.targets.xla import hlo_text, regression
 from reducer.targets.xla.flags import NO_OPTIMISATION
 
 if TYPE_CHECKING:
@@ -74,7 +74,7 @@ class XlaPipeline(Pipeline):
                 outcome = self.target.execute(
                     replace(case, flags=flags), replace(attempt, compile_only=True, is_control=True)
                 )
-                texts = {path.name: _plain(path.read_text("utf-8")) for path in sorted(folder.glob("*.txt"))}
+                texts = {path.name: hlo_text.plain(path.read_text("utf-8")) for path in sorted(folder.glob("*.txt"))}
             named = ((_DUMP_NAME.search(name), text) for name, text in texts.items())
             self._dumped[case] = _Dumped(
                 next((text for name, text in texts.items() if name.endswith("before_optimizations.txt")), ""),
@@ -109,7 +109,7 @@ class XlaPipeline(Pipeline):
 
     def cases_of(self, stage: Stage, like: Case) -> Iterator[Case]:
         # After partitioning, the module is one device's part.
-        if like.module.partitions == 1 and (case := self._read(_without_fusions(stage.text), like)):
+        if like.module.partitions == 1 and (text := hlo_text.logical(stage.text)) and (case := self._read(text, like)):
             yield case
 
     def _read(self, text: str, like: Case) -> Case | None:
@@ -139,19 +139,3 @@ class XlaPipeline(Pipeline):
 def _read_bytecode(path: Path) -> Module:
     module = registry.read(text_of_bytecode(path.read_bytes(), iree=False))
     return module.language.normalised(module)
-
-
-def _plain(text: str) -> str:
-    """Takes out of HLO what says where it came from."""
-    text = re.sub(r"(?ms)^(FileNames|FunctionNames|FileLocations|StackFrames)\n.*?\n\n+", "", text)
-    return re.sub(r', metadata=\{(?:[^"}]|"(?:[^"\\]|\\.)*")*\}', "", text)
-
-
-def _without_fusions(text: str) -> str:
-    """Rewrites fusions as calls and drops copies. Where all layouts are row-major, a bitcast is a reshape."""
-    text = re.sub(r" fusion(\(.*\)), kind=\w+, calls=", r" call\1, to_apply=", text)
-    text = re.sub(r", backend_config=\{.*\}$|, is_scheduled=true", "", text, flags=re.MULTILINE)
-    text = text.replace(" copy(", " reshape(")
-    layouts = (list(map(int, found.split(","))) for found in re.findall(r"\]\{(\d[\d,]*)\}", text))
-    is_row_major = all(layout == sorted(layout, reverse=True) for layout in layouts)
-    return text.replace(" bitcast(", " reshape(") if is_row_major else text

@@ -42,7 +42,9 @@ if __name__ == "__main__":
 
 
 def tests(target: "Xla", case: Case, symptom: Symptom) -> Iterator[RegressionTest]:
-    """Yields the test, if `jax.lax` can spell every op."""
+    """Yields the test, if `jax.lax` can spell every op. It needs the device, and so cannot be tried without."""
+    if target.target_config:
+        return
     arrays = (*case.inputs, *(found.data for found in symptom.expected))
     if (function := lax.function_of(case.module)) is None or sum(
         d.array.size for d in arrays if not d.is_splat

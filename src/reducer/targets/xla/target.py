@@ -18,9 +18,11 @@ from reducer.runtime import installation, machine
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.outcome import Inconclusive, Outcome, Phase, Ran, ToolFailure
 from reducer.runtime.pool import EngineFailed, Message, pool_of
+from reducer.runtime.shortage import log_severity
 from reducer.runtime.workspace import Workspace
 from reducer.targets.base import Description, Settings, Target
 from reducer.targets.releases import Releases
+from reducer.targets.xla import autotuning, chips
 from reducer.targets.xla import flags as xla_flags
 from reducer.targets.xla.pasted import XlaCommandLine
 from reducer.targets.xla.pipeline import XlaPipeline
@@ -29,13 +31,19 @@ from reducer.targets.xla.reproducer import XlaReproducer
 
 #: TF32 keeps 10 bits of an operand, and a bf16 pass 7.
 _MATMUL_EPSILON = {"cpu": 0.0, "cuda": 2.0**-10, "gpu": 2.0**-10, "rocm": 2.0**-10}
+_GPUS = ("cuda", "rocm", "gpu")
 _BUSY = re.compile(r"busy|already in use|in use by|lockfile|not available - Requested|resource.*unavailable", re.I)
 _SHAPE_ASSERTION = re.compile(r"Input shapes do not match the polymorphic shapes specification.*")
+#: How a compile with no GPU ends for lack of one, of a part of CUDA, or of the library that a custom call names.
+_LACKS_SET_UP = re.compile(
+    r"StreamExecutor is null|[Dd]eviceless cuDNN|(stream_exec\w*|dnn\w*) != nullptr|libdevice not found"
+    r"|ptxas too old|version of ptxas|No PTX compilation provider|No FFI handler registered"
+)
 #: On the CPU these save four fifths of a compile. Below this many elements, that outweighs the slower code.
 _QUICK_FLAGS = (xla_flags.NO_OPTIMISATION, "--xla_cpu_use_fusion_emitters=false")
 _QUICK_ELEMENTS = 1 << 25
 _PLUG_INS = {
-    "xla-cuda": "an NVIDIA GPU, and pip install 'jax[cuda13]'",
+    "xla-cuda": "pip install 'jax[cuda13]', here or in a --toolchain; it then compiles also without an NVIDIA GPU",
     "xla-rocm": "an AMD GPU with ROCm 7, and pip install 'jax[rocm7-local]'",
     "xla-tpu": "a TPU, and pip install 'jax[tpu]'",
     "xla-metal": "macOS, and a --toolchain with pip install jax==0.5.0 jaxlib==0.5.0 jax-metal (it fails on later jax)",
@@ -54,8 +62,8 @@ class Xla(Target):
     retry_waits = (0.5, 2, 5)
 
     def __init__(self, settings: Settings, workspace: Workspace, is_reference: bool = False) -> None:
-        if settings.chip:
-            raise BadInput("XLA compiles for the device that is present, so it takes no --chip")
+        if settings.chip and settings.name != "xla-cuda":
+            raise BadInput(f"{settings.name} compiles for the device that is present, so it takes no --chip")
         if not (settings.device or "0").isdigit():
             raise BadInput(f"--device for {settings.name} is the number of a device, not {settings.device}")
         self.platform = settings.name.removeprefix("xla-")
@@ -73,9 +81,13 @@ class Xla(Target):
         self._stablehlo_version = ""
         self.pipeline, self.reproducer = XlaPipeline(self), XlaReproducer(self)
         self.takes = cache(self._starts_with)
-        self.pool = pool_of(
-            workspace, Path(__file__).with_name("worker.py"), self.python, {**cleared, **env}, self.accelerator
+        #: Describes the GPU that it only compiles for, once `describe` has found that this is not here.
+        self.target_config = ""
+        self._stores_choices = False
+        self._pool_for = partial(
+            pool_of, workspace, Path(__file__).with_name("worker.py"), self.python, {**cleared, **env}
         )
+        self.pool = self._pool_for(self.accelerator)
         self.pool.start()
 
     @classmethod
@@ -89,37 +101,81 @@ class Xla(Target):
     def setup(self, flags: tuple[str, ...] = (), partitions: int = 1) -> Message:
         """Says what a worker is started with."""
         options = {"platform": self.platform, "device": int(self.settings.device or 0), "partitions": partitions}
+        if self.target_config:
+            options["target_config"] = self.target_config
+        if folder := self.autotuning_cache(flags):
+            flags = (*flags, f"{autotuning.FLAG}{folder}")
         return {"env": xla_flags.by_variable(self.platform, flags), "options": options}
 
+    def autotuning_cache(self, flags: tuple[str, ...]) -> Path | None:
+        """Gives the folder with the autotuner's choices, where XLA autotunes and can store them."""
+        if not self._stores_choices:
+            return None
+        given = (*self.settings.env.get("XLA_FLAGS", "").split(), *flags)
+        return autotuning.folder_for(given, self.python, self.workspace)
+
     def describe_once(self) -> Description:
+        notices = [
+            Notice(f"{name} is exported, and is used and recorded: {text}") for name, text in self._exported.items()
+        ]
+        asked, why = self.settings.chip and chips.canonical(self.settings.chip), None
+        if isinstance(found := self._on_device(), Inconclusive):
+            if self.platform != "cuda" or found.is_transient:
+                raise CannotJudge(found.why)
+            # Where it sees no GPU, jax skips the platform, and then only asserts that it has one.
+            why = "jax finds no NVIDIA GPU here" if found.why.endswith("AssertionError:") else found.why
+            chip = asked or chips.DEFAULT
+            notices += [] if asked else [Notice(f"no device names a chip, so compiling for {chip}; see --chip")]
+            found = self._without_device(chip)
+        elif self.platform == "cuda":
+            chip = f"sm_{found['capability'].replace('.', '')}"
+            if asked and asked != chip:
+                chip, why = asked, f"the GPU here is {chip}, and not {asked}"
+                found = self._without_device(chip)
+        if why:
+            notices.append(Notice(f"XLA compiles without the GPU, for a description of an {found['device']}, and so does not autotune"))
+        self._stablehlo_version = found["stablehlo"]
+        if self.platform in _GPUS and not why:
+            self._stores_choices = self.takes((f"{autotuning.FLAG}{self.workspace.folder}",))
+        versions = {name: found[name] for name in ("jax", "jaxlib")}
+        device = None if why else found["device"]
+        return Description(versions, chip if self.platform == "cuda" else None, device, str(self.python), why, notices)
+
+    def _on_device(self) -> Message | Inconclusive:
+        """Starts a worker on the device, and waits for one that is busy."""
         waits = list(self.retry_waits)
         while True:
             try:
-                found = self.pool.call(self.setup(), "describe")
-                break
+                return dict(self.pool.call(self.setup(), "describe"))
             except EngineFailed as error:
                 if "ModuleNotFoundError" in str(error) and self.settings.toolchain:
                     raise BadInput(f"the toolchain {self.settings.toolchain} has no working jax: {error}") from None
                 problem = self._not_started(str(error))
             if not problem.is_transient or not waits:
-                raise CannotJudge(problem.why)
+                return problem
             time.sleep(waits.pop(0))
-        self._stablehlo_version = found["stablehlo"]
-        notices = [
-            Notice(f"{name} is exported, and is used and recorded: {text}") for name, text in self._exported.items()
-        ]
-        versions = {name: found[name] for name in ("jax", "jaxlib")}
-        return Description(versions, None, found["device"], str(self.python), None, notices)
+
+    def _without_device(self, chip: str) -> Message:
+        """Goes over to workers that only compile. They hold no device, so there may be many."""
+        self.target_config = chips.target_config(chip)
+        self.pool.release()
+        self.pool, self.max_jobs = self._pool_for(None), None
+        try:
+            return dict(self.pool.call(self.setup(), "describe"))
+        except EngineFailed as error:
+            if re.search(r"topology not implemented|Unknown backend", str(error)):
+                raise CannotJudge(f"{self.python} has no CUDA plug-in for jax; {self.needs(self.name)}") from None
+            raise CannotJudge(f"it cannot compile for {chip} without the GPU: {self._not_started(str(error)).why}") from None
 
     def describe_hardware(self) -> dict[str, str]:
-        if not self.accelerator:
+        if not self.accelerator or self.describe().why_it_cannot_run:
             return {}
         found = self.pool.call(self.setup(), "hardware")
         drivers = ", ".join(filter(None, (found["driver"], machine.kernel_driver(self.platform))))
         return {"accelerator": self.describe().device or "", "driver": " ".join(drivers.split())}
 
     def interchangeable_devices(self) -> list[str]:
-        if self.platform not in ("cuda", "rocm", "gpu"):
+        if self.platform not in _GPUS or self.describe().why_it_cannot_run:
             return []
         kinds = self.pool.call({"env": {}, "options": {"platform": self.platform, "device": None}}, "hardware")["kinds"]
         self.reset()
@@ -130,6 +186,8 @@ class Xla(Target):
         return Xla(replace(settings, env={**dict.fromkeys(xla_flags.VARIABLES, ""), **settings.env}), self.workspace)
 
     def execute_once(self, case: Case, attempt: Attempt) -> Outcome:
+        if self.platform in _GPUS and self.describe().why_it_cannot_run:
+            attempt = replace(attempt, compile_only=True)
         module = case.module.language.unpartitioned(case.module) if self.is_reference else case.module
         key = f"{attempt.source or printed(module).digest} {[data.shape for data in case.inputs]}"
         source = attempt.source if module.entry.name == "main" else None
@@ -147,6 +205,8 @@ class Xla(Target):
             self.compiles += 1
         if isinstance(outcome, ToolFailure) and (match := _SHAPE_ASSERTION.search(outcome.diagnostics)):
             return Inconclusive(f"the inputs' sizes are not those that the module was exported for: {match[0][:300]}")
+        if isinstance(outcome, ToolFailure) and self.target_config and (match := _lack_in(outcome.diagnostics)):
+            return Inconclusive(f"compiling it for {self.name} needs what is not here: {match[:300]}")
         if isinstance(outcome, Ran):
             return replace(outcome, declared_elements=tuple(value.type.element for value in module.body.returns))
         return outcome
@@ -158,11 +218,11 @@ class Xla(Target):
             raise BadInput(f"XLA does not take this flag: {match[1] or match[0]}")
         reason = cause.strip().splitlines()[0] if cause.strip() else "no message"
         # An accelerator that has worked is busy, full or gone.
-        has_worked = self.accelerator is not None and self._description is not None
+        has_worked = self.uses_device("run") and self._description is not None
         return Inconclusive(f"{self.name} did not start: {reason}", has_worked or bool(_BUSY.search(cause)))
 
     def uses_device(self, phase: Phase) -> bool:
-        return self.accelerator is not None
+        return self.accelerator is not None and not self.target_config
 
     def reset(self) -> None:
         self.pool.release()
@@ -215,6 +275,12 @@ class Xla(Target):
     def portable_environment(self, case: Case) -> dict[str, str]:
         """Gives the variables that carry the user's own and a case's flags to another machine."""
         return xla_flags.merged(machine.portable(self.settings.env), xla_flags.by_variable(self.platform, case.flags))
+
+
+def _lack_in(diagnostics: str) -> str | None:
+    """Finds the line that says what a compile with no GPU lacks. A warning has not ended it."""
+    lines = (line for line in diagnostics.splitlines() if log_severity(line) not in ("I", "W"))
+    return next(filter(_LACKS_SET_UP.search, lines), None)
 
 
 def _copy(source: Path, target: Path) -> None:

@@ -27,11 +27,13 @@ class Engine(_Base):  # type: ignore[misc]
 
     def describe(self) -> dict[str, str]:
         """Gives the versions and the kind of device."""
+        capability = getattr(self.devices[0], "compute_capability", "")
         return {
             "jax": jax.__version__,
             "jaxlib": jaxlib.__version__,
             "stablehlo": stablehlo.get_current_version(),
             "device": self.devices[0].device_kind,
+            "capability": str(capability),
         }
 
     def hardware(self) -> dict[str, Any]:
