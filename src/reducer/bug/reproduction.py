@@ -21,6 +21,7 @@ from reducer.loading.draws import SPARE_DRAWS, WILD
 from reducer.loading.source import Source
 from reducer.oracle import probes
 from reducer.oracle.control import Control
+from reducer.oracle.library_calls import LibraryCalls
 from reducer.oracle.per_op_check import Culprit, per_op_check
 from reducer.oracle.references import PATIENT_SECONDS, QUICK_SECONDS, Answer
 from reducer.oracle.signature import Signature, headline, signature_of
@@ -82,6 +83,8 @@ class _Run:
     source: Path | None
     outcome: Outcome
     started: float
+    #: The user's module with its inputs, if the case is what is left of it around its library calls.
+    cut_from: Case | None = None
 
 
 def reproduce(session: Session, will_reduce: bool = False) -> Reproduction | Passed:
@@ -137,7 +140,7 @@ def reproduce(session: Session, will_reduce: bool = False) -> Reproduction | Pas
     if embedded and (found := _failure_with_constants(session, runs[0], embedded, patience)):
         return found
     if not passes:
-        raise CannotJudge(problems[0].why)
+        return _around_library_calls(session, runs, problems[0], patience)
     further = FurtherCases(session, [run.case for run, passed in passes if passed.closeness])
     for draw, case in further:
         run = _run(session, draw, case.with_weights_promoted if embedded else case, runs[-1].source)
@@ -146,14 +149,49 @@ def reproduce(session: Session, will_reduce: bool = False) -> Reproduction | Pas
             return _believed(session, run, verdict, Rate())
         if isinstance(verdict, Inconclusive):
             further.not_reached.append(f"a verdict on {draw} inputs ({verdict.why})")
+    found = _hidden_failure(session, passes, patience)
+    return replace(found, not_reached=tuple(dict.fromkeys(further.not_reached))) if isinstance(found, Passed) else found
+
+
+def _hidden_failure(session: Session, passes: list[tuple[_Run, Passed]], patience: float) -> Reproduction | Passed:
+    """Looks for a failure that the reference shares, that a tolerance masks, or that shows only now and then."""
     run, passed = max(passes, key=_masking)
-    passed = replace(passed, not_reached=tuple(dict.fromkeys(further.not_reached)))
     if failure := _bug_shared_with_the_reference(session, passes[0][0]):
         return _believed(session, passes[0][0], failure, Rate())
     started = time.monotonic()
     if not isinstance(masked := find_masked_fault(session, run.case, passed), Passed):
         return _believed(session, replace(run, started=started), masked, Rate())
     return _flaky_failure(session, [run for run, _ in passes], patience) or masked
+
+
+def _around_library_calls(
+    session: Session, runs: list[_Run], problem: Inconclusive, patience: float
+) -> Reproduction | Passed:
+    """Judges what is left of a module without the calls that no reference can run. Raises `CannotJudge`."""
+    passes: list[tuple[_Run, Passed]] = []
+    not_judged, problems = "", []
+    for whole in runs:
+        if session.options.keep_signature or not isinstance(whole.outcome, Ran | ToolFailure):
+            break
+        calls = LibraryCalls(whole.case, session.oracle, Attempt(session.timeout), session.options.seed)
+        not_judged = ", ".join(calls.names) + (", and what only feeds such a call in a region" if calls.are_nested else "")
+        verdicts = []
+        for part in calls.parts(has_given_inputs=not whole.draw):
+            session.notices.add(f"no reference can run {', '.join(calls.names)}, so the module is judged around that")
+            run = replace(_run(session, whole.draw, part, None), cut_from=whole.case)
+            if isinstance(verdict := _verdict(session, run, patience), Culprit | Failure):
+                return _believed(session, run, verdict, Rate())
+            if isinstance(verdict, Inconclusive) and (verdict.is_transient or verdict.timed_out):
+                raise CannotJudge(verdict.why)
+            verdicts.append((run, verdict))
+        problems += [verdict for _, verdict in verdicts if isinstance(verdict, Inconclusive)]
+        if not any(isinstance(verdict, Inconclusive) for _, verdict in verdicts):
+            passes += [(run, verdict) for run, verdict in verdicts if isinstance(verdict, Passed)]
+    # The whole module's own error is not explained by a rest that passes.
+    if not passes or any(isinstance(run.outcome, ToolFailure) and run.draw != WILD for run in runs):
+        raise CannotJudge(problems[0].why if problems and not passes else problem.why)
+    found = _hidden_failure(session, passes, patience)
+    return replace(found, not_judged=not_judged) if isinstance(found, Passed) else found
 
 
 def _bug_shared_with_the_reference(session: Session, run: _Run) -> Failure | None:
@@ -319,7 +357,7 @@ def _flaky_failure(session: Session, runs: list[_Run], patience: float) -> Repro
     for number in range(2, _RUNS_BEFORE_PASSING - len(runs) + 2):
         if time.monotonic() > deadline:
             break
-        run = _run(session, first.draw, first.case, first.source)
+        run = replace(_run(session, first.draw, first.case, first.source), cut_from=first.cut_from)
         if run.outcome != first.outcome and isinstance(verdict := _verdict(session, run, patience), Culprit | Failure):
             return _believed(session, run, verdict, Rate(1, number))
     return None
@@ -343,9 +381,9 @@ def _believed(session: Session, run: _Run, found: Failure | Culprit | Finding[Fa
         session.notices.add(doubt, is_local=True)
     failure = replace(failure, seconds=seconds)
     if isinstance(part, Failure):
-        return Reproduction(Finding(run.case, failure), Bug(failure.signature, rate), run.source)
+        return Reproduction(Finding(run.case, failure), Bug(failure.signature, rate), run.source, run.cut_from)
     place = occurrences.described(found.model.module, frozenset({found.op.id})) if isinstance(found, Culprit) else ""
-    return Reproduction(Finding(part.case, failure), Bug(failure.signature), None, run.case, place)
+    return Reproduction(Finding(part.case, failure), Bug(failure.signature), None, run.cut_from or run.case, place)
 
 
 def _run_control(session: Session, case: Case, signature: Signature) -> None:
@@ -371,11 +409,14 @@ def why_it_passes(session: Session, passed: Passed) -> str:
     """Says in one line that there is no failure, and why a difference is none."""
     if session.target.gives_verdict:
         return "the test does not accept the original module (for a test that fails on the bug, add --invert-test)"
-    parts = [f"the module passes on {session.target.name}", passed.tolerated_difference]
+    subject = "the rest of the module" if passed.not_judged else "the module"
+    parts = [f"{subject} passes on {session.target.name}", passed.tolerated_difference]
     remarks = [
         wording.closeness(passed.closeness, passed.is_checked_by_op) if passed.closeness else "",
         passed.also_tested,
     ]
     if passed.not_reached:
         remarks.append(f"no generated input was seen to reach {', '.join(passed.not_reached)}")
+    if passed.not_judged:
+        remarks.append(f"not judged: {passed.not_judged}")
     return "; ".join(filter(None, [": ".join(filter(None, parts)), *remarks]))

@@ -275,6 +275,10 @@ class OpModel:
         """Says whether only a runtime that has the code can run the op."""
         return False
 
+    def callee_name(self, op: Op) -> str:
+        """Names the code of an op that `calls_external_code`."""
+        return op.name
+
     def is_discontinuous(self, op: Op) -> bool:
         """Says whether the last bit of an operand can move the result by a whole step."""
         takes_floats = any(value.type.is_tensor and is_inexact(value.type.element) for value in op.operands)

@@ -107,6 +107,8 @@ class Passed:
     not_reached: tuple[str, ...] = ()
     #: Whether each top-level op has been found right on the target's own operands.
     is_checked_by_op: bool = False
+    #: The library calls that were cut out, since no reference can run them.
+    not_judged: str = ""
 
     @property
     def is_inconclusive(self) -> bool:

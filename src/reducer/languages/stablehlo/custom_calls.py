@@ -32,6 +32,9 @@ class CustomCall(OpModel):
     def calls_external_code(self, op: Op) -> bool:
         return not sharding.is_constraint(op) and op["call_target_name"] != "shape_assertion"
 
+    def callee_name(self, op: Op) -> str:
+        return str(op["call_target_name"])
+
 
 def host_callbacks(module: Module) -> list[Op]:
     """Lists the calls of Python functions, which exist only in the process that traced the module."""

@@ -74,7 +74,10 @@ class XlaPipeline(Pipeline):
                 outcome = self.target.execute(
                     replace(case, flags=flags), replace(attempt, compile_only=True, is_control=True)
                 )
-                texts = {path.name: hlo_text.plain(path.read_text("utf-8")) for path in sorted(folder.glob("*.txt"))}
+                # The autotuner compiles single fusions as modules of their own, which have later numbers.
+                paths = sorted(folder.glob("module_*.txt"))
+                own = (path for path in paths if path.name.split(".")[0] == paths[0].name.split(".")[0])
+                texts = {path.name: hlo_text.plain(path.read_text("utf-8")) for path in own}
             named = ((_DUMP_NAME.search(name), text) for name, text in texts.items())
             self._dumped[case] = _Dumped(
                 next((text for name, text in texts.items() if name.endswith("before_optimizations.txt")), ""),
