@@ -13,6 +13,7 @@ from reducer.failure_kind import FailureKind
 from reducer.ir import Data
 from reducer.languages.registry import read
 from reducer.runtime.attempt import Attempt
+from reducer.runtime.environments import OUR_PYTHON
 from reducer.runtime.outcome import Inconclusive, ToolFailure
 from reducer.targets import registry
 from reducer.targets.base import Settings
@@ -99,7 +100,8 @@ def test_a_release_that_rejects_our_text_gets_a_portable_artifact(other, monkeyp
 
 
 def test_the_releases_that_the_engine_runs_on(warm, monkeypatch):
-    monkeypatch.setattr(releases, "versions_of_all", lambda *_: {"0.4.22", "0.4.26", "0.4.27", "0.10.0"})
+    listed = dict.fromkeys(("0.4.22", "0.4.26", "0.4.27", "0.10.0"), OUR_PYTHON)
+    monkeypatch.setattr(releases, "installable_versions", lambda *_: listed)
     assert [release.pip_arguments for release in sorted(releases.published("xla-cuda", warm))] == [
         ("jax[cuda12]==0.4.26", "jaxlib==0.4.26", "numpy<2", "scipy<1.13"),
         ("jax[cuda12]==0.4.27", "jaxlib==0.4.27"),

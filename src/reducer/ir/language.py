@@ -118,6 +118,14 @@ class Language:
         """Says whether an edit has made an op one of another class, which compilers lower with other code."""
         return False
 
+    def has_later_ops(self, module: Module) -> bool:
+        """Says whether a module has ops that only a release later than ours knows."""
+        return False
+
+    def with_later_ops_expanded(self, module: Module) -> Module:
+        """Computes such ops with older ones, for a reference. Gives the same object if the module has none."""
+        return module
+
     def untuned(self, module: Module) -> Module:
         """Takes out what tells code generation how to tile. Gives the same object if the module has none of it."""
         return module

@@ -100,6 +100,10 @@ def bisect(
             raise BadInput(f"there is no release {min(unknown)}; there are {versions}")
         version = record["versions"][known.project.lower()]
         rank = releases.rank_of(version)
+        if rank > published[-1].rank:
+            events.notice(
+                f"pip lists no release from {version} on; if those need a later Python, put it on PATH as python3.N"
+            )
         own = next((release for release in published if release.rank == rank), None)
         trials = _Trials(bundle, record, workspace, events)
         # A nightly build bears the number of the release that follows it, and may differ from that release.

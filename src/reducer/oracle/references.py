@@ -111,6 +111,8 @@ class References:
         if AS_RESOURCES in case.module.attrs:
             attrs = {name: value for name, value in case.module.attrs.items() if name != AS_RESOURCES}
             case = replace(case, module=replace(case.module, attrs=attrs))
+        if (module := case.module.language.with_later_ops_expanded(case.module)) is not case.module:
+            case = replace(case, module=module)
         plain = Attempt(attempt.timeout, attempt.cancellation, single_threaded=attempt.single_threaded)
         try:
             outcome = reference.execute(replace(case, flags=flags), plain)

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from reducer.errors import CannotJudge
+from reducer.errors import BadInput, CannotJudge
 from reducer.runtime import process
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.cache import PYTHON_VERSION, cached
@@ -25,6 +25,14 @@ class Python(NamedTuple):
 
 
 OUR_PYTHON = Python(sys.executable, PYTHON_VERSION)
+
+
+def python_of(toolchain: Path) -> Path:
+    """Finds the interpreter of a virtual environment. Raises `BadInput`."""
+    for python in (toolchain / "bin/python", toolchain / "bin/python3"):
+        if python.is_file():
+            return python.absolute()
+    raise BadInput(f"the toolchain {toolchain} has no bin/python; it must be a virtual environment")
 
 
 def pythons(workspace: Workspace) -> list[Python]:

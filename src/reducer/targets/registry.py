@@ -155,10 +155,12 @@ def beside(target: "Target", name: str) -> "Settings":
 
 
 def is_for_one_target(case: "Case") -> bool:
-    """Says whether a module names its target, or is past the stage at which the compiler is given one."""
+    """Says whether a module names its target, has ops of its release, or is past the stage at which the compiler is given one."""
     from reducer.ir import printed
     from reducer.targets.iree.flags import flag_name, stage_flags
 
+    if case.module.language.has_later_ops(case.module):
+        return True
     is_resumed = bool(stage_flags(case.module)) or any(
         flag_name(flag) in ("compile-from", "compile-mode") for flag in case.flags
     )

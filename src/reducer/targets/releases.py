@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from reducer.runtime.environments import cached_environment
+from reducer.runtime.environments import OUR_PYTHON, Python, cached_environment
 from reducer.runtime.workspace import Workspace
 
 
@@ -18,6 +18,8 @@ class Release:
     version: str = field(compare=False)
     #: Empty for a build that was never published.
     pip_arguments: tuple[str, ...] = field(default=(), compare=False)
+    #: The interpreter that it is published for.
+    python: Python = field(default=OUR_PYTHON, compare=False)
 
 
 @dataclass(frozen=True)
@@ -40,4 +42,5 @@ def rank_of(version: str) -> tuple[int, ...]:
 
 def environment(release: Release, workspace: Workspace) -> Path:
     """Installs a release, once. Raises `CannotJudge` where the release does not install."""
-    return cached_environment(next(w for w in release.pip_arguments if "==" in w), release.pip_arguments, workspace)
+    name = next(word for word in release.pip_arguments if "==" in word)
+    return cached_environment(name, release.pip_arguments, workspace, release.python)

@@ -9,7 +9,7 @@ from reducer.ir import Data, Module, Op, Value, edits
 from reducer.ir.op_model import OpModel, Rounding
 from reducer.ir.shape_relations import OpConstraints
 from reducer.ir.types import is_inexact
-from reducer.languages.stablehlo import sharding
+from reducer.languages.stablehlo import later_ops, sharding
 from reducer.languages.stablehlo.table import MODELS
 
 _HOST_CALLBACK = re.compile(r"xla_(ffi_)?(partitioned_|buffer_)?python_\w+_callback")
@@ -33,7 +33,7 @@ class CustomCall(OpModel):
         return not sharding.is_constraint(op) and op["call_target_name"] != "shape_assertion"
 
     def callee_name(self, op: Op) -> str:
-        return str(op["call_target_name"])
+        return str(op["call_target_name"]).removeprefix(later_ops.PREFIX)
 
 
 def host_callbacks(module: Module) -> list[Op]:

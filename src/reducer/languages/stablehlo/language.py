@@ -17,6 +17,7 @@ from reducer.languages.stablehlo import (
     collectives,
     custom_calls,
     importer,
+    later_ops,
     lockstep,
     numpy_ops,
     partitions,
@@ -116,6 +117,12 @@ class StableHlo(FrontEnd):
 
     def unpartitioned(self, module: Module) -> Module:
         return lockstep.unpartitioned(module)
+
+    def has_later_ops(self, module: Module) -> bool:
+        return later_ops.are_in(module)
+
+    def with_later_ops_expanded(self, module: Module) -> Module:
+        return later_ops.expanded(module)
 
     def has_per_device_code(self, module: Module) -> bool:
         return any(collectives.manual_computations(module))

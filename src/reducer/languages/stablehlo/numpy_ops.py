@@ -23,6 +23,7 @@ _OF_FLOATS: dict[str, Any] = {
     "log": np.log, "log_plus_one": np.log1p, "logistic": lambda x: 1 / (1 + np.exp(-x)), "power": np.power,
     "round_nearest_even": np.rint, "round_nearest_afz": lambda x: np.trunc(x + np.copysign(np.nextafter(0.5, 0), x)),
     "rsqrt": lambda x: 1 / np.sqrt(x), "sine": np.sin, "sqrt": np.sqrt, "tan": np.tan, "tanh": np.tanh,
+    "exp2": np.exp2, "log2": np.log2,
 }  # fmt: skip
 _COMPARISONS: dict[str, Any] = {
     "EQ": np.equal, "NE": np.not_equal, "GE": np.greater_equal, "GT": np.greater, "LE": np.less_equal, "LT": np.less,

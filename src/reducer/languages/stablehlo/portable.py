@@ -20,6 +20,13 @@ def shared_version(theirs: str) -> str:
     return f"{major}.{minor}.0"
 
 
+def is_later(theirs: str) -> bool:
+    """Says whether another release has a later StableHLO version than ours."""
+    from jaxlib.mlir.dialects import stablehlo
+
+    return bool(stablehlo.get_smaller_version(theirs, stablehlo.get_current_version()) != theirs)
+
+
 def serialised(text: str, their_version: str) -> bytes:
     """Converts text to a portable artifact for another release. Raises `NotPortable`."""
     from jaxlib import _jax

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from reducer.ir import dense
+from reducer.ir import Op, dense
 from reducer.ir.attributes import Raw
 from reducer.ir.graph import Attributes
 from reducer.languages.bindings import bindings
 from reducer.languages.functions import FunctionPrinter, FunctionReader
+from reducer.languages.stablehlo import later_ops
 
 STRUCT_FIELDS = {
     "gather": (
@@ -45,6 +46,9 @@ class StableHloReader(FunctionReader):
 
     constant_ops = ("stablehlo.constant",)
 
+    def name_and_attrs(self, operation: Any) -> tuple[str, Attributes]:
+        return later_ops.from_call(*super().name_and_attrs(operation))
+
     def decode(self, name: str, text: str) -> Attributes:
         if name == "padding" and text.endswith("x2xi64>"):
             return {name: tuple(map(tuple, dense.from_attribute(parsed(text)).array.tolist()))}
@@ -70,6 +74,9 @@ def parsed(text: str) -> Any:
 
 class StableHloPrinter(FunctionPrinter):
     """Writes what `StableHloReader` has taken apart."""
+
+    def name_and_dictionary(self, op: Op) -> tuple[str, str]:
+        return super().name_and_dictionary(later_ops.as_call(op))
 
     def dictionary(self, attrs: Attributes) -> str:
         joined = dict(attrs)

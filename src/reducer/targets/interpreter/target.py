@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from reducer.errors import BadInput
 from reducer.ir import Case, Module, printed
 from reducer.languages.stablehlo import interpretation
 from reducer.runtime.attempt import Attempt
@@ -23,6 +24,8 @@ class Interpreter(Target):
     is_slow = True
 
     def __init__(self, settings: Settings, workspace: Workspace, is_reference: bool = True) -> None:
+        if settings.toolchain:
+            raise BadInput("the interpreter is that of our own jaxlib, and takes no toolchain; xla-cpu does")
         super().__init__(settings, workspace, is_reference)
         self.pool = pool_of(workspace, Path(__file__).with_name("engine.py"))
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from reducer.errors import BadInput
 from reducer.runtime import installation, process
 from reducer.runtime.attempt import Attempt
-from reducer.runtime.environments import versions_of_all
+from reducer.runtime.environments import installable_versions
 from reducer.runtime.workspace import Workspace
 from reducer.targets.iree.devices import Device, parse_dump
 from reducer.targets.releases import Release, Releases, rank_of
@@ -96,9 +96,9 @@ def _find(tool: str, places: list[Path]) -> Path | None:
 def _published(name: str, workspace: Workspace) -> list[Release]:
     # The packages' names before and since November 2024. Only their native tools are used, so no dependency is.
     return [
-        Release(rank_of(version), version, ("--no-deps", *(f"{package}=={version}" for package in packages)))
+        Release(rank_of(version), version, ("--no-deps", *(f"{package}=={version}" for package in packages)), python)
         for packages in (("iree-compiler", "iree-runtime"), ("iree-base-compiler", "iree-base-runtime"))
-        for version in versions_of_all(packages, workspace)
+        for version, python in installable_versions(packages, workspace).items()
     ]
 
 

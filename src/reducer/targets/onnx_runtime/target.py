@@ -6,6 +6,7 @@ from pathlib import Path
 from reducer.ir import Case, Data, Module, npz, printed
 from reducer.languages.onnx import export
 from reducer.runtime.attempt import Attempt
+from reducer.runtime.environments import python_of
 from reducer.runtime.outcome import Inconclusive, Outcome, Ran
 from reducer.runtime.pool import Message, pool_of
 from reducer.runtime.workspace import Workspace
@@ -16,13 +17,14 @@ _SECONDS_PER_ELEMENT = 2e-5
 
 
 class OnnxRuntime(Target):
-    """onnxruntime, with its graph optimisation off."""
+    """onnxruntime, with its graph optimisation off. A toolchain for it needs onnx too."""
 
     languages = ("onnx",)
 
     def __init__(self, settings: Settings, workspace: Workspace, is_reference: bool = True) -> None:
         super().__init__(settings, workspace, is_reference)
-        self.pool = pool_of(workspace, Path(__file__).with_name("engine.py"))
+        python = python_of(settings.toolchain) if settings.toolchain else None
+        self.pool = pool_of(workspace, Path(__file__).with_name("engine.py"), python)
         self._setup: Message = {"env": {}, "options": {"runtime": self.name}}
         self.pool.start()
 

@@ -1,10 +1,12 @@
 """XLA, on any PJRT platform and any jaxlib."""
 
+import json
 import os
 import re
 import shutil
 import sys
 import time
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from importlib.metadata import version
@@ -13,9 +15,12 @@ from pathlib import Path
 from reducer.errors import BadInput, CannotJudge
 from reducer.events import Notice
 from reducer.ir import Case, Module, edits, printed
-from reducer.languages.stablehlo import portable
+from reducer.ir.mlir import InvalidModule
+from reducer.languages.bindings import fresh_bindings
+from reducer.languages.stablehlo import later_ops, portable
 from reducer.runtime import installation, machine
 from reducer.runtime.attempt import Attempt
+from reducer.runtime.environments import python_of
 from reducer.runtime.outcome import Inconclusive, Outcome, Phase, Ran, ToolFailure
 from reducer.runtime.pool import EngineFailed, Message, pool_of
 from reducer.runtime.shortage import log_severity
@@ -249,25 +254,32 @@ class Xla(Target):
         printed(edits.with_entry_named_main(module)).write(path)
         if self._is_ours or (theirs := self.describe().versions["jaxlib"]) == version("jaxlib"):
             return
-        if self.pool.call(self.setup(), "parse_error", path):
-            artifact = path.with_suffix(".vhlo")
-            artifact.write_bytes(portable.serialised(path.read_text("utf-8"), self._stablehlo_version))
-            try:
-                self.pool.call(self.setup(), "artifact_to_text", artifact, path)
-            except EngineFailed as error:
-                raise portable.NotPortable(f"jaxlib {theirs} cannot read the module: {error}") from None
-            finally:
-                artifact.unlink()
+        try:
+            if self.pool.call(self.setup(), "parse_error", path):
+                with self.workspace.subfolder() as folder:
+                    (folder / "artifact").write_bytes(portable.serialised(path.read_text("utf-8"), self._stablehlo_version))
+                    self.pool.call(self.setup(), "artifact_to_text", folder / "artifact", path)
+            if later_ops.are_in(module):
+                self.pool.call(self.setup(), "calls_to_later_ops", path, later_ops.PREFIX)
+        except EngineFailed as error:
+            raise portable.NotPortable(f"jaxlib {theirs} cannot read the module: {error}") from None
 
     def translate(self, text: str) -> str | None:
         if self._is_ours:
             return None
         self.describe()
         with self.workspace.subfolder() as folder:
-            (folder / "text").write_text(text, "utf-8")
-            shared = portable.shared_version(self._stablehlo_version)
+            (source := folder / "text").write_text(text, "utf-8")
             try:
-                self.pool.call(self.setup(), "text_to_artifact", folder / "text", folder / "artifact", shared)
+                if portable.is_later(self._stablehlo_version):
+                    known = json.dumps(later_ops.known_attributes())
+                    self.pool.call(self.setup(), "later_ops_to_calls", source, source, known, later_ops.PREFIX)
+                    # An artifact would have CHLO's ops decomposed, which may lose the bug.
+                    with suppress(InvalidModule):
+                        fresh_bindings(iree=False).parse(text := source.read_text("utf-8"))
+                        return text
+                shared = portable.shared_version(self._stablehlo_version)
+                self.pool.call(self.setup(), "text_to_artifact", source, folder / "artifact", shared)
             except EngineFailed:
                 return None
             return portable.text_of_artifact((folder / "artifact").read_bytes())
@@ -291,7 +303,4 @@ def _python_of(toolchain: Path | None) -> Path:
     if toolchain is None:
         users = installation.users_environment()
         return Path(users.python if users and users.has_jax else sys.executable)
-    for python in (toolchain / "bin/python", toolchain / "bin/python3"):
-        if python.is_file():
-            return python.absolute()
-    raise BadInput(f"the toolchain {toolchain} has no bin/python; for XLA it must be a virtual environment with jax")
+    return python_of(toolchain)

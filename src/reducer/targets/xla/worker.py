@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import runpy
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -61,3 +63,56 @@ class Engine(_Base):  # type: ignore[misc]
         """Converts this release's text to a portable artifact."""
         text = Path(source).read_text(encoding="utf-8")
         Path(target).write_bytes(xla_mlir().serialize_portable_artifact(text, version))
+
+    def later_ops_to_calls(self, source: str, target: str, known_json: str, prefix: str) -> None:
+        """Puts a custom call in the place of each op that has a name or an attribute that is not known."""
+        known = json.loads(known_json)
+        dialects = {name.partition(".")[0] for name in known}
+        with make_ir_context():
+            module = ir.Module.parse(Path(source).read_text(encoding="utf-8"))
+            for op in list(_walk(module.operation)):
+                if op.name.partition(".")[0] not in dialects or len(op.regions) or not len(op.results):
+                    continue
+                own, others = _attributes(op)
+                new = [name for name in own if name not in known.get(op.name, ())]
+                # An attribute that has its default value is not printed.
+                if op.name not in known or any(name in op.get_asm(use_local_scope=True) for name in new):
+                    own = {name: value for name, value in own.items() if op.name in known or "DEFAULT>" not in str(value)}
+                    others["call_target_name"] = ir.StringAttr.get(prefix + op.name)
+                    if own:
+                        others["backend_config"] = ir.StringAttr.get(str(ir.DictAttr.get(own)))
+                    _replace(op, stablehlo.CustomCallOp.OPERATION_NAME, others)
+            Path(target).write_text(module.operation.get_asm(enable_debug_info=True), encoding="utf-8")
+
+    def calls_to_later_ops(self, path: str, prefix: str) -> None:
+        """Undoes `later_ops_to_calls` in a file. Raises if this release has no such op."""
+        with make_ir_context():
+            module = ir.Module.parse(Path(path).read_text(encoding="utf-8"))
+            for op in list(_walk(module.operation)):
+                own, others = _attributes(op)
+                if "call_target_name" in own and (name := own["call_target_name"].value).startswith(prefix):
+                    config = own["backend_config"].value if "backend_config" in own else ""
+                    others.update({entry.name: entry.attr for entry in ir.Attribute.parse(config or "{}")})
+                    _replace(op, name[len(prefix) :], others)
+            module.operation.verify()
+            Path(path).write_text(module.operation.get_asm(), encoding="utf-8")
+
+
+def _walk(op: Any) -> Iterator[Any]:
+    for inner in (inner.operation for region in op.regions for block in region for inner in block):
+        yield inner
+        yield from _walk(inner)
+
+
+def _attributes(op: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Gives an op's own attributes, and those of dialects, which any op may have."""
+    entries = [op.attributes[index] for index in range(len(op.attributes))]
+    return {e.name: e.attr for e in entries if "." not in e.name}, {e.name: e.attr for e in entries if "." in e.name}
+
+
+def _replace(op: Any, name: str, attributes: dict[str, Any]) -> None:
+    types = [result.type for result in op.results]
+    new = ir.Operation.create(name, types, list(op.operands), attributes, loc=op.location, ip=ir.InsertionPoint(op))
+    for old, result in zip(op.results, new.results):
+        old.replace_all_uses_with(result)
+    op.erase()
