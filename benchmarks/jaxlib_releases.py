@@ -32,7 +32,10 @@ def outcome(arguments: list[object], tools: Path, bundle: Path) -> tuple[str, bo
     """Says what a reduction has come to, and whether its repro.sh shows the failure on that release alone."""
     result = harness.reduced([*arguments, "--target", "xla-cpu", "--toolchain", tools, "--no-explain", "-j", 1], bundle)
     status = script_status(bundle, tools)
-    return f"{result['kind']}, {result['before']['ops']} to {result['after']['ops']} ops, repro.sh {status}", status == 1
+    return (
+        f"{result['kind']}, {result['before']['ops']} to {result['after']['ops']} ops, repro.sh {status}",
+        status == 1,
+    )
 
 
 def row_of(release: Release, tools: Path) -> dict[str, object]:

@@ -79,7 +79,7 @@ def test_a_later_op_is_judged_reduced_and_written_as_it_came(here):
     text = Path("out/repro.mlir").read_text()
     assert result_in("out")["after"]["ops"] == 1
     assert "stablehlo.exp2 %" in text or "stablehlo.log2 %" in text
-    assert "later." not in Path("out/issue.md").read_text()
+    assert "@later" not in Path("out/issue.md").read_text()
     assert unzipped_script(here / "out", **harness.with_only(toolchain)).returncode == 1
 
 
@@ -105,10 +105,22 @@ def test_bisect_reaches_releases_that_need_a_later_python(here):
 @pytest.mark.slow
 def test_the_onnx_importer_and_onnxruntime_run_on_a_later_python(here, warm):
     toolchain = later("iree-base-compiler==3.11.0", "iree-base-runtime==3.11.0", "onnx", "onnxruntime")
-    onnx.save(model("g (float[4] x) => (float[4] y) { y = Tanh(x) }"), "m.onnx")
+    onnx.save(model("(float[4] x) => (float[4] y) { y = Tanh(x) }"), "m.onnx")
     np.savez("inputs.npz", arg0=np.float32([1, 2, 3, 4]))
     options = ["--toolchain", toolchain, "--reference", "onnxruntime", "--reference-toolchain", toolchain]
     done = run("check", "m.onnx", "--target", "cpu", "--inputs", "inputs.npz", *options)
     assert "ours was used" not in done.stderr
     reference = registry.create(Settings("onnxruntime", toolchain=toolchain), warm, is_reference=True)
     assert reference.pool._command[0] == toolchain / "bin/python"
+
+
+@pytest.mark.slow
+def test_the_hlo_of_a_later_release_is_read_as_a_stage_and_as_a_module(warm, here):
+    toolchain = later("jax==0.12.2", "jaxlib==0.12.2")
+    target = registry.create(Settings("xla-cpu", toolchain=toolchain), warm)
+    case = case_of(target.translate(LATER_OPS))
+    last = target.pipeline.stages(case, Attempt(60))[-1]
+    assert "fma" in names(next(target.pipeline.cases_of(last, case)))
+    Path("m.hlo").write_text(target.pipeline._dump(case, Attempt(60)).first)
+    run("check", "m.hlo", "--target", "xla-cpu", status=2)
+    run("check", "m.hlo", "--target", "xla-cpu", "--toolchain", toolchain)

@@ -22,7 +22,9 @@ from reducer.session.request import Request
 from reducer.targets.xla.target import Xla
 
 CALL = "@@custom_call @vendor_solve(%0) : (<4xf32>) -> <4xf32>"
-AROUND = stablehlo("%x: <4xf32>", f"%0 = @@sine %x : <4xf32>\n%1 = {CALL}\n%2 = @@tanh %1 : <4xf32>\nreturn %2 : <4xf32>")
+AROUND = stablehlo(
+    "%x: <4xf32>", f"%0 = @@sine %x : <4xf32>\n%1 = {CALL}\n%2 = @@tanh %1 : <4xf32>\nreturn %2 : <4xf32>"
+)
 IN_A_LOOP = stablehlo(
     "%x: <4xf32>",
     f"""%zero = @@constant dense<0> : <i32>
@@ -61,7 +63,9 @@ def device(monkeypatch):
             return execute(self, case, attempt)
         if "call" in faults and "custom_call" in names(case):
             return ToolFailure("run", "error", "the library has failed")
-        return execute(self, replace(case, module=edits.rewrite_ops(case.module, as_run)), replace(attempt, source=None))
+        return execute(
+            self, replace(case, module=edits.rewrite_ops(case.module, as_run)), replace(attempt, source=None)
+        )
 
     monkeypatch.setattr(Xla, "execute_once", execute_once)
     # So that repro.sh has the fault too.

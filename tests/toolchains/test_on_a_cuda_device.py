@@ -85,7 +85,9 @@ class OnACudaDevice(unittest.TestCase):
 
             def script():
                 variables = {**os.environ, "XLA_FLAGS": NO_TUNING}
-                return subprocess.run([sys.executable, folder / "repro.py"], env=variables, capture_output=True, text=True)
+                return subprocess.run(
+                    [sys.executable, folder / "repro.py"], env=variables, capture_output=True, text=True
+                )
 
             self.assertEqual((done := script()).returncode, 0, done.stderr)
             zipfile.ZipFile(folder / "autotune.zip", "w").close()

@@ -135,7 +135,9 @@ def test_the_script_hands_xla_a_copy_of_the_choices(here, warm):
 def test_a_healthy_module_compiles_and_is_not_judged(plug_in, here):
     Path("m.mlir").write_text(TRANSPOSED)
     options = ["--target", "xla-cuda", "--chip", "sm_90", "--toolchain", plug_in, "--env", "CUDA_VISIBLE_DEVICES="]
-    assert "it compiles for xla-cuda, but numerics need the device" in run("check", "m.mlir", *options, status=125).stderr
+    assert (
+        "it compiles for xla-cuda, but numerics need the device" in run("check", "m.mlir", *options, status=125).stderr
+    )
 
 
 @pytest.mark.slow
@@ -149,7 +151,11 @@ def test_each_chip_gets_its_own_ptx(chip, plug_in, warm, tmp_path):
 @pytest.mark.slow
 def test_what_the_machine_lacks_is_no_compile_failure(plug_in, warm):
     """CUDA 13 has dropped sm_70, and nobody has registered the call."""
-    call = stablehlo("%x: <f32>", "%0 = @@custom_call @absent(%x) {api_version = 4 : i32, backend_config = {}} : (<f32>) -> <f32>\nreturn %0 : <f32>")
+    call = stablehlo(
+        "%x: <f32>",
+        "%0 = @@custom_call @absent(%x) {api_version = 4 : i32, backend_config = {}} : (<f32>) -> <f32>\n"
+        "return %0 : <f32>",
+    )
     for chip, text, why in (("sm_70", NEGATION, "ptxas"), ("sm_90", call, "No FFI handler")):
         target = registry.create(Settings("xla-cuda", chip, toolchain=plug_in, env=NO_GPU), warm)
         assert isinstance(outcome := target.execute(case_of(text), ATTEMPT), Inconclusive)
@@ -181,7 +187,20 @@ def test_every_healthy_stage_evaluates_rightly(plug_in, cpu, warm):
 @pytest.mark.slow
 def test_a_compile_failure_is_reduced_and_shown_with_no_device(plug_in, here):
     Path("m.mlir").write_text(UNSUPPORTED)
-    run("m.mlir", "--target", "xla-cuda", "--chip", "sm_80", "--toolchain", plug_in, "--no-explain", "-j", 1, "-o", "out")
+    run(
+        "m.mlir",
+        "--target",
+        "xla-cuda",
+        "--chip",
+        "sm_80",
+        "--toolchain",
+        plug_in,
+        "--no-explain",
+        "-j",
+        1,
+        "-o",
+        "out",
+    )
     result = result_in("out")
     assert (result["kind"], result["chip"], result["after"]["ops"]) == ("compile-error", "sm_80", 1)
     assert unzipped_script(here / "out", **harness.with_only(plug_in)).returncode == 1

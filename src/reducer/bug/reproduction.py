@@ -149,8 +149,8 @@ def reproduce(session: Session, will_reduce: bool = False) -> Reproduction | Pas
             return _believed(session, run, verdict, Rate())
         if isinstance(verdict, Inconclusive):
             further.not_reached.append(f"a verdict on {draw} inputs ({verdict.why})")
-    found = _hidden_failure(session, passes, patience)
-    return replace(found, not_reached=tuple(dict.fromkeys(further.not_reached))) if isinstance(found, Passed) else found
+    last = _hidden_failure(session, passes, patience)
+    return replace(last, not_reached=tuple(dict.fromkeys(further.not_reached))) if isinstance(last, Passed) else last
 
 
 def _hidden_failure(session: Session, passes: list[tuple[_Run, Passed]], patience: float) -> Reproduction | Passed:
@@ -174,7 +174,9 @@ def _around_library_calls(
         if session.options.keep_signature or not isinstance(whole.outcome, Ran | ToolFailure):
             break
         calls = LibraryCalls(whole.case, session.oracle, Attempt(session.timeout), session.options.seed)
-        not_judged = ", ".join(calls.names) + (", and what only feeds such a call in a region" if calls.are_nested else "")
+        not_judged = ", ".join(calls.names) + (
+            ", and what only feeds such a call in a region" if calls.are_nested else ""
+        )
         verdicts = []
         for part in calls.parts(has_given_inputs=not whole.draw):
             session.notices.add(f"no reference can run {', '.join(calls.names)}, so the module is judged around that")

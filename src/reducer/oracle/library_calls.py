@@ -22,7 +22,9 @@ class LibraryCalls:
         self.case, self.oracle, self.attempt = case.inlined, oracle, attempt
         self._random = np.random.default_rng(seed)
         module = self.case.module
-        calls = {op: module.model(op).callee_name(op) for op in module.walk() if module.model(op).calls_external_code(op)}
+        calls = {
+            op: module.model(op).callee_name(op) for op in module.walk() if module.model(op).calls_external_code(op)
+        }
         one_of_each = {name: op for op, name in calls.items()}
         #: What they call, in the order of the module.
         self.names = [name for name, op in one_of_each.items() if self._is_lacking(op)]

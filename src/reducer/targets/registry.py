@@ -155,7 +155,7 @@ def beside(target: "Target", name: str) -> "Settings":
 
 
 def is_for_one_target(case: "Case") -> bool:
-    """Says whether a module names its target, has ops of its release, or is past the stage at which the compiler is given one."""
+    """Says whether a module names its target, needs its release, or is past the stage that is given a target."""
     from reducer.ir import printed
     from reducer.targets.iree.flags import flag_name, stage_flags
 

@@ -1,4 +1,4 @@
-"""Converts HLO, as text or as a proto, to StableHLO bytecode."""
+"""Converts HLO, as text or as a proto, to StableHLO. It may run in the user's environment."""
 
 import re
 from pathlib import Path
@@ -33,4 +33,13 @@ class Engine:
             while (inner := first_field(proto)) and b"\x1a" in inner:
                 proto = inner
         Path(target).write_bytes(_jax.mlir.hlo_to_stablehlo(proto))
+        return partitions
+
+    def convert_to_text(self, source: str, target: str) -> int:
+        """Converts to text in the place of bytecode, which another release cannot read."""
+        from jax._src.interpreters.mlir import ir, make_ir_context
+
+        partitions = self.convert(source, target)
+        module = ir.Module.parse(Path(target).read_bytes(), make_ir_context())
+        Path(target).write_text(module.operation.get_asm(enable_debug_info=True), "utf-8")
         return partitions

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from reducer.ir.mlir import InvalidModule
 from reducer.languages.base import Loader
 from reducer.languages.stablehlo import portable, round_trip
 from reducer.languages.stablehlo.tuples import without_tuples
+from reducer.runtime.environments import python_of
 from reducer.runtime.pool import EngineFailed, pool_of
 from reducer.runtime.workspace import Workspace
 
@@ -63,16 +65,27 @@ def _from_mhlo(text: str, loader: Loader) -> Module:
 
 
 def _from_hlo(path: Path, loader: Loader) -> Module:
-    return from_hlo(path, loader.workspace, loader.from_file)
-
-
-def from_hlo(path: Path, workspace: Workspace, read_bytecode: Callable[[Path], Module]) -> Module:
-    """Converts HLO in a worker, because XLA aborts on what it does not like. Raises `BadInput`."""
-    converted = workspace.path(".mlirbc")
+    toolchain = loader.options.toolchain
     try:
-        partitions = pool_of(workspace, _HLO_ENGINE).call({"env": {}, "options": {}}, "convert", path, converted)
+        return from_hlo(path, loader.workspace, loader.from_file)
+    except BadInput:
+        # A later XLA has instructions that ours does not.
+        with suppress(BadInput):
+            if toolchain:
+                return from_hlo(path, loader.workspace, loader.from_file, python_of(toolchain))
+        raise
+
+
+def from_hlo(path: Path, workspace: Workspace, read: Callable[[Path], Module], python: Path | None = None) -> Module:
+    """Converts HLO in a worker, because XLA aborts on what it does not like. Raises `BadInput`.
+
+    `read` is given our bytecode, or with the `python` of another environment the text of its jaxlib.
+    """
+    converted, method = workspace.path(".mlirbc"), "convert_to_text" if python else "convert"
+    try:
+        partitions = pool_of(workspace, _HLO_ENGINE, python).call({"env": {}, "options": {}}, method, path, converted)
     except EngineFailed as error:
         raise BadInput(f"jaxlib cannot convert this HLO: {str(error).strip()[:600]}") from None
-    module = round_trip.with_shardy_ops(read_bytecode(converted), partitions)
+    module = round_trip.with_shardy_ops(read(converted), partitions)
     placeholders = tuple(Data(np.zeros(0)) for _ in module.body.arguments)
     return without_tuples(Case(module, placeholders)).module.with_arguments(module.body.arguments)

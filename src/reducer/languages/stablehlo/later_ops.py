@@ -39,7 +39,9 @@ def known_attributes() -> dict[str, list[str]]:
     from jaxlib.mlir.dialects import chlo, sdy, stablehlo
 
     views = (view for dialect in (chlo, sdy, stablehlo) for view in vars(dialect).values())
-    return {view.OPERATION_NAME: dir(view) for view in views if hasattr(view, "OPERATION_NAME") and hasattr(view, "erase")}
+    return {
+        view.OPERATION_NAME: dir(view) for view in views if hasattr(view, "OPERATION_NAME") and hasattr(view, "erase")
+    }
 
 
 def from_call(name: str, attrs: Attributes) -> tuple[str, Attributes]:

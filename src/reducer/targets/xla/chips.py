@@ -24,7 +24,7 @@ class Gpu(NamedTuple):
     has_own_features: bool = False
 
 
-#: From XLA's xla/backends/gpu/target_config/specs, which lacks the T4 and the L40S; those are from NVIDIA's data sheets.
+#: From XLA's xla/backends/gpu/target_config/specs. That lacks the T4 and the L40S, which have their nominal figures.
 GPUS = {
     "sm_70": Gpu("V100", 80, 64, 2048, 96, 96, 6144, 16, 898, 1.53),
     "sm_75": Gpu("T4", 40, 64, 1024, 64, 64, 4096, 16, 320, 1.59),

@@ -76,7 +76,9 @@ def absent_devices(platform: str, target_config: str, count: int) -> list[Any]:
 
     os.environ["JAX_SKIP_CUDA_CONSTRAINTS_CHECK"] = "1"
     jax.config.update("jax_platforms", "cpu")
-    return list(topologies.get_topology_desc("", platform, target_config=target_config, topology=f"1x1x{count}").devices)
+    return list(
+        topologies.get_topology_desc("", platform, target_config=target_config, topology=f"1x1x{count}").devices
+    )
 
 
 class Engine:

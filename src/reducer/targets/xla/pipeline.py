@@ -119,7 +119,16 @@ class XlaPipeline(Pipeline):
         (path := self.target.workspace.path(".hlo")).write_text(text, "utf-8")
         with suppress(BadInput, InvalidModule):
             return with_inputs_of(like, importer.from_hlo(path, self.target.workspace, _read_bytecode))
+        with suppress(BadInput, InvalidModule):
+            if self.target.is_later:
+                module = importer.from_hlo(path, self.target.workspace, self._read_own_text, self.target.python)
+                return with_inputs_of(like, module)
         return None
+
+    def _read_own_text(self, path: Path) -> Module:
+        text = path.read_text("utf-8")
+        module = registry.read(self.target.translate(text) or text)
+        return module.language.normalised(module)
 
     def without_passes(self, case: Case, names: Sequence[str]) -> Case | None:
         own = [flag.removeprefix(_DISABLING) for flag in case.flags if flag.startswith(_DISABLING)]

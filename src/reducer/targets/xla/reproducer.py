@@ -122,7 +122,9 @@ def _commands(case: Case, kind: FailureKind, phase: Phase, target: "Xla") -> Com
     is_elided = kind is FailureKind.MISMATCH and any(
         value.type.size > _PRINTED_ELEMENTS for value in case.module.body.returns
     )
-    snippet = f"python3 - <<'EOF'\n{_RETUNING if choices else ''}{setting}{_snippet(case, phase, target, is_small)}\nEOF"
+    snippet = (
+        f"python3 - <<'EOF'\n{_RETUNING if choices else ''}{setting}{_snippet(case, phase, target, is_small)}\nEOF"
+    )
     files: dict[str, str | Data] = {"repro.py": program}
     if choices:
         files[_CHOICES] = Data(np.frombuffer(choices, np.uint8))
@@ -144,7 +146,8 @@ def setting_of(env: Mapping[str, str]) -> str:
 
 
 def _config_of(target: "Xla") -> str:
-    return f'# The GPU that is compiled for, {target.describe().chip}. It need not be here.\ntarget_config = """\\\n{target.target_config}"""'
+    comment = f"# The GPU that is compiled for, {target.describe().chip}. It need not be here."
+    return f'{comment}\ntarget_config = """\\\n{target.target_config}"""'
 
 
 def _snippet(case: Case, phase: Phase, target: "Xla", is_small: bool) -> str:

@@ -103,6 +103,12 @@ class Xla(Target):
     def needs(cls, name: str) -> str | None:
         return _PLUG_INS.get(name)
 
+    @property
+    def is_later(self) -> bool:
+        """Whether its StableHLO is later than ours."""
+        self.describe()
+        return portable.is_later(self._stablehlo_version)
+
     def setup(self, flags: tuple[str, ...] = (), partitions: int = 1) -> Message:
         """Says what a worker is started with."""
         options = {"platform": self.platform, "device": int(self.settings.device or 0), "partitions": partitions}
@@ -123,7 +129,8 @@ class Xla(Target):
         notices = [
             Notice(f"{name} is exported, and is used and recorded: {text}") for name, text in self._exported.items()
         ]
-        asked, why = self.settings.chip and chips.canonical(self.settings.chip), None
+        asked = chips.canonical(self.settings.chip) if self.settings.chip else None
+        chip = why = None
         if isinstance(found := self._on_device(), Inconclusive):
             if self.platform != "cuda" or found.is_transient:
                 raise CannotJudge(found.why)
@@ -132,19 +139,23 @@ class Xla(Target):
             chip = asked or chips.DEFAULT
             notices += [] if asked else [Notice(f"no device names a chip, so compiling for {chip}; see --chip")]
             found = self._without_device(chip)
-        elif self.platform == "cuda":
+        elif self.platform == "cuda" and found["capability"]:
             chip = f"sm_{found['capability'].replace('.', '')}"
             if asked and asked != chip:
                 chip, why = asked, f"the GPU here is {chip}, and not {asked}"
                 found = self._without_device(chip)
         if why:
-            notices.append(Notice(f"XLA compiles without the GPU, for a description of an {found['device']}, and so does not autotune"))
+            notices.append(
+                Notice(
+                    f"XLA compiles without the GPU, for a description of an {found['device']}, and so does not autotune"
+                )
+            )
         self._stablehlo_version = found["stablehlo"]
         if self.platform in _GPUS and not why:
             self._stores_choices = self.takes((f"{autotuning.FLAG}{self.workspace.folder}",))
         versions = {name: found[name] for name in ("jax", "jaxlib")}
         device = None if why else found["device"]
-        return Description(versions, chip if self.platform == "cuda" else None, device, str(self.python), why, notices)
+        return Description(versions, chip, device, str(self.python), why, notices)
 
     def _on_device(self) -> Message | Inconclusive:
         """Starts a worker on the device, and waits for one that is busy."""
@@ -170,7 +181,9 @@ class Xla(Target):
         except EngineFailed as error:
             if re.search(r"topology not implemented|Unknown backend", str(error)):
                 raise CannotJudge(f"{self.python} has no CUDA plug-in for jax; {self.needs(self.name)}") from None
-            raise CannotJudge(f"it cannot compile for {chip} without the GPU: {self._not_started(str(error)).why}") from None
+            raise CannotJudge(
+                f"it cannot compile for {chip} without the GPU: {self._not_started(str(error)).why}"
+            ) from None
 
     def describe_hardware(self) -> dict[str, str]:
         if not self.accelerator or self.describe().why_it_cannot_run:
@@ -210,8 +223,8 @@ class Xla(Target):
             self.compiles += 1
         if isinstance(outcome, ToolFailure) and (match := _SHAPE_ASSERTION.search(outcome.diagnostics)):
             return Inconclusive(f"the inputs' sizes are not those that the module was exported for: {match[0][:300]}")
-        if isinstance(outcome, ToolFailure) and self.target_config and (match := _lack_in(outcome.diagnostics)):
-            return Inconclusive(f"compiling it for {self.name} needs what is not here: {match[:300]}")
+        if isinstance(outcome, ToolFailure) and self.target_config and (lack := _lack_in(outcome.diagnostics)):
+            return Inconclusive(f"compiling it for {self.name} needs what is not here: {lack[:300]}")
         if isinstance(outcome, Ran):
             return replace(outcome, declared_elements=tuple(value.type.element for value in module.body.returns))
         return outcome
@@ -257,7 +270,9 @@ class Xla(Target):
         try:
             if self.pool.call(self.setup(), "parse_error", path):
                 with self.workspace.subfolder() as folder:
-                    (folder / "artifact").write_bytes(portable.serialised(path.read_text("utf-8"), self._stablehlo_version))
+                    (folder / "artifact").write_bytes(
+                        portable.serialised(path.read_text("utf-8"), self._stablehlo_version)
+                    )
                     self.pool.call(self.setup(), "artifact_to_text", folder / "artifact", path)
             if later_ops.are_in(module):
                 self.pool.call(self.setup(), "calls_to_later_ops", path, later_ops.PREFIX)
@@ -271,7 +286,7 @@ class Xla(Target):
         with self.workspace.subfolder() as folder:
             (source := folder / "text").write_text(text, "utf-8")
             try:
-                if portable.is_later(self._stablehlo_version):
+                if self.is_later:
                     known = json.dumps(later_ops.known_attributes())
                     self.pool.call(self.setup(), "later_ops_to_calls", source, source, known, later_ops.PREFIX)
                     # An artifact would have CHLO's ops decomposed, which may lose the bug.

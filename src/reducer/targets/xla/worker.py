@@ -77,7 +77,9 @@ class Engine(_Base):  # type: ignore[misc]
                 new = [name for name in own if name not in known.get(op.name, ())]
                 # An attribute that has its default value is not printed.
                 if op.name not in known or any(name in op.get_asm(use_local_scope=True) for name in new):
-                    own = {name: value for name, value in own.items() if op.name in known or "DEFAULT>" not in str(value)}
+                    own = {
+                        name: value for name, value in own.items() if op.name in known or "DEFAULT>" not in str(value)
+                    }
                     others["call_target_name"] = ir.StringAttr.get(prefix + op.name)
                     if own:
                         others["backend_config"] = ir.StringAttr.get(str(ir.DictAttr.get(own)))
