@@ -14,6 +14,7 @@ from support.modules import names, stablehlo
 from reducer.errors import CannotJudge
 from reducer.events import Events
 from reducer.ir import edits
+from reducer.jobs.all_bugs import find_all
 from reducer.jobs.check import check
 from reducer.jobs.reduce import reduce
 from reducer.options import Options
@@ -120,3 +121,10 @@ def test_a_fault_beside_the_call_is_reduced(device, here, warm):
     assert names(reduce(request_for(AROUND), here / "out", Events(), warm).case) == ["sine"]
     assert "no reference can run vendor_solve, so the module is judged around that" in result_in("out")["notices"]
     assert result_in("out")["workaround"] is None
+
+
+@pytest.mark.slow
+def test_all_bugs_are_found_on_both_sides_of_the_call(device, here, warm):
+    device.update(("sine", "tanh"))
+    found = find_all(request_for(AROUND, explain=False), here / "out", Events(), warm)
+    assert sorted(re.search("sine|tanh", bug.title)[0] for bug in found.bugs) == ["sine", "tanh"]

@@ -174,10 +174,7 @@ def _around_library_calls(
         if session.options.keep_signature or not isinstance(whole.outcome, Ran | ToolFailure):
             break
         calls = LibraryCalls(whole.case, session.oracle, Attempt(session.timeout), session.options.seed)
-        not_judged = ", ".join(calls.names) + (
-            ", and what only feeds such a call in a region" if calls.are_nested else ""
-        )
-        verdicts = []
+        not_judged, verdicts = calls.not_judged, []
         for part in calls.parts(has_given_inputs=not whole.draw):
             session.notices.add(f"no reference can run {', '.join(calls.names)}, so the module is judged around that")
             run = replace(_run(session, whole.draw, part, None), cut_from=whole.case)

@@ -29,6 +29,7 @@ from reducer.jobs.triage.journal import BUGS, Journal
 from reducer.jobs.triage.known import Known, copied
 from reducer.jobs.triage.summary import REST_PASSES, DistinctBug, TriageResult
 from reducer.languages import registry as languages
+from reducer.oracle.library_calls import LibraryCalls
 from reducer.oracle.per_op_check import Culprit, per_op_check
 from reducer.oracle.references import QUICK_SECONDS
 from reducer.oracle.verdict import Failure, Opinion, Passed, Verdict
@@ -39,7 +40,7 @@ from reducer.reduction.passes import cut
 from reducer.reduction.passes.base import PassContext
 from reducer.report import journal as bundle_journal
 from reducer.runtime.attempt import Attempt
-from reducer.runtime.outcome import Inconclusive
+from reducer.runtime.outcome import Inconclusive, Outcome, Ran
 from reducer.runtime.workspace import Workspace
 from reducer.session.request import Request
 from reducer.session.session import Session, open_session
@@ -112,7 +113,7 @@ class _AllBugs:
             bug = DistinctBug.of(answer, self.journal.folder / answer["bundle"], [self.name])
             self.steps.append((bug, frozenset(answer["removed"]), None))
         self.rest = self._until_it_passes()
-        if not self.steps and self.rest == REST_PASSES:
+        if not self.steps and self.rest.startswith(REST_PASSES):
             # It is the calls, the constants or the very inputs of the user's file that fail.
             self._step(self.first)
         for signature, finding in list(self.met_on_the_way.items()):
@@ -164,7 +165,20 @@ class _AllBugs:
                 found, Rate() if self.steps else self.first.bug.rate, time.monotonic() - start
             )
             return replace(reproduction, part_of=None if found.case is case else case)
-        return f"the rest could not be judged: {verdict.why}" if isinstance(verdict, Inconclusive) else REST_PASSES
+        if not isinstance(verdict, Inconclusive):
+            return REST_PASSES
+        return self._judged_around_calls(case, outcome) or f"the rest could not be judged: {verdict.why}"
+
+    def _judged_around_calls(self, case: Case, outcome: Outcome) -> Reproduction | str | None:
+        """Judges the parts around the library calls that no reference can run. Gives None if that settles nothing."""
+        session, answers = self.session, set()
+        calls = LibraryCalls(case, session.oracle, self.attempt, session.options.seed)
+        for part in calls.parts(has_given_inputs=session.inputs is not None):
+            if isinstance(found := self._judged(part), Reproduction):
+                return replace(found, part_of=case)
+            answers.add(found)
+        is_passing = answers == {REST_PASSES} and isinstance(outcome, Ran)
+        return f"{REST_PASSES}; not judged: {calls.not_judged}" if is_passing else None
 
     def _reproduction(self, found: Finding[Failure], rate: Rate, seconds: float) -> Reproduction:
         return Reproduction(

@@ -31,9 +31,10 @@ class LibraryCalls:
         self._removed = _with_unpacking(self.case, {op.id for op, name in calls.items() if name in self.names})
 
     @property
-    def are_nested(self) -> bool:
-        """Whether one is in a region. Its operands cannot be returned from there, so they go unjudged."""
-        return bool(self._removed - {op.id for op in self.case.module.body.ops})
+    def not_judged(self) -> str:
+        """Says what the parts leave out. The operands of a call in a region cannot be returned from there."""
+        is_nested = self._removed - {op.id for op in self.case.module.body.ops}
+        return ", ".join([*self.names, *(["and what only feeds such a call in a region"] if is_nested else [])])
 
     def parts(self, has_given_inputs: bool) -> Iterator[Case]:
         """Yields the module with data in the place of the calls' results; then with their operands as its results.
