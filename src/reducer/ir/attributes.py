@@ -6,7 +6,6 @@ Integers, booleans, strings and their arrays become Python's own. Anything else 
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -26,20 +25,17 @@ class Int32(int):
     """An integer attribute of type i32. A plain `int` is an i64."""
 
 
-@lru_cache(maxsize=4096)
-def decode(text: str) -> Any:
-    """Gives the value of the attribute that MLIR prints as `text`."""
-    if text in ("true", "false"):
-        return text == "true"
-    if match := re.fullmatch(r"(-?\d+) : i(32|64)", text):
-        return Int32(match[1]) if match[2] == "32" else int(match[1])
-    if match := re.fullmatch(r"array<i64(?:: (.*))?>", text):
-        return tuple(map(int, re.findall(r"-?\d+", match[1] or "")))
-    if text.startswith("array<i1:"):
-        return tuple(word == "true" for word in re.findall(r"true|false", text))
-    if re.fullmatch(r'"[^"]*"', text):
-        return unquoted(text)
-    return Raw(text)
+def decode(attribute: Any, ir: Any) -> Any:
+    """Gives the value of an attribute of the bindings `ir`, or None if Python has no such value."""
+    if isinstance(attribute, ir.BoolAttr):
+        return attribute.value
+    if isinstance(attribute, ir.IntegerAttr) and (type := str(attribute.type)) in ("i32", "i64"):
+        return Int32(attribute.value) if type == "i32" else attribute.value
+    if isinstance(attribute, ir.DenseI64ArrayAttr) or (isinstance(attribute, ir.DenseBoolArrayAttr) and len(attribute)):
+        return tuple(attribute)
+    if isinstance(attribute, ir.StringAttr) and str(attribute.type) == "none":
+        return attribute.value_bytes.decode(errors="surrogateescape")
+    return None
 
 
 def encode(value: Any) -> str:

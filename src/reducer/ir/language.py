@@ -1,8 +1,9 @@
 """What a language tells the rest of the program. Each method has the default that suits a plain MLIR dialect."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from reducer.ir.builders import Builders
 from reducer.ir.case import Case
 from reducer.ir.data import Data
 from reducer.ir.graph import Block, Function, Module, Op, Value
+from reducer.ir.mlir import OptTool
 from reducer.ir.op_model import ModelTable, OpModel
 from reducer.ir.printer import Printer
 from reducer.ir.shape_relations import Relation
@@ -41,6 +43,18 @@ class Language:
     families: Sequence[Sequence[str]] = ()
     #: Ops that seldom deserve the blame when there is another.
     bystanders: Collection[str] = ()
+    #: What parses, verifies and prints its text in the place of our own bindings, for a module of another release.
+    opt_tool: OptTool | None = None
+
+    def spelt_by(self, opt_tool: OptTool | None) -> Self:
+        """Gives the language as another release spells it, or for None as ours does."""
+        other = copy(self)
+        other.opt_tool = opt_tool
+        return other
+
+    def custom_form(self, text: str) -> str:
+        """Verifies text that we have printed, and gives its custom form. Raises `InvalidModule`."""
+        return self.opt_tool.custom_form(text) if self.opt_tool else str(self.parse(text).operation.get_asm())
 
     def parse(self, text: str) -> Any:
         """Parses and verifies text that we have printed. Raises `InvalidModule`."""
@@ -121,6 +135,10 @@ class Language:
     def untuned(self, module: Module) -> Module:
         """Takes out what tells code generation how to tile. Gives the same object if the module has none of it."""
         return module
+
+    def whole_or_untuned(self, edited: Module, before: Module) -> Module:
+        """Takes out the rest of that configuration if an edit has taken a part. Otherwise gives `edited` itself."""
+        return edited
 
     def retunings(self, module: Module) -> Iterable[tuple[str, Callable[[Module], Module]]]:
         """Lists changes to that configuration, nearest first: how each is spelt, and the edit for any smaller case."""

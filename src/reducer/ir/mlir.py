@@ -1,6 +1,7 @@
 """MLIR's own parser and verifier."""
 
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
 
 BYTECODE_MAGIC = b"ML\xefR"
 
@@ -18,6 +19,30 @@ class Bindings(NamedTuple):
         except self.ir.MLIRError as error:
             first = error.error_diagnostics[0] if error.error_diagnostics else None
             raise InvalidModule(first.message if first else str(error), str(first.location) if first else "") from None
+
+
+def builtin_bindings() -> Bindings:
+    """Makes a context in which every dialect but the builtin one is opaque, so that no release's text is foreign."""
+    from jaxlib.mlir import ir
+
+    context = ir.Context()
+    context.enable_multithreading(False)
+    context.allow_unregistered_dialects = True
+    return Bindings(ir, context)
+
+
+class OptTool(Protocol):
+    """The `opt` tool of a toolchain whose release is not that of our bindings."""
+
+    @property
+    def path(self) -> Path:
+        """The place of its executable."""
+
+    def generic_form(self, text: str) -> str:
+        """Parses and verifies text, and prints it in the generic form, with no aliases. Raises `InvalidModule`."""
+
+    def custom_form(self, text: str) -> str:
+        """Parses and verifies text, and prints it in the custom form. Raises `InvalidModule`."""
 
 
 class InvalidModule(Exception):

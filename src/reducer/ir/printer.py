@@ -47,7 +47,7 @@ class Printed:
     @cached_property
     def elided_assembly(self) -> str:
         """The custom form, without the large constants' data. Raises `InvalidModule`."""
-        return str(self.language.parse(self.generic).operation.get_asm())
+        return self.language.custom_form(self.generic)
 
     def pieces(self) -> Iterator[str]:
         """Yields the custom form with all its data, a piece at a time."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any
 
 from reducer.errors import BadInput
-from reducer.ir import attributes, dense
+from reducer.ir import attributes, dense, opaque
 from reducer.ir.data import Data
 from reducer.ir.graph import NO_TERMINATOR, Attributes, Block, Function, Module, Op, Value
 from reducer.ir.types import Type, type_named
@@ -114,19 +114,24 @@ class Reader:
 
     def define(self, value: Any) -> Value:
         """Gives an MLIR value its id."""
-        self.values[value] = Value(next(self.ids), type_named(str(value.type)))
+        self.values[value] = Value(next(self.ids), type_named(self.text(value.type)))
         return self.values[value]
+
+    def text(self, parsed: Any) -> str:
+        """Spells a type or an attribute as the module did."""
+        return opaque.restored(str(parsed))
 
     def attrs(self, named: Any) -> Attributes:
         """Reads a dictionary of attributes."""
         found: dict[str, Any] = {}
         for index in range(len(named)):
-            found |= self.decode(named[index].name, str(named[index].attr))
+            found |= self.decode(named[index].name, named[index].attr)
         return found
 
-    def decode(self, name: str, text: str) -> Attributes:
+    def decode(self, name: str, attribute: Any) -> Attributes:
         """Gives the entries that stand for one attribute."""
-        return {name: attributes.decode(text)}
+        value = attributes.decode(attribute, self.ir)
+        return {name: attributes.Raw(self.text(attribute)) if value is None else value}
 
     def _constant(self, operation: Any) -> Data | None:
         try:

@@ -11,6 +11,8 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
+from reducer.ir.mlir import builtin_bindings
+
 Array = NDArray[Any]
 Arrays = Sequence[Array]
 Shape = tuple[int, ...]
@@ -198,8 +200,24 @@ def _spell(type: Type) -> str:
 @cache
 def type_named(text: str) -> Type:
     """Reads the type that MLIR prints as `text`."""
-    if match := re.fullmatch(r"(tensor|memref)<((?:[\d?]+x)*)(.+)>", text):
-        found = shaped_type(match[2].split("x")[:-1], match[3], Form(match[1]))
+    of_dialects = (dialect.parse(text) for dialect in DIALECT_TYPES)
+    return next(filter(None, of_dialects), None) or _builtin_type(text) or Type((), text, Form.OPAQUE)
+
+
+def _builtin_type(text: str) -> Type | None:
+    """Reads a ranked tensor with no encoding, or a buffer with the plain layout in the default memory space."""
+    ir, context = builtin_bindings()
+    try:
+        type = ir.Type.parse(text, context)
+    except ir.MLIRError:
+        return None
+    if isinstance(type, ir.RankedTensorType) and type.encoding is None:
+        form = Form.TENSOR
+    elif isinstance(type, ir.MemRefType) and type == ir.MemRefType.get(
+        type.shape, type.element_type, loc=ir.Location.unknown(context)
+    ):
+        form = Form.MEMREF
     else:
-        found = next(filter(None, (dialect.parse(text) for dialect in DIALECT_TYPES)), None)
-    return found or Type((), text, Form.OPAQUE)
+        return None
+    sizes = ["?" if type.is_dynamic_dim(axis) else str(size) for axis, size in enumerate(type.shape)]
+    return shaped_type(sizes, str(type.element_type), form)

@@ -156,7 +156,7 @@ class _Trials:
         with Workspace() as workspace, self.bundle.clean_copy() as folder:
             target = registry.create(Settings(self.record["target"], toolchain=toolchain), workspace)
             if target.releases and target.releases.text_varies:
-                module = load(folder / "repro.mlir", "repro.mlir", Options(), workspace, target.translate).module
+                module = load(folder / "repro.mlir", "repro.mlir", Options(), workspace, target).module
                 target.write(module, folder / "repro.mlir")
             bug = stored_bug(self.record)
 

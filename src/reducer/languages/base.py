@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol
 
 from reducer.errors import BadInput
-from reducer.ir import Module, Op
+from reducer.ir import Module, Op, opaque, printed
 from reducer.ir.language import Language
-from reducer.ir.mlir import InvalidModule
+from reducer.ir.mlir import InvalidModule, OptTool, builtin_bindings
 from reducer.ir.op_model import OpModel
 from reducer.ir.printer import Printer
 from reducer.ir.reader import Reader, Resources, no_resources
@@ -60,6 +61,8 @@ class FrontEnd(Language):
     printer: type[Printer] = FunctionPrinter
     #: The passes that only this language has.
     passes: Sequence[Pass] = ()
+    #: Whether releases mostly spell it alike. Our own bindings then serve another one, which saves a process a try.
+    has_stable_syntax = True
 
     def recognises(self, code: str) -> bool:
         """Says whether MLIR text, without its comments and locations, is in this language."""
@@ -78,14 +81,40 @@ class FrontEnd(Language):
         return None
 
     def parse(self, text: str) -> Any:
+        if self.opt_tool:
+            return builtin_bindings().parse(opaque.readable(self.opt_tool.generic_form(text)))
         return bindings(iree=self.needs_iree_bindings(text)).parse(text)
 
     def read(self, text: str, function: str | None = None, resources: Resources = no_resources) -> Module:
         """Reads text into our graph. Raises `InvalidModule`."""
-        mlir = fresh_bindings(iree=self.needs_iree_bindings(text))
+        if self.opt_tool:
+            mlir, text = builtin_bindings(), opaque.readable(self.opt_tool.generic_form(text))
+        else:
+            mlir = fresh_bindings(iree=self.needs_iree_bindings(text))
         parsed = mlir.parse(text)
         with mlir.context:
             return self.reader(self, mlir.ir, resources).module(parsed.operation, function)
+
+    def read_for(
+        self, opt_tool: OptTool | None, text: str, function: str | None = None, resources: Resources = no_resources
+    ) -> Module:
+        """Reads text so that the toolchain of `opt_tool` can read what we print of it. Raises `InvalidModule`."""
+        if opt_tool is None:
+            return self.read(text, function, resources)
+        ours = None
+        if self.has_stable_syntax:
+            with suppress(InvalidModule):
+                ours = self.read(text, function, resources)
+                opt_tool.custom_form(printed(ours).elided_assembly)
+                return ours
+        try:
+            return self.spelt_by(opt_tool).read(text, function, resources)
+        except InvalidModule as error:
+            # That the toolchain cannot read the text is for a compile to show. It may be the bug.
+            try:
+                return ours or self.read(text, function, resources)
+            except InvalidModule:
+                raise error from None
 
     def prepared(self, module: Module, loader: Loader) -> Module:
         """Does what must be done once for a module that the user has given."""

@@ -5,7 +5,6 @@ import hashlib
 import json
 import mmap
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,9 +23,15 @@ from reducer.languages.bindings import write_text_of_bytecode
 from reducer.loading import blobs, bytecode, text
 from reducer.options import Options
 from reducer.runtime.workspace import Workspace
+from reducer.targets.base import Target
 from reducer.targets.harmless import attributes
 
 _BINARY = re.compile(rb"[\0-\x08\x0e-\x19]")
+#: What MLIR says of an op or an attribute whose spelling has changed.
+_OF_ANOTHER_RELEASE = re.compile(
+    r"failed to satisfy constraint|invalid kind of attribute|expected attribute value|failed to parse|is unknown"
+    r"|unknown (type|attribute)"
+)
 
 
 @dataclass
@@ -51,14 +56,8 @@ class Source:
     uncallable: "Source | None" = None
 
 
-#: Converts text that only the target's toolchain parses, or gives None.
-Translate = Callable[[str], str | None]
-
-
-def load(
-    path: Path, name: str, options: Options, workspace: Workspace, translate: Translate = lambda text: None
-) -> Source:
-    """Reads a module from a file, which messages call `name`. Raises `BadInput`."""
+def load(path: Path, name: str, options: Options, workspace: Workspace, target: Target | None = None) -> Source:
+    """Reads a module from a file, which messages call `name`, in the spelling of `target`. Raises `BadInput`."""
     try:
         size = path.stat().st_size
         if size > limits.FILE_BYTES:
@@ -67,7 +66,7 @@ def load(
             digest = hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
         raise BadInput(f"cannot read {name}: {error.strerror}") from None
-    loader = _Loader(name, path.parent, options, workspace, translate)
+    loader = _Loader(name, path.parent, options, workspace, target)
     module = loader.from_file(path.absolute())
     _check_calls(module)
     module = languages.front_end(module).prepared(module, loader)
@@ -109,9 +108,9 @@ def _check_calls(module: Module) -> None:
 class _Loader:
     """Reads one file. The languages' importers call back into it as their `Loader`."""
 
-    def __init__(self, name: str, folder: Path, options: Options, workspace: Workspace, translate: Translate) -> None:
+    def __init__(self, name: str, folder: Path, options: Options, workspace: Workspace, target: Target | None) -> None:
         self.folder = folder
-        self.name, self.options, self.workspace, self.translate = name, options, workspace, translate
+        self.name, self.options, self.workspace, self.target = name, options, workspace, target
         self.own_bytes: Path | None = None
         self.example_inputs: Path | None = None
         self.input_names: tuple[str, ...] = ()
@@ -180,7 +179,7 @@ class _Loader:
         try:
             return self._parse(cleaned, lifted.blobs)
         except InvalidModule as error:
-            if (translated := self.translate(text.cleaned(raw[:]))) is not None:
+            if self.target and (translated := self.target.translate(text.cleaned(raw[:]))) is not None:
                 again = blobs.lift(translated.encode(), self.workspace.path(".bin"))
                 with suppress(InvalidModule):
                     return self._parse(again.text.decode(), again.blobs)
@@ -197,7 +196,8 @@ class _Loader:
                 raise BadInput(f"a constant of type {type} has {raw.size:,} bytes of data") from None
 
         attributes.check(cleaned, self.name, self.folder)
-        return languages.read(cleaned, self.options.function, resource)
+        opt_tool = self.target.opt_tool() if self.target else None
+        return languages.language_of(cleaned).read_for(opt_tool, cleaned, self.options.function, resource)
 
     def generated(self, name: str, type: Type) -> Data:
         self.generated_count += 1
@@ -213,6 +213,6 @@ class _Loader:
         if place is None:
             return BadInput(f"{self.name} is not a valid module: {str(error)[:400]}")
         line = cleaned.split("\n")[int(place[1]) - 1].strip()
-        old = "failed to satisfy constraint" in str(error) or "invalid kind of attribute" in str(error)
-        hint = "\nIf an older release wrote it, name that environment with --toolchain." if old else ""
+        may_be_foreign = _OF_ANOTHER_RELEASE.search(str(error)) and not self.options.toolchain
+        hint = "\nIf another release wrote it, name that environment with --toolchain." if may_be_foreign else ""
         return BadInput(f"{self.name}:{place[1]}:{place[2]}: {str(error)[:400]}\n  {line[:200]}{hint}")

@@ -32,12 +32,15 @@ class Gate:
             if (with_signature := _with_signature_of(self.best, candidate)) is None:
                 return None
             candidate = with_signature
-        if (module := candidate.module.language.normalised(candidate.module)) is not candidate.module:
+        language = candidate.module.language
+        module = language.normalised(language.whole_or_untuned(candidate.module, self.best.module))
+        if module is not candidate.module:
             candidate = replace(candidate, module=module)
         if order(candidate) >= self.order or self.is_rejected(candidate.digest):
             return None
         found = verifier_errors(candidate.module)
-        if WHOLE_MODULE in found and candidate.module.language.models_are_complete:
+        # Another release's verifier may ask for more than our op models know.
+        if WHOLE_MODULE in found and language.models_are_complete and not language.opt_tool:
             raise InvalidCandidate(f"{found[WHOLE_MODULE]}\n{printed(candidate.module).generic[:5000]}")
         # Where an op has no model of its own, shape inference has the last word.
         return None if found.keys() - self.known_errors else candidate

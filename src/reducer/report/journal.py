@@ -100,7 +100,7 @@ def _saved_case(session: Session, bundle: Bundle, record: Record) -> Case:
     if others := [flag for flag in record["flags"] if flag not in given]:
         raise BadInput(f"cannot resume: the bundle has the flag {others[0]}, which you have not given")
     options, stored = replace(session.options, function=record["function"], run_flags=()), bundle.path("inputs.npz")
-    module = load(bundle.path("repro.mlir"), "repro.mlir", options, session.workspace, session.target.translate).module
+    module = load(bundle.path("repro.mlir"), "repro.mlir", options, session.workspace, session.target).module
     if left_out := record.get("left_out"):
         case = weights.restored(session, module, stored, left_out)
     else:

@@ -104,7 +104,7 @@ def open_session(request: Request, workspace: Workspace, events: Events) -> Sess
     tolerance = Tolerance(options.rtol or 0, options.atol or 0) if has_tolerance else None
     events.counts_compiles_with(lambda: target.compiles)
     events.doing("reading")
-    source = load(file, request.name, replace(options, flags=given.flags), workspace, target.translate)
+    source = load(file, request.name, replace(options, flags=given.flags), workspace, target)
     if not target.gives_verdict:
         source = _adapted(source, target, options.seed)
     if not (target.is_command or target.only_compiles):

@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -12,6 +12,8 @@ from reducer.errors import BadInput
 from reducer.events import Notice
 from reducer.ir import Case, Module, printed
 from reducer.ir.language import Language
+from reducer.ir.mlir import OptTool
+from reducer.ir.verifier import WHOLE_MODULE, verifier_errors
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.outcome import Inconclusive, Outcome, Phase, ToolFailure
 from reducer.runtime.workspace import Workspace
@@ -89,6 +91,8 @@ class Target:
     is_optional = False
     #: As a reference: whether it only looks up results that the user has given.
     is_lookup = False
+    #: As a reference: whether it runs our graph, and not its text, so that any release's spelling will do.
+    runs_the_graph = False
     #: The pauses before each new try, after a transient problem.
     retry_waits: tuple[float, ...] = (0.1, 0.5, 2.0)
     #: Whether it is so slow that its running out of time says nothing of the program.
@@ -166,6 +170,10 @@ class Target:
             raise BadInput(
                 f"{self.name} takes {' or '.join(self.languages or ())}, and this module is {case.module.language.name}"
             )
+        if (module := self.in_own_spelling(case.module)) is not case.module and not self.runs_the_graph:
+            if error := verifier_errors(module).get(WHOLE_MODULE):
+                return Inconclusive(f"the release of {self.name} cannot read the module: {error[:300]}")
+            case = replace(case, module=module)
         outcome = self.execute_once(case, attempt)
         for wait in self.retry_waits:
             if not (isinstance(outcome, Inconclusive) and outcome.is_transient):
@@ -217,7 +225,17 @@ class Target:
 
     def write(self, module: Module, path: Path) -> None:
         """Writes a module in text that this toolchain parses."""
-        printed(module).write(path)
+        printed(self.in_own_spelling(module)).write(path)
+
+    def in_own_spelling(self, module: Module) -> Module:
+        """Gives a module of some other release as one of this toolchain's, which may not verify it."""
+        if module.language.opt_tool is None or module.language.opt_tool == self.opt_tool():
+            return module
+        return replace(module, language=module.language.spelt_by(self.opt_tool()))
+
+    def opt_tool(self) -> OptTool | None:
+        """Gives the tool that reads and prints this toolchain's text, unless our own bindings are of its release."""
+        return None
 
     def translate(self, text: str) -> str | None:
         """Converts text that only this toolchain parses to our spelling."""

@@ -6,6 +6,7 @@ import shutil
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,12 +16,15 @@ from reducer.errors import BadInput
 from reducer.failure_kind import FailureKind
 from reducer.ir import Case, npz
 from reducer.ir.data import storable
+from reducer.ir.mlir import OptTool
+from reducer.lazy import cached_property
 from reducer.runtime import machine, process
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.commands import Commands
 from reducer.runtime.outcome import Compiled, Inconclusive, Outcome, Phase, Ran, ToolFailure
 from reducer.runtime.workspace import Workspace
 from reducer.targets.base import Description, Settings, Target
+from reducer.targets.iree.toolchain import Toolchain
 from reducer.targets.reproducer import Expected, Reproducer, export, exports, path_with
 
 _COULD_NOT_JUDGE = (125, 255)
@@ -59,6 +63,16 @@ class _Command(Target, Reproducer):
 
     def describe_once(self) -> Description:
         return Description(location=shlex.join(self.words))
+
+    def opt_tool(self) -> OptTool | None:
+        return self._toolchain.opt_tool if self._toolchain else None
+
+    @cached_property
+    def _toolchain(self) -> Toolchain | None:
+        """The IREE that the command is taken to use: that of `--toolchain`, or else of the user's environment."""
+        with suppress(BadInput):
+            return Toolchain(self.settings.toolchain, self.workspace, self.settings.env)
+        return None
 
     def variables(self) -> dict[str, str]:
         # The command must find the programs that it found during the search.

@@ -5,11 +5,14 @@ from dataclasses import replace
 from reducer.errors import BadInput
 from reducer.ir import Block, Form, Function, Module, Op, Type, Value, edits
 from reducer.ir.attributes import Raw
+from reducer.ir.graph import Attributes
 from reducer.ir.printer import NO_OWNER
 from reducer.languages.linalg import scalars
 from reducer.languages.linalg.operands import SEGMENTS
 
 ASYNC_SUFFIX = "$async"
+#: Of a module: how many groups of operands an import has in its release, if that is not as in ours.
+IMPORT_GROUPS, _OUR_IMPORT_GROUPS = "$import_groups", 4
 _BUFFER_VIEW = Type((), "!hal.buffer_view", Form.OPAQUE)
 _IMPORT_OP, _EXPORT_OP, _DIM_OP = "hal.tensor.import", "hal.tensor.export", "hal.buffer_view.dim"
 #: Each hands on its first operands, one for each result.
@@ -24,6 +27,12 @@ def is_wrapped(function: Function) -> bool:
 def view_count(function: Function) -> int:
     """Counts the arguments that a caller gives."""
     return sum(value.type.element != "!hal.fence" for value in function.body.arguments)
+
+
+def import_spelling(function: Function) -> Attributes:
+    """Gives the module's attributes by which `wrapped` writes imports as this function has them."""
+    counts = {len(op[SEGMENTS]) for op in function.body.ops if op.name == _IMPORT_OP} - {_OUR_IMPORT_GROUPS}
+    return {IMPORT_GROUPS: counts.pop()} if counts else {}
 
 
 def unwrapped(module: Module) -> Module:
@@ -66,7 +75,8 @@ def wrapped(module: Module) -> Function:
             Op(0, _DIM_OP, (view,), (Value(next(ids), scalars.INDEX),), {"index": Raw(f"{axis} : index")})
             for axis in axes
         ]
-        attrs = {SEGMENTS: (1, len(axes), 0, 0), "target_encoding": Raw(str(tensor.type))}
+        unused = [0] * (module.attrs.get(IMPORT_GROUPS, _OUR_IMPORT_GROUPS) - 2)
+        attrs = {SEGMENTS: (1, len(axes), *unused), "target_encoding": Raw(str(tensor.type))}
         before.extend([*sizes, Op(0, _IMPORT_OP, (view, *(op.result for op in sizes)), (tensor,), attrs)])
         return view
 

@@ -28,7 +28,9 @@ def with_test_function(case: Case, expected: Sequence[tuple[Data, float]], check
     function = "\n    ".join([f"  func.func @test(){'' if checks else f' -> ({types[1]})'} {{", *lines])
     text = printed(case.module).text.replace("func.func public @main", "func.func @main")
     start, _, _ = text.replace("func.func @main", "func.func private @main").rpartition("}")
-    return str(bindings(iree=True).parse(f"{start}{function}\n  }}\n}}\n"))
+    whole = f"{start}{function}\n  }}\n}}\n"
+    opt_tool = case.module.language.opt_tool
+    return opt_tool.custom_form(whole) if opt_tool else str(bindings(iree=True).parse(whole))
 
 
 def _dense(data: Data, value: Value) -> str:

@@ -14,7 +14,12 @@ from reducer.languages.linalg.slice_layout import EXTRACT_OP, INSERT_OP, LOAD_OP
 OUTLINED_OP, INLINE_OP, REGION_OP = "flow.dispatch", "flow.dispatch.workgroups", "flow.dispatch.region"
 SUBSPAN_OP = "hal.interface.binding.subspan"
 _BUFFER_LOAD_OP, _BUFFER_STORE_OP = "iree_codegen.load_from_buffer", "iree_codegen.store_to_buffer"
-_HANDING_ON = ("flow.dispatch.tie_shape", "iree_tensor_ext.dispatch.workload.ordinal")
+_HANDING_ON = (
+    "flow.dispatch.tie_shape",
+    "iree_tensor_ext.dispatch.workload.ordinal",
+    "amdgpu.fat_raw_buffer_cast",
+    "memref.assume_alignment",
+)
 
 
 def is_dispatch(op: Op) -> bool:
@@ -44,7 +49,7 @@ class _Lifter:
     def add(self, op: Op) -> None:
         op = edits.reading(op, self.renamed)
         if op.name in _HANDING_ON:
-            self.renamed[op.result.id] = op.operands[0]
+            self.renamed |= {result.id: op.operands[0] for result in op.results}
         elif op.name in (LOAD_OP, _BUFFER_LOAD_OP) and op.operands[0].id in self.contents:
             self._load(op, self.contents[op.operands[0].id])
         elif op.name in (STORE_OP, _BUFFER_STORE_OP) and (binding := op.operands[1].id) in self.contents:

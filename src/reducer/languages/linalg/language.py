@@ -11,7 +11,7 @@ from reducer.ir import Form, Module, Op, Value, edits
 from reducer.ir.builders import Builders
 from reducer.ir.types import is_float
 from reducer.languages.base import FrontEnd, Loader, code_of
-from reducer.languages.linalg import dispatches, passes, scalars, structure, tuning
+from reducer.languages.linalg import abi, dispatches, passes, scalars, structure, tuning
 from reducer.languages.linalg.executables import EXECUTABLE, PHASE, RESUMED_PHASES
 from reducer.languages.linalg.printer import LinalgPrinter
 from reducer.languages.linalg.reader import HAS_OTHER_SIGNATURE, LinalgReader
@@ -59,6 +59,7 @@ class Linalg(FrontEnd):
     models = MODELS
     passes = passes.PASSES
     models_are_complete = False
+    has_stable_syntax = False
     is_interpreted = True
     bystanders = "linalg.fill arith.negf tensor.collapse_shape tensor.expand_shape tensor.cast tensor.dim".split()
 
@@ -109,7 +110,9 @@ class Linalg(FrontEnd):
         """Names the wrapping of a dispatch or a dump, for as long as it has ops that need it."""
         names = {op.name for op in module.walk()}
         needed = [EXECUTABLE] * any(name.startswith("hal.interface.") for name in names)
-        return needed + [PHASE, "stream.affinity.default"] * any(map(dispatches.is_dispatch, module.walk()))
+        return needed + [PHASE, abi.IMPORT_GROUPS, "stream.affinity.default"] * any(
+            map(dispatches.is_dispatch, module.walk())
+        )
 
     def metadata_cost(self, module: Module) -> int:
         return sum(passes.number_cost(scalars.number_of(op) or 0) for op in module.walk() if op.is_constant)
@@ -134,6 +137,9 @@ class Linalg(FrontEnd):
 
     def untuned(self, module: Module) -> Module:
         return tuning.untuned(module)
+
+    def whole_or_untuned(self, edited: Module, before: Module) -> Module:
+        return tuning.whole_or_untuned(edited, before)
 
     def retunings(self, module: Module) -> Iterable[tuple[str, Callable[[Module], Module]]]:
         return tuning.retunings(module)

@@ -9,7 +9,7 @@ from reducer.ir.attributes import Raw, encode, quoted
 from reducer.ir.graph import Attributes
 from reducer.ir.printer import Printed
 from reducer.languages.functions import CALL_OP, FunctionPrinter
-from reducer.languages.linalg import abi, structure
+from reducer.languages.linalg import abi, named_ops, structure
 from reducer.languages.linalg.executables import (
     EXECUTABLE,
     OUTLINE,
@@ -66,7 +66,7 @@ class LinalgPrinter(FunctionPrinter):
         if outline := op.get(OUTLINE):
             symbol = f"@{quoted(self._outline(outline, op.regions[0]))}::@{quoted(outline.export_name)}"
             op = replace(op.with_attrs(entry_points=Raw(f"[{symbol}]")), regions=())
-        super().op(op)
+        super().op(named_ops.as_its_release_has_it(op))
         if WORKGROUP_COUNT in op.attrs:
             self.lines.insert(-1, f"}}, {{ {op[WORKGROUP_COUNT]}")
 

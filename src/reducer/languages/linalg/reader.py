@@ -5,14 +5,14 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from reducer.errors import BadInput
-from reducer.ir import Data, Function, Module, Op, affine, dense, edits
+from reducer.ir import Data, Function, Module, Op, dense, edits, opaque
 from reducer.ir.affine import AffineMap
 from reducer.ir.attributes import unquoted
 from reducer.ir.graph import Attributes, inline_operand
 from reducer.ir.reader import Resources
 from reducer.ir.types import type_named
 from reducer.languages.functions import FunctionPrinter, FunctionReader
-from reducer.languages.linalg import abi, dispatches, scalars, structure
+from reducer.languages.linalg import abi, dispatches, named_ops, scalars, structure
 from reducer.languages.linalg.executables import EXECUTABLE, OUTLINE, PHASE, WORKGROUP_COUNT, Executable, Outline
 from reducer.languages.linalg.operands import SEGMENTS, SIZED_AXES, shape_attribute
 
@@ -53,7 +53,9 @@ class LinalgReader(FunctionReader):
         plain = abi.unwrapped(module)
         if len(plain.body.arguments) != abi.view_count(module.entry):
             attrs = {**attrs, HAS_OTHER_SIGNATURE: True}
-        return replace(plain, attrs={**attrs, PHASE: _phase(plain)} if "stream.affinity.default" in attrs else attrs)
+        if "stream.affinity.default" in attrs:
+            attrs = {**attrs, PHASE: _phase(plain), **abi.import_spelling(module.entry)}
+        return replace(plain, attrs=attrs)
 
     def _executable(self, sources: list[Any], entry_name: str | None) -> Module:
         variants = [op for op in _inside(sources[0]) if op.name == "hal.executable.variant"]
@@ -101,20 +103,17 @@ class LinalgReader(FunctionReader):
             return operation.name, self.attrs(operation.attributes)
         return super().name_and_attrs(operation)
 
-    def decode(self, name: str, text: str) -> Attributes:
+    def decode(self, name: str, attribute: Any) -> Attributes:
         if name == SEGMENTS:
-            return {name: tuple(map(int, re.findall(r"\d+", text)[1:]))}
-        is_default = (
-            text in ("#arith.fastmath<none>", "#arith.overflow<none>") or name == "linalg.memoized_indexing_maps"
-        )
-        return {} if is_default else super().decode(name, text)
+            return {name: tuple(attribute)}
+        if name == named_ops.MEMOIZED_MAPS or str(attribute) in ("#arith.fastmath<none>", "#arith.overflow<none>"):
+            return {}
+        return super().decode(name, attribute)
 
     def op(self, operation: Any) -> Op:
         op = super().op(operation)
-        if op.name.startswith("linalg.") and op.regions:
-            from iree.compiler.dialects.linalg import get_indexing_maps
-
-            return self._structured(op, affine.maps_in(str(get_indexing_maps(operation))))
+        if op.name.startswith("linalg.") and op.regions and (maps := named_ops.indexing_maps(op, operation)):
+            return self._structured(named_ops.with_init_argument(op, self.ids), operation, maps)
         if op.name in _EMPTY_OPS:
             return op.with_attrs(**{SIZED_AXES: tuple(sorted(op.result.type.dynamic))})
         if op.name == dispatches.OUTLINED_OP:
@@ -131,14 +130,14 @@ class LinalgReader(FunctionReader):
         )
         return replace(op.with_attrs(**shapes), operands=tuple(operands)) if shapes else op
 
-    def _structured(self, op: Op, maps: tuple[AffineMap, ...]) -> Op:
+    def _structured(self, op: Op, operation: Any, maps: tuple[AffineMap, ...]) -> Op:
         payload = op.regions[0]
         op = op.with_attrs(**{structure.MAPS: maps})
         if op.name == structure.GENERIC_OP:
             kinds = re.findall(r"parallel|reduction", op["iterator_types"].text)
             reductions = tuple(loop for loop, kind in enumerate(kinds) if kind == "reduction")
             return op.with_attrs(indexing_maps=None, iterator_types=None, **{structure.REDUCTIONS: reductions})
-        windows = {name: _entries(op[name].text) for name in ("strides", "dilations") if name in op.attrs}
+        windows = {name: _entries(operation.attributes[name]) for name in ("strides", "dilations") if name in op.attrs}
         own = {
             structure.REDUCTIONS: tuple(structure.reduced_loops(maps[-1])),
             structure.NAMED_PAYLOAD: structure.outline(payload),
@@ -167,9 +166,8 @@ def _phase(module: Module) -> str:
     return "global-optimization" if "iree_tensor_ext.compute_barrier.start" in names else "preprocessing"
 
 
-def _entries(text: str) -> tuple[int, ...]:
-    type = type_named(text.rpartition(" : ")[2].replace("vector", "tensor"))
-    return tuple(dense.from_text(text, type).array.tolist())
+def _entries(attribute: Any) -> tuple[int, ...]:
+    return tuple(attribute[index] for index in range(len(attribute)))
 
 
 def _inside(operation: Any) -> list[Any]:
@@ -181,4 +179,4 @@ def _symbol(operation: Any) -> str:
 
 
 def _generic(operation: Any) -> str:
-    return str(operation.get_asm(print_generic_op_form=True, use_local_scope=True))
+    return opaque.restored(operation.get_asm(print_generic_op_form=True, use_local_scope=True))

@@ -45,12 +45,13 @@ class StableHloReader(FunctionReader):
 
     constant_ops = ("stablehlo.constant",)
 
-    def decode(self, name: str, text: str) -> Attributes:
+    def decode(self, name: str, attribute: Any) -> Attributes:
+        text = str(attribute)
         if name == "padding" and text.endswith("x2xi64>"):
-            return {name: tuple(map(tuple, dense.from_attribute(parsed(text)).array.tolist()))}
+            return {name: tuple(map(tuple, dense.from_attribute(attribute).array.tolist()))}
         if match := re.match(r"#stablehlo\.(gather|scatter|dot|conv)<", text):
             return {name: Struct(match[1]), **_fields(match[1], text)}
-        return super().decode(name, text)
+        return super().decode(name, attribute)
 
 
 @lru_cache(maxsize=4096)

@@ -73,7 +73,7 @@ class Torch(FrontEnd):
             loader.notices.append("What the function writes to its arguments is returned too, so that it is judged.")
         if (pytorch := PyTorch.find(loader.workspace, loader.options.reference_toolchain)) is None:
             loader.notices.append("Without PyTorch, ops are cut but their sizes and arguments stay.")
-        return replace(module, language=Torch(pytorch))
+        return replace(module, language=Torch(pytorch).spelt_by(self.opt_tool))
 
     def normalised(self, module: Module) -> Module:
         return calls.folded(module, self.pytorch)

@@ -8,7 +8,8 @@ from reducer.interpreter.machine import OutOfTime
 from reducer.interpreter.program import evaluate
 from reducer.interpreter.values import CannotEvaluate
 from reducer.ir import Case, Data, printed
-from reducer.languages.linalg.language import Linalg, has_tosa
+from reducer.languages.linalg.language import has_tosa
+from reducer.languages.registry import front_end
 from reducer.lazy import cached_property
 from reducer.runtime import process
 from reducer.runtime.attempt import Attempt
@@ -24,6 +25,7 @@ class Evaluator(Target):
 
     languages = ("linalg",)
     caches_compiles = False
+    runs_the_graph = True
 
     def describe_once(self) -> Description:
         return Description({"numpy": np.__version__})
@@ -57,9 +59,11 @@ class Evaluator(Target):
     def _without_tosa(self, case: Case, attempt: Attempt) -> Case:
         with self.workspace.subfolder() as folder:
             printed(case.module).write(folder / "tosa.mlir")
-            command = [self._toolchain.optimiser, "tosa.mlir", _TOSA_LOWERING, "-o", "lowered.mlir"]
+            language = front_end(case.module)
+            tool = language.opt_tool.path if language.opt_tool else self._toolchain.optimiser
+            command = [tool, "tosa.mlir", _TOSA_LOWERING, "-o", "lowered.mlir"]
             if (done := process.run(self.workspace, command, attempt, {}, folder)).status:
                 raise CannotEvaluate(f"IREE does not lower its TOSA ops: {done.output}")
-            module = Linalg().read((folder / "lowered.mlir").read_text("utf-8"), case.module.entry.name)
+            module = language.read((folder / "lowered.mlir").read_text("utf-8"), case.module.entry.name)
         inputs = (Data(data.array.view(value.type.dtype)) for data, value in zip(case.inputs, module.body.arguments))
         return replace(case, module=module, inputs=tuple(inputs))

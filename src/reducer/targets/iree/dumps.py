@@ -44,6 +44,17 @@ def dumps(output: str) -> Iterator[Dump]:
         yield Dump(header[1], header[2] or "", header[3], f"{text[0]}\n" if text else "")
 
 
+def failed_pass(output: str) -> str | None:
+    """Names the innermost pass that has failed, from the output of `--mlir-print-ir-after-failure`."""
+    match = re.search(r"(?m)^// -----// IR Dump After \S+ Failed \(([\w-]+)", output)
+    return match[1] if match else None
+
+
+def before_the_first_error(output: str) -> str:
+    """Cuts off the diagnostics, in which an op is printed like a module."""
+    return re.split(r"(?m)^\S+: error: ", output, maxsplit=1)[0]
+
+
 def phase_of(pass_name: str, text: str, anchors: str = "") -> str:
     """Names the phase of a pass: by the ops that it runs on, by its name, or else by the module's dialects."""
     if "hal.executable" in anchors:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from reducer.errors import BadInput
 from reducer.failure_kind import FailureKind
 from reducer.ir import Case
+from reducer.ir.mlir import OptTool
 from reducer.runtime import process
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.commands import Commands
@@ -61,6 +62,9 @@ class Optimiser(Target):
 
     def describe_once(self) -> Description:
         return Description({"iree": self.toolchain.version()}, location=str(self.toolchain.optimiser))
+
+    def opt_tool(self) -> OptTool | None:
+        return self.toolchain.opt_tool
 
     def execute_once(self, case: Case, attempt: Attempt) -> Outcome:
         with self.workspace.subfolder() as folder:

@@ -78,7 +78,7 @@ class IreePipeline(Pipeline):
                 return outcome if isinstance(outcome, ToolFailure) else None
             if binary.path not in self._lowered:
                 text = binary.path.read_text("utf-8", "replace")
-                self._lowered[binary.path] = _read(text, case.module.entry.name, _LINALG)
+                self._lowered[binary.path] = self._read(text, case.module.entry.name, _LINALG)
             module = self._lowered[binary.path]
         return with_inputs_of(case, module) if module else None
 
@@ -99,15 +99,17 @@ class IreePipeline(Pipeline):
 
     def failing_pass(self, case: Case, kind: FailureKind, attempt: Attempt) -> FailingPass | None:
         if kind.is_runaway:
-            output, _ = self._compile(case, attempt, "--mlir-print-ir-before-all", _WHOLE_MODULE)
-            last = list(dumps.dumps(output))[-1:]
-            found = dumps.CrashReproducer(last[0].text, dumps.nested(last[0])) if last else None
+            found = self._before_the_last(case, attempt, "--mlir-print-ir-before-all")
         else:
             flags = (
                 "--mlir-pass-pipeline-crash-reproducer={folder}/crash.mlir",
                 "--mlir-pass-pipeline-local-reproducer",
             )
             found = dumps.crash_reproducer(self._compile(case, attempt, *flags)[1])
+        if found is None and kind is FailureKind.COMPILE_ERROR:
+            # The local reproducer of some releases, such as 3.11, itself crashes on a dispatch.
+            failed = dumps.failed_pass(self._compile(case, attempt, "--mlir-print-ir-after-failure")[0])
+            found = self._before_the_last(case, attempt, f"--mlir-print-ir-before={failed}") if failed else None
         if found is None or not (inner := re.match(r"((?:[\w.]+\()*)([\w-]+)", found.pipeline)):
             return None
         text = re.sub(
@@ -119,6 +121,12 @@ class IreePipeline(Pipeline):
         is_check = re.search(r"verify|check", inner[2]) is not None
         phase = dumps.phase_of(inner[2], text, inner[1])
         return FailingPass(inner[2], phase, text, is_check, command, self._replayed(command, text, attempt))
+
+    def _before_the_last(self, case: Case, attempt: Attempt, flag: str) -> dumps.CrashReproducer | None:
+        """Gives the last pass that a flag prints the module before, with that module."""
+        output, _ = self._compile(case, attempt, flag, _WHOLE_MODULE)
+        last = list(dumps.dumps(dumps.before_the_first_error(output)))[-1:]
+        return dumps.CrashReproducer(last[0].text, dumps.nested(last[0])) if last else None
 
     def _replayed(self, command: tuple[str, ...], text: str, attempt: Attempt) -> ToolFailure | None:
         target = self.target
@@ -162,7 +170,7 @@ class IreePipeline(Pipeline):
         # While a language is being lowered, the module is partly linalg.
         is_mixed = own.name != _LINALG.name and _LINALG.recognises(stage.text)
         for language in (_LINALG, own) if is_mixed else (own,):
-            if (module := _read(stage.text, None if is_kernel else like.module.entry.name, language)) is None:
+            if (module := self._read(stage.text, None if is_kernel else like.module.entry.name, language)) is None:
                 continue
             with suppress(InvalidModule, BadInput):
                 if case := kernels.with_same_bindings(like, module) if is_kernel else with_inputs_of(like, module):
@@ -186,9 +194,9 @@ class IreePipeline(Pipeline):
     def regression_tests(self, case: Case, symptom: Symptom, attempt: Attempt) -> Iterator[RegressionTest]:
         return regression.tests(self.target, case, symptom)
 
-
-def _read(text: str, entry: str | None, language: FrontEnd) -> Module | None:
-    """Reads a module that the compiler has printed. Gives None if the language cannot read it."""
-    with suppress(InvalidModule, BadInput):
-        return edits.map_bodies(language.normalised(language.read(text, entry)), edits.without_dead_ops)
-    return None
+    def _read(self, text: str, entry: str | None, language: FrontEnd) -> Module | None:
+        """Reads a module that the compiler has printed. Gives None if the language cannot read it."""
+        with suppress(InvalidModule, BadInput):
+            module = language.read_for(self.target.opt_tool(), text, entry)
+            return edits.map_bodies(module.language.normalised(module), edits.without_dead_ops)
+        return None

@@ -6,6 +6,7 @@ from importlib.metadata import version
 from typing import TYPE_CHECKING
 
 from reducer.ir import Case, Form, printed
+from reducer.ir.mlir import InvalidModule
 from reducer.languages.linalg.check_function import with_test_function
 from reducer.targets.iree import reproducer
 from reducer.targets.iree.flags import stage_flags
@@ -53,7 +54,11 @@ def tests(target: "Iree", case: Case, symptom: Symptom) -> Iterator[RegressionTe
     files = {**input_files, **output_files}
     yield RegressionTest(_LIT, f"{header}\n\n{text}", command(_LIT, entry, *inputs, *outputs), data=files)
     if _can_be_checked(case, symptom.expected):
-        checked, returned = (with_test_function(case, symptom.expected, checks) for checks in (True, False))
+        try:
+            checked, returned = (with_test_function(case, symptom.expected, checks) for checks in (True, False))
+        except InvalidModule:
+            # An older release's checks take no tolerance.
+            return
         both = (
             f"iree-compile {flags} {_CHECK} -o /dev/null || exit 0; {command('twin.mlir', '--function=test', *outputs)}"
         )

@@ -20,6 +20,7 @@ from reducer.errors import BadInput
 from reducer.events import Notice
 from reducer.ir import Case, Data, Form, Module, Type, Value, printed
 from reducer.ir.data import as_element
+from reducer.ir.mlir import OptTool
 from reducer.ir.types import bit_width
 from reducer.ir.weights import are_large
 from reducer.languages.linalg.dispatches import SUBSPAN_OP
@@ -230,14 +231,8 @@ class Iree(Target):
         if isinstance(parsed, ToolFailure) and parsed.how == "error" and _first_line(parsed) == _first_line(failure):
             raise BadInput(f"iree-compile {self.toolchain.version()} cannot parse this module: {_first_line(parsed)}")
 
-    def translate(self, text: str) -> str | None:
-        if self.toolchain.is_ours or (tool := self.toolchain.find("iree-opt")) is None:
-            return None
-        with self.workspace.subfolder() as folder:
-            (folder / "theirs").write_text(text, "utf-8")
-            command = [tool, "theirs", "--mlir-print-op-generic", "-o", "ours"]
-            done = process.run(self.workspace, command, Attempt(600), self.settings.env, folder)
-            return (folder / "ours").read_text("utf-8") if done.status == 0 else None
+    def opt_tool(self) -> OptTool | None:
+        return self.toolchain.opt_tool
 
     def io_types(self, case: Case, binary: Path | None = None) -> tuple[list[Type], list[Type]]:
         """Gives the types of the arguments and of the results, as the compiled module has them."""

@@ -8,11 +8,13 @@ from functools import cache
 from pathlib import Path
 
 from reducer.errors import BadInput
+from reducer.lazy import cached_property
 from reducer.runtime import installation, process
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.environments import versions_of_all
 from reducer.runtime.workspace import Workspace
 from reducer.targets.iree.devices import Device, parse_dump
+from reducer.targets.iree.opt_tool import IreeOpt
 from reducer.targets.releases import Release, Releases, rank_of
 
 #: Where a tool lies in a virtual environment, an install folder and a build folder. The native executable comes
@@ -54,6 +56,15 @@ class Toolchain:
         if (tool := self.find("iree-opt")) is None:
             raise BadInput(f"the toolchain {self.folder} has no iree-opt")
         return tool
+
+    @cached_property
+    def opt_tool(self) -> IreeOpt | None:
+        """Its iree-opt as the reader and printer of its text, unless it has none, or is the release of our bindings."""
+        if self.is_ours or (path := self.find("iree-opt")) is None:
+            return None
+        # A build from source has no version of its own, and never counts as ours.
+        is_our_release = self.version() == Toolchain(None, self.workspace, {}, ours=True).version()
+        return None if is_our_release else IreeOpt(path, self.workspace, self.env)
 
     def find(self, tool: str) -> Path | None:
         """Finds a tool's native executable."""

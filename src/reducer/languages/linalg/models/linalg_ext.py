@@ -9,8 +9,8 @@ from reducer.ir.affine import AffineMap
 from reducer.ir.axes import Gone, without
 from reducer.ir.op_model import IndexRange, Rounding
 from reducer.ir.shape_relations import OpConstraints, dims
-from reducer.languages.linalg import scalars, structure
-from reducer.languages.linalg.models.structured import Configurable, constrain_by_maps, maps_without
+from reducer.languages.linalg import scalars, structure, tuning
+from reducer.languages.linalg.models.structured import Configurable, constrain_by_maps, loops_gone, maps_without
 from reducer.languages.linalg.table import MODELS
 
 
@@ -141,7 +141,9 @@ class Attention(Configurable):
             s.keep(*(dim for expression, dim in zip(map.results, dims(value)) if expression not in batch))
 
     def drop(self, op: Op, gone: Gone) -> Op | None:
-        return op.with_attrs(indexing_maps=structure.spelled_maps(maps_without(self._maps(op), op.operands, gone)))
+        maps = self._maps(op)
+        shorter = op.with_attrs(indexing_maps=structure.spelled_maps(maps_without(maps, op.operands, gone)))
+        return tuning.without_loops(shorter, loops_gone(maps, op.operands, gone), maps[0].dimensions)
 
     def terms(self, op: Op) -> int:
         return max(op.operands[1].shape)

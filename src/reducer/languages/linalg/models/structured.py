@@ -15,7 +15,7 @@ from reducer.ir.op_model import ABSENT, Exact, OpModel, Relayout, Rounding, dist
 from reducer.ir.shape_relations import OpConstraints, dims
 from reducer.ir.summands import Summands
 from reducer.ir.types import is_float, is_inexact
-from reducer.languages.linalg import scalars, structure
+from reducer.languages.linalg import scalars, structure, tuning
 from reducer.languages.linalg.operands import DYNAMIC, segments
 from reducer.languages.linalg.table import MODELS
 
@@ -75,6 +75,10 @@ class Configurable(OpModel):
     def defaults(self, op: Op) -> Mapping[str, Any]:
         return {**super().defaults(op), **{name: ABSENT for name in _CONFIGURATION if name in op.attrs}}
 
+    def drop(self, op: Op, gone: Gone) -> Op | None:
+        # Only indexing maps say which of the configuration's loops an axis is.
+        return None if tuning.is_tuned(op) else super().drop(op, gone)
+
 
 @MODELS.register("linalg", "*", is_plain_sum=True)
 class Structured(Configurable):
@@ -102,7 +106,7 @@ class Structured(Configurable):
             structure.REDUCTIONS: renumbered(op[structure.REDUCTIONS], loops),
         }
         payload = edits.rewrite_block(op.regions[0], partial(_renumbered_index, loops))
-        return replace(op.with_attrs(**changes), regions=(payload,))
+        return tuning.without_loops(replace(op.with_attrs(**changes), regions=(payload,)), loops, maps[0].dimensions)
 
     def simpler(self, op: Op) -> Iterator[Op]:
         yield from super().simpler(op)
