@@ -12,7 +12,7 @@ import click
 
 import reducer
 from benchmarks import harness
-from benchmarks.round_trip.kernels import CONFIGURED, KERNELS, LINALG, Kernel
+from benchmarks.round_trip.kernels import CONFIGURED, KERNELS, LINALG, SOURCE, Kernel
 from reducer.ir import printed
 from reducer.languages import registry
 from reducer.runtime.workspace import Workspace
@@ -20,10 +20,12 @@ from reducer.targets.iree.toolchain import Toolchain
 
 RELEASES = ("3.3.0", "3.7.0", "3.9.0", "3.11.0", "3.14.0")
 _WITHOUT_THE_OP = [("scaled matmul", "3.3.0")]
-#: It asks for the op, and keeps any candidate that the release's own verifier rejects.
+#: What shows that a candidate still has its form.
+_MARKS = {LINALG: "func.func", SOURCE: "hal.executable", CONFIGURED: "hal.executable.*translation_info"}
+#: It asks for the op in that form, and keeps any candidate that the release's own verifier rejects.
 _TEST = """#!/bin/sh
 {opt} "$1" -o /dev/null || {{ cp "$1" {folder}/invalid.mlir; exit 1; }}
-grep -v 'func\\|hal.executable' "$1" | grep -q {op}
+grep -v 'func\\|hal.executable' "$1" | grep -q {op} && tr -d '\\n' <"$1" | grep -q {mark}
 """
 
 
@@ -51,7 +53,7 @@ def written(kernel: Kernel, tools: Toolchain, folder: Path) -> Path | None:
 
 def computation(text: str) -> list[str]:
     """Lists the lines of a printed module, less the names of values and the maps that a verifier has cached."""
-    text = re.sub(r" attrs = +\{linalg.memoized_indexing_maps = \[[^\]]*\]\}", "", text)
+    text = re.sub(r"linalg.memoized_indexing_maps = \[[^\]]*\](, )?", "", text).replace(" attrs =  {}", "")
     return [re.sub(r"%[\w#]+", "%", line.strip()) for line in text.splitlines() if line.strip()]
 
 
@@ -71,7 +73,7 @@ def trial(kernel: Kernel, release: str, workspace: Workspace, folder: Path) -> s
         return "-" if (kernel.name, release) in _WITHOUT_THE_OP else "UNWRITTEN"
     if not survives_the_round_trip(module, tools):
         return "CHANGED"
-    words = {"opt": tools.optimiser, "folder": folder, "op": kernel.op}
+    words = {"opt": tools.optimiser, "folder": folder, "op": kernel.op, "mark": _MARKS[kernel.form]}
     (test := folder / "test.sh").write_text(_TEST.format(**{k: shlex.quote(str(v)) for k, v in words.items()}))
     test.chmod(0o755)
     after = reducer.reduce(module, test=str(test), toolchain=home, explain=False, jobs=1, output=folder / "out").after

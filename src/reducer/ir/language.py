@@ -137,7 +137,7 @@ class Language:
         return module
 
     def whole_or_untuned(self, edited: Module, before: Module) -> Module:
-        """Takes out the rest of that configuration if an edit has taken a part. Otherwise gives `edited` itself."""
+        """Takes out that configuration if an edit has left it ill formed. Otherwise gives `edited`."""
         return edited
 
     def retunings(self, module: Module) -> Iterable[tuple[str, Callable[[Module], Module]]]:

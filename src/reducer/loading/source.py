@@ -147,6 +147,11 @@ class _Loader:
             raise BadInput(f"cannot read the bytecode in {self.name}: {error}") from None
         self.resources = {key.decode(errors="surrogateescape"): raw for key, raw in held.items()}
         errors, printed = [], self.workspace.path(".mlir")
+        if opt_tool := self.target and self.target.opt_tool():
+            try:
+                return self._from_text(opt_tool.generic_form(lifted).encode())
+            except InvalidModule as error:
+                errors.append(str(error))
         # Each set of bindings has its own dialects, and its own version of the format.
         for iree in (True, False):
             try:

@@ -170,10 +170,11 @@ class Target:
             raise BadInput(
                 f"{self.name} takes {' or '.join(self.languages or ())}, and this module is {case.module.language.name}"
             )
-        if (module := self.in_own_spelling(case.module)) is not case.module and not self.runs_the_graph:
-            if error := verifier_errors(module).get(WHOLE_MODULE):
+        if case.module.language.opt_tool and not (self.runs_the_graph or attempt.source):
+            if (module := self.in_own_spelling(case.module)) is not case.module:
+                case = replace(case, module=module)
+            if error := verifier_errors(case.module).get(WHOLE_MODULE):
                 return Inconclusive(f"the release of {self.name} cannot read the module: {error[:300]}")
-            case = replace(case, module=module)
         outcome = self.execute_once(case, attempt)
         for wait in self.retry_waits:
             if not (isinstance(outcome, Inconclusive) and outcome.is_transient):

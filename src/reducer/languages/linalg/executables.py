@@ -92,6 +92,8 @@ def with_bindings(module: Module) -> Interface:
     for argument in body.arguments:
         before.append(transfer(argument, is_read=True))
     after += (transfer(value, is_read=False) for value in body.returns)
+    # IREE's parser takes no empty list.
+    bindings = bindings or ["#hal.pipeline.binding<storage_buffer>"]
     spelled = f"#hal.pipeline.layout<constants = {constants}, bindings = [{', '.join(bindings)}]{layout[3] or ''}>"
     added = before if len(before) > 1 else []
     ops = (*(replace(op, id=NO_OWNER) for op in added), *body.ops, *(replace(op, id=NO_OWNER) for op in after))

@@ -139,6 +139,9 @@ class Linalg(FrontEnd):
         return tuning.untuned(module)
 
     def whole_or_untuned(self, edited: Module, before: Module) -> Module:
+        # A matrix unit's configuration, for one, is ill formed on an op that is no longer a contraction.
+        if any(map(tuning.is_tuned, edited.walk())) and self.changes_lowering(edited, before):
+            return tuning.untuned(edited)
         return tuning.whole_or_untuned(edited, before)
 
     def retunings(self, module: Module) -> Iterable[tuple[str, Callable[[Module], Module]]]:

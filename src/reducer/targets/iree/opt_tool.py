@@ -33,23 +33,25 @@ class IreeOpt:
     workspace: Workspace = field(compare=False)
     env: Mapping[str, str] = field(compare=False)
 
-    def generic_form(self, text: str) -> str:
-        """Parses and verifies text, and prints it in the generic form. Raises `InvalidModule`."""
+    def generic_form(self, text: str | bytes) -> str:
+        """Parses and verifies text or bytecode, and prints it in the generic form. Raises `InvalidModule`."""
         generic = self._printed(text, *_GENERIC_FORM).replace(f'"{_INPUT}":', '"-":')
         return renamed_ops.with_current_names(generic) if self._has_older_names else generic
 
     def custom_form(self, text: str) -> str:
         """Parses and verifies text, and prints it in the custom form. Raises `InvalidModule`."""
-        return self._printed(renamed_ops.with_older_names(text) if self._has_older_names else text).rstrip() + "\n"
+        return self._printed(text).rstrip() + "\n"
 
     @cached_property
     def _has_older_names(self) -> bool:
         listed = process.run(self.workspace, [self.path, "--show-dialects"], Attempt(_SECONDS), self.env)
         return renamed_ops.DIALECT not in listed.output
 
-    def _printed(self, text: str, *flags: str) -> str:
+    def _printed(self, source: str | bytes, *flags: str) -> str:
+        if isinstance(source, str):
+            source = (renamed_ops.with_older_names(source) if self._has_older_names else source).encode()
         with self.workspace.subfolder() as folder:
-            (folder / _INPUT).write_text(text, "utf-8")
+            (folder / _INPUT).write_bytes(source)
             command = [self.path, _INPUT, "--mlir-disable-threading", *flags, "-o", "printed.mlir"]
             done = process.run(self.workspace, command, Attempt(_SECONDS), self.env, folder)
             if done.status == 0:
