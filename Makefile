@@ -32,6 +32,7 @@ bench: setup
 	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[bench]'
 	$(BIN)/python -m benchmarks.gpt2
 	$(BIN)/python -m benchmarks.old_releases
+	$(BIN)/python -m benchmarks.round_trip
 	PYTHONPATH=tests $(BIN)/python -m support.onnx_nodes
 
 # Needs the git history, for the release that it runs beside this tree.

@@ -97,9 +97,7 @@ def attention() -> list[str]:
 
 def scaled_matmul() -> list[str]:
     bytes, values, scales, result = "64x8x16xi8", "64x8x32xf4E2M1FN", "64x8xf8E8M0FNU", "64x64xf32"
-    maps = ", ".join(
-        f"affine_map<(m, n, g, k) -> ({one})>" for one in ("m, g, k", "n, g, k", "m, g", "n, g", "m, n")
-    )
+    maps = ", ".join(f"affine_map<(m, n, g, k) -> ({one})>" for one in ("m, g, k", "n, g, k", "m, g", "n, g", "m, n"))
     types = ", ".join(map(_tensor, (values, values, scales, scales)))
     body = f"""{_zeros(result)}  %a = iree_tensor_ext.bitcast %x : {_tensor(bytes)} -> {_tensor(values)}
   %b = iree_tensor_ext.bitcast %arg1 : {_tensor(bytes)} -> {_tensor(values)}

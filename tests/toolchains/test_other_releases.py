@@ -144,6 +144,15 @@ def test_a_real_failure_of_attention_on_3_11_ends_at_the_op_and_names_its_pass(h
 
 
 @pytest.mark.slow
+def test_a_map_keeps_the_payload_of_its_release(here):
+    """IREE 3.3 cannot compile the op, whose payload then had no argument for the output."""
+    Path("m.mlir").write_text(NAMED_OPS)
+    done = run("m.mlir", "--target", "cpu", "--toolchain", release("3.3.0"), "--no-explain")
+    assert "(%in: f32) {" in done.stdout
+    assert result_in("m.reduced")["after"] == {"ops": 1, "elements": 2}
+
+
+@pytest.mark.slow
 def test_the_bytecode_of_an_older_release_reduces(here, warm):
     tools = Toolchain(release("3.3.0"), warm, {})
     module = written(kernel("attention", kernels.SOURCE), tools, here)
@@ -158,7 +167,7 @@ def test_the_bytecode_of_an_older_release_reduces(here, warm):
 @pytest.mark.parametrize("phase", [None, "flow"])
 def test_an_older_release_passes_on_its_own_dump_and_on_our_reprint(here, warm, version, phase):
     tools = Toolchain(release(version), warm, {})
-    text = NAMED_OPS.replace(", %s: f32)", ")").replace("  %3 =", "  %s = arith.constant 1.0 : f32\n  %3 =")
+    text = kernels.convolution()[0]
     if phase:
         Path("whole.mlir").write_text(text)
         flags = ("--iree-hal-target-backends=llvm-cpu", "--iree-llvmcpu-target-cpu=generic", f"--compile-to={phase}")

@@ -39,7 +39,7 @@ class OptTool(Protocol):
         """The place of its executable."""
 
     def generic_form(self, text: str | bytes) -> str:
-        """Parses and verifies text or bytecode, and prints the generic form, with no aliases. Raises `InvalidModule`."""
+        """Parses and verifies text or bytecode, and prints its generic form with no aliases. Raises `InvalidModule`."""
 
     def custom_form(self, text: str) -> str:
         """Parses and verifies text, and prints it in the custom form. Raises `InvalidModule`."""
