@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from reducer.ir import Op, dense
+from reducer.ir import Module, Op, dense
 from reducer.ir.attributes import Raw
 from reducer.ir.graph import Attributes
+from reducer.ir.printer import Printed
 from reducer.languages.bindings import bindings
 from reducer.languages.functions import FunctionPrinter, FunctionReader
 from reducer.languages.stablehlo import later_ops
@@ -49,12 +50,13 @@ class StableHloReader(FunctionReader):
     def name_and_attrs(self, operation: Any) -> tuple[str, Attributes]:
         return later_ops.from_call(*super().name_and_attrs(operation))
 
-    def decode(self, name: str, text: str) -> Attributes:
+    def decode(self, name: str, attribute: Any) -> Attributes:
+        text = str(attribute)
         if name == "padding" and text.endswith("x2xi64>"):
-            return {name: tuple(map(tuple, dense.from_attribute(parsed(text)).array.tolist()))}
+            return {name: tuple(map(tuple, dense.from_attribute(attribute).array.tolist()))}
         if match := re.match(r"#stablehlo\.(gather|scatter|dot|conv)<", text):
             return {name: Struct(match[1]), **_fields(match[1], text)}
-        return super().decode(name, text)
+        return super().decode(name, attribute)
 
 
 @lru_cache(maxsize=4096)
@@ -75,8 +77,15 @@ def parsed(text: str) -> Any:
 class StableHloPrinter(FunctionPrinter):
     """Writes what `StableHloReader` has taken apart."""
 
+    _is_for_our_bindings = True
+
+    def module(self, module: Module) -> Printed:
+        # Another release's own tool reads that release's ops as they are.
+        self._is_for_our_bindings = module.language.opt_tool is None
+        return super().module(module)
+
     def name_and_dictionary(self, op: Op) -> tuple[str, str]:
-        return super().name_and_dictionary(later_ops.as_call(op))
+        return super().name_and_dictionary(later_ops.as_call(op) if self._is_for_our_bindings else op)
 
     def dictionary(self, attrs: Attributes) -> str:
         joined = dict(attrs)

@@ -135,7 +135,11 @@ class Xla(Target):
             if self.platform != "cuda" or found.is_transient:
                 raise CannotJudge(found.why)
             # Where it sees no GPU, jax skips the platform, and then only asserts that it has one.
-            why = "jax finds no NVIDIA GPU here" if found.why.endswith("AssertionError:") else found.why
+            why = (
+                "it needs an NVIDIA GPU, and jax finds none here"
+                if found.why.endswith("AssertionError:")
+                else found.why
+            )
             chip = asked or chips.DEFAULT
             notices += [] if asked else [Notice(f"no device names a chip, so compiling for {chip}; see --chip")]
             found = self._without_device(chip)
