@@ -152,6 +152,14 @@ def test_the_target_and_the_chip_of_a_command(pasted, words, target, chip, kept)
     assert (options.target, options.chip, len(options.flags)) == (target, chip, kept)
 
 
+def test_iree_run_mlir_is_a_compile_and_a_run(pasted):
+    words = "--device=local-sync --Xcompiler,iree-opt-level=O2 d.mlir --input=3xf32=1 -- --iree-opt-const-eval=false"
+    request = pasted(f"iree-run-mlir {words}")
+    assert (request.name, request.inputs, request.options.target) == ("d.mlir", ["3xf32=1"], "cpu")
+    assert request.options.flags == ("--iree-opt-level=O2", "--iree-opt-const-eval=false")
+    assert request.options.run_flags == ("--device=local-sync",)
+
+
 def test_another_target_of_the_users_leaves_the_reporters_devices_out(pasted):
     text = "iree-compile d.mlir --iree-hal-target-device=hip[1] --iree-opt-level=O2\niree-run-module --device=hip://1"
     options = pasted(text, target="vmvx").options

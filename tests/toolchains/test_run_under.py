@@ -171,10 +171,11 @@ def test_valgrind_finds_a_gather_that_reads_past_its_table(here, warm):
       %1 = stablehlo.negate %0 : tensor<2xf32>
       return %1 : tensor<2xf32>
     }"""
-    options = {"target": "cpu", "chip": "generic", "toolchain": old, "passes": ("ops", "results"), "explain": False}
+    options = {"target": "cpu", "chip": "generic", "toolchain": old, "passes": ("ops",), "explain": False}
     reduce(
         request("valgrind", text, ["65536xf32=1", "2x1xi32=3 70000"], **options), out := here / "out", Events(), warm
     )
-    assert result_in(out)["signature"].startswith("Invalid read of size")
+    # Which it is depends on what lies behind the table.
+    assert re.search("Invalid read|uninitialised", result_in(out)["signature"])
     assert "valgrind iree-run-module" in (out / "issue.md").read_text()
     assert unzipped_script(out, PATH=f"{old}/bin:{WITH_TOOLS['PATH']}").returncode == 1

@@ -119,6 +119,11 @@ def test_a_spec_in_a_spelling_that_nobody_parses_is_cut_to_one_matcher():
     assert flag.private_names() == []
 
 
+def test_names_that_cannot_be_replaced_are_listed():
+    flag = SpecFlag.of(f"{FLAG}=a.mlir", library('transform.annotate %f "zebra" = @theirs, "linalg.fill"'))
+    assert flag.private_names() == ["zebra", "@theirs"]
+
+
 def test_every_cut_parses(files, warm):
     flag = SpecFlag.of(f"{FLAG}=a.mlir", "#unused = 3 : i32\n" + spec())
     texts = [build() for _, build in flag.reductions()]
@@ -190,6 +195,18 @@ def test_a_library_may_insist_on_its_own_ops(files, warm):
 
 
 @pytest.mark.slow
+def test_a_regression_test_has_its_library_beside_it(files, warm):
+    match = '%m = transform.structured.match ops{["linalg.matmul"]} in %f : (!transform.any_op) -> !transform.any_op'
+    Path("lib.mlir").write_text(
+        library(f'{match}\ntransform.match.operation_name %m ["linalg.fill"] : !transform.any_op')
+    )
+    flag = "--iree-preprocessing-transform-spec-filename=lib.mlir"
+    reduce(request(flag, target="vmvx", chip=None, passes=("specs",), explain=True), files / "out", Events(), warm)
+    assert "=%S/inputs/preprocessing-spec.mlir" in Path("out/regression/lit_test.mlir").read_text()
+    assert Path("out/regression/inputs/preprocessing-spec.mlir").read_text() == Path("lib.mlir").read_text()
+
+
+@pytest.mark.slow
 def test_a_pasted_spec_is_reduced_shipped_resumed_and_rechecked(files, warm):
     options = {"passes": ("specs",), "jobs": 1}
     reduce(pasted(COMPILE, **options), out := files / "out", Events(), warm)
@@ -197,7 +214,7 @@ def test_a_pasted_spec_is_reduced_shipped_resumed_and_rechecked(files, warm):
     assert (left.count("lowering_config ="), "tensor<256x256xf32>" in left) == (1, True)
     assert any("@zebra_wide" in notice for notice in result_in(out)["notices"])
     with zipfile.ZipFile(out / "repro.zip") as archive:
-        assert "regression/inputs/tuning-spec.mlir" in archive.namelist()
+        assert "tuning-spec.mlir" in archive.namelist()
         assert [name for name in archive.namelist() if re.search(rb"(?i)zebra|/ann/", archive.read(name))] == []
     assert unzipped_script(out).returncode == 1
 

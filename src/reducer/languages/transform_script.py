@@ -54,6 +54,15 @@ def symbols(text: str) -> list[str]:
     return list(dict.fromkeys(_DEFINITION.findall(text)))
 
 
+def mentions(text: str) -> list[str]:
+    """Lists the symbols that a script names, and its strings other than the names of ops."""
+    found = re.findall(rf"{_SYMBOL}|{_STRING}", text)
+    names = (
+        name if name.startswith("@") else name[1:-1] for name in found if not re.fullmatch(r'"(\w+\.[\w.]+)?"', name)
+    )
+    return list(dict.fromkeys(names))
+
+
 def renamed(text: str, names: Mapping[str, str]) -> str:
     """Gives symbols other names."""
     return re.sub(rf"{_SYMBOL}|{_STRING}", lambda match: names.get(match[0], match[0]), text)

@@ -9,6 +9,7 @@ from reducer.errors import BadInput
 from reducer.failure_kind import FailureKind
 from reducer.ir import Case
 from reducer.ir.file_flag import written
+from reducer.ir.mlir import OptTool
 from reducer.runtime import process
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.commands import Commands
@@ -66,6 +67,9 @@ class Optimiser(Target):
 
     def with_flag_files(self, flags: Sequence[str]) -> tuple[str, ...]:
         return specs.with_specs(flags, self.toolchain)
+
+    def opt_tool(self) -> OptTool | None:
+        return self.toolchain.opt_tool
 
     def execute_once(self, case: Case, attempt: Attempt) -> Outcome:
         with self.workspace.subfolder() as folder:

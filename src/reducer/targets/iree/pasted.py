@@ -20,6 +20,7 @@ from reducer.targets.transcript import Command, LeftOut, Pasted, Transcript
 OPTIMISER = "iree-opt"
 _COMPILERS = ("iree-compile", OPTIMISER)
 _RUNNERS = ("iree-run-module", "iree-benchmark-module")
+_BOTH = "iree-run-mlir"
 _IMPORTER = "iree-import-onnx"
 #: Their values are `[SCOPE=]FILE`, and the file is only read.
 _READ_PARAMETERS = ("parameters", "iree-parameter-import", "iree-opt-import-parameters")
@@ -59,7 +60,8 @@ class IreeCommandLine(CommandLine):
 
 def read(transcript: Transcript) -> Pasted | None:
     """Reads the first compile and the first run. Gives None if there is no compile."""
-    commands = list(transcript.commands([*_COMPILERS, *_RUNNERS, _IMPORTER]))
+    found = transcript.commands([*_COMPILERS, *_RUNNERS, _BOTH, _IMPORTER])
+    commands = [part for command in found for part in (_in_two(command) if command.tool == _BOTH else [command])]
     pasted = Pasted(options={"env": {}})
     for tools, reader in ((_COMPILERS, _read_compile), (_RUNNERS, _read_run), ((_IMPORTER,), _read_import)):
         if command := next((command for command in commands if command.tool in tools), None):
@@ -70,6 +72,27 @@ def read(transcript: Transcript) -> Pasted | None:
                 else:
                     pasted.left_out.append(LeftOut.variable(name))
     return pasted if commands else None
+
+
+def _in_two(command: Command) -> list[Command]:
+    """Parts a command of iree-run-mlir into a compile and a run. With no target, that compiles for its devices."""
+    parts: dict[str, list[str]] = {"compiler": [], "runtime": []}
+    words, default = list(command.words), "runtime"
+    while words:
+        if (word := words.pop(0)) == "--":
+            default = "compiler"
+        elif not (match := re.fullmatch(r"--?X(compiler|runtime)(?:,(.*))?", word, re.DOTALL)):
+            parts[default if word.startswith("-") else "compiler"].append(word)
+        elif match[2] is not None or words:
+            parts[match[1]].append(words.pop(0) if match[2] is None else f"--{match[2]}")
+    if not any(map(target_flags.chooses_device, parts["compiler"])):
+        drivers = re.findall(r"(?:^| )--device=([\w-]+)", " ".join(parts["runtime"]))
+        named = dict.fromkeys("llvm-cpu" if driver.startswith("local-") else driver for driver in drivers)
+        parts["compiler"] += (f"--iree-hal-target-device={device}" for device in named)
+    return [
+        command._replace(tool=_COMPILERS[0], words=tuple(parts["compiler"])),
+        command._replace(tool=_RUNNERS[0], words=tuple(parts["runtime"])),
+    ]
 
 
 def _words(words: Sequence[str], transcript: Transcript, depth: int = 0) -> Iterator[str]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from reducer.ir import Case, Form, printed
 from reducer.ir.file_flag import files_of, in_folder
+from reducer.ir.mlir import InvalidModule
 from reducer.languages.linalg.check_function import with_test_function
 from reducer.targets.iree import reproducer
 from reducer.targets.iree.flags import stage_flags
@@ -59,7 +60,11 @@ def tests(target: "Iree", case: Case, symptom: Symptom) -> Iterator[RegressionTe
     files = {**input_files, **output_files, **specs}
     yield RegressionTest(_LIT, f"{header}\n\n{text}", command(_LIT, entry, *inputs, *outputs), data=files)
     if _can_be_checked(case, symptom.expected):
-        checked, returned = (with_test_function(case, symptom.expected, checks) for checks in (True, False))
+        try:
+            checked, returned = (with_test_function(case, symptom.expected, checks) for checks in (True, False))
+        except InvalidModule:
+            # An older release's checks take no tolerance.
+            return
         both = (
             f"iree-compile {flags} {_CHECK} -o /dev/null || exit 0; {command('twin.mlir', '--function=test', *outputs)}"
         )

@@ -49,18 +49,18 @@ def failure(done: Finished, module: Module, prefix: Prefix | None) -> ToolFailur
     if _NO_DEVICE.search(done.output) or (_HOST_ALLOCATOR_FAILED in done.output and _is_huge(module)):
         return Inconclusive(why, is_transient=True)
     if missing := _MISSING_DEVICE.search(done.output):
-        return _lack_of(missing[1]) or outcome
+        return _lack_of(missing[1], prefix) or outcome
     return Inconclusive(why) if _NOT_THE_MODULE.search(done.output) else outcome
 
 
-def _lack_of(device: str) -> Inconclusive | None:
+def _lack_of(device: str, prefix: Prefix | None) -> Inconclusive | None:
     """Says what a module wants that it was not given. A trivial module may do without, so no control would tell."""
-    if (triple := re.search(r'target_triple = "([^"]*)"', device)) and is_foreign(triple[1]):
-        return Inconclusive(f"it is compiled for {triple[1]}, which this iree-run-module does not run")
     if ordinal := re.search(r"ordinal = ([1-9]\d*)", device):
         return Inconclusive(
             f"it needs a device [{ordinal[1]}]; give one --run-flag=--device=URI for each of its devices"
         )
+    if (triple := re.search(r'target_triple = "([^"]*)"', device)) and (prefix or is_foreign(triple[1])):
+        return Inconclusive(f"it is compiled for {triple[1]}, which this iree-run-module does not run")
     return None
 
 

@@ -26,6 +26,9 @@ FILES = {
 }
 _LARGEST_BYTES = 64 << 20
 _OUR_NAME = re.compile(r"@(__\w+|main|symbol\d+)")
+#: The names of IREE's own attributes, and their values.
+_USUAL_STRINGS = """compilation_info decomposition_config lowering_config translation_info __tuning_spec_applied__
+    parallel reduction""".split()
 _LISTED = 6
 
 
@@ -47,14 +50,19 @@ class SpecFlag(FileFlag):
         return spec
 
     def private_names(self) -> list[str]:
+        mentioned = transform_script.mentions(self.text)
+        ours = {*self.names.values(), *_USUAL_STRINGS}
+        return [name for name in mentioned if name not in ours and not _OUR_NAME.fullmatch(name)]
+
+    def _users_symbols(self) -> list[str]:
         return [name for name in transform_script.symbols(self.text) if self.names.get(name, name) != name]
 
     def cost(self) -> int:
-        return len(transform_script.renamed(self.text, self.names).strip()) + len(self.private_names())
+        return len(transform_script.renamed(self.text, self.names).strip()) + len(self._users_symbols())
 
     def reductions(self) -> Iterator[tuple[Hashable, Callable[[], str]]]:
         yield from transform_script.reductions(self.text, [_split(self)[1]])
-        private = self.private_names()
+        private = self._users_symbols()
         for names in all_then_chunks(private, private.index):
             yield ("rename", *names), partial(transform_script.renamed, self.text, {n: self.names[n] for n in names})
 

@@ -8,11 +8,13 @@ from functools import cache
 from pathlib import Path
 
 from reducer.errors import BadInput
+from reducer.lazy import cached_property
 from reducer.runtime import installation, process
 from reducer.runtime.attempt import Attempt
-from reducer.runtime.environments import versions_of_all
+from reducer.runtime.environments import installable_versions
 from reducer.runtime.workspace import Workspace
 from reducer.targets.iree.devices import Device, parse_dump
+from reducer.targets.iree.opt_tool import IreeOpt
 from reducer.targets.releases import Release, Releases, rank_of
 
 #: Where a tool lies in a virtual environment, an install folder and a build folder. The native executable comes
@@ -55,6 +57,15 @@ class Toolchain:
             raise BadInput(f"the toolchain {self.folder} has no iree-opt")
         return tool
 
+    @cached_property
+    def opt_tool(self) -> IreeOpt | None:
+        """Its iree-opt as the reader and printer of its text, unless it has none, or is the release of our bindings."""
+        if self.is_ours or (path := self.find("iree-opt")) is None:
+            return None
+        # A build from source has no version of its own, and never counts as ours.
+        is_our_release = self.version() == Toolchain(None, self.workspace, {}, ours=True).version()
+        return None if is_our_release else IreeOpt(path, self.workspace, self.env)
+
     def find(self, tool: str) -> Path | None:
         """Finds a tool's native executable."""
         return _find(tool, self._places)
@@ -96,9 +107,9 @@ def _find(tool: str, places: list[Path]) -> Path | None:
 def _published(name: str, workspace: Workspace) -> list[Release]:
     # The packages' names before and since November 2024. Only their native tools are used, so no dependency is.
     return [
-        Release(rank_of(version), version, ("--no-deps", *(f"{package}=={version}" for package in packages)))
+        Release(rank_of(version), version, ("--no-deps", *(f"{package}=={version}" for package in packages)), python)
         for packages in (("iree-compiler", "iree-runtime"), ("iree-base-compiler", "iree-base-runtime"))
-        for version in versions_of_all(packages, workspace)
+        for version, python in installable_versions(packages, workspace).items()
     ]
 
 
