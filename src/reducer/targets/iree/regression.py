@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from typing import TYPE_CHECKING
 
-from reducer.ir import Case, Form, printed
+from reducer.ir import Case, Data, Form, printed
 from reducer.ir.file_flag import files_of, in_folder
 from reducer.ir.mlir import InvalidModule
 from reducer.languages.linalg.check_function import with_test_function
@@ -57,7 +57,7 @@ def tests(target: "Iree", case: Case, symptom: Symptom) -> Iterator[RegressionTe
     lines = [" ".join([*run, f"--device={device}", entry]), *inputs, *outputs]
     spelled = [f"iree-compile {_literal(flags)} %s |", *map(_literal, lines)]
     header = " \\\n".join(f"// RUN: {'  ' * bool(index)}{line}" for index, line in enumerate(spelled))
-    files = {**input_files, **output_files, **specs}
+    files: dict[str, str | Data] = {**input_files, **output_files, **specs}
     yield RegressionTest(_LIT, f"{header}\n\n{text}", command(_LIT, entry, *inputs, *outputs), data=files)
     if _can_be_checked(case, symptom.expected):
         try:
