@@ -72,7 +72,7 @@ _SHARED = {name: getattr(np, name) for name in "cos sin tan tanh exp log sqrt".s
 _FUNCTIONS: dict[str, dict[str, _Function]] = {
     "arith": {
         "addf": np.add, "subf": np.subtract, "mulf": np.multiply, "divf": np.divide, "remf": np.fmod,
-        "negf": np.negative, "maximumf": maximum, "minimumf": minimum, "extf": np.positive, "truncf": np.positive,
+        "negf": np.negative, "maximumf": maximum, "minimumf": minimum, "extf": np.positive,
     },
     "math": {
         **_SHARED,
@@ -115,7 +115,7 @@ def _rounded(function: _Function, op: Op, arrays: Sequence[Array]) -> tuple[Arra
     """Gives an op's values before and after they are rounded."""
     exact = np.asarray(function(*arrays))
     result, mode = stored(exact, element_of(op.result)), op.get("roundingmode")
-    if mode and op.name != "arith.truncf":
+    if mode and not op.name.endswith("truncf"):
         raise CannotEvaluate(f"it has no {op.name} that rounds {rounding.MODES[mode]}")
     return exact, rounding.directed(exact, result, rounding.MODES[mode]) if mode else result
 
@@ -137,7 +137,7 @@ def _differences(first: Array, second: Array) -> Iterable[Array | None]:
         yield marked(np.signbit(a) != np.signbit(b), Cause.EITHER_SIGN)
 
 
-def _computed(function: _Function, machine: Machine, op: Op, operands: Sequence[Tensor], *more: Array | None) -> Tensor:
+def computed(function: _Function, machine: Machine, op: Op, operands: Sequence[Tensor], *more: Array | None) -> Tensor:
     """Applies a function, and marks what flags or open signs leave open. `more` are the op's own marks."""
     flags, element = fast_math_flags(op), element_of(op.result)
     read = np.asarray if op.name in _SIGN_OPS else as_f64
@@ -160,26 +160,26 @@ def _computed(function: _Function, machine: Machine, op: Op, operands: Sequence[
 
 
 for _dialect, _table in _FUNCTIONS.items():
-    IMPLEMENTATIONS.update({f"{_dialect}.{name}": partial(_computed, function) for name, function in _table.items()})
+    IMPLEMENTATIONS.update({f"{_dialect}.{name}": partial(computed, function) for name, function in _table.items()})
 
 
 @implementation("arith", "maxnumf minnumf")
 def _extreme_number(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     a, b = (as_f64(operand.array) for operand in operands)
     either = marked((a == b) & (np.signbit(a) != np.signbit(b)), Cause.EITHER_SIGN)
-    return _computed(partial(_of_numbers, maximum if "max" in op.name else minimum), machine, op, operands, either)
+    return computed(partial(_of_numbers, maximum if "max" in op.name else minimum), machine, op, operands, either)
 
 
 @implementation("math", "clampf")
 def _clamp(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     crossed = marked(as_f64(operands[1].array) > as_f64(operands[2].array), Cause.BOUNDS)
-    return _computed(lambda x, low, high: maximum(minimum(x, high), low), machine, op, operands, crossed)
+    return computed(lambda x, low, high: maximum(minimum(x, high), low), machine, op, operands, crossed)
 
 
 @implementation("math", "fma")
 def _fma(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     is_wide = element_of(op.result) == "f64"
-    return _computed(rounding.fused_multiply_add if is_wide else rounding.narrow_multiply_add, machine, op, operands)
+    return computed(rounding.fused_multiply_add if is_wide else rounding.narrow_multiply_add, machine, op, operands)
 
 
 @implementation("arith", "cmpf")

@@ -11,6 +11,7 @@ from reducer.interpreter import (
     indices,  # noqa: F401
     integers,  # noqa: F401
     linalg_ext,  # noqa: F401
+    scaling,  # noqa: F401
     structured,  # noqa: F401
     tensors,  # noqa: F401
     torch_bridge,  # noqa: F401

@@ -22,7 +22,8 @@ from reducer.interpreter.values import (
     settled,
     width,
 )
-from reducer.ir import Array, Block, Op, Shape, Type, limits
+from reducer.ir import Array, Block, Data, Op, Shape, Type, limits, packing
+from reducer.ir.types import DTYPES
 from reducer.languages.linalg.operands import SEGMENTS, mixed, segments
 from reducer.languages.linalg.slice_layout import slice_of
 
@@ -96,22 +97,23 @@ def _reshape(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     return _reshaped(op, operands[0], operands[1].array.tolist())
 
 
-@implementation("flow", "tensor.reshape")
-def _flow_reshape(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
-    return _reshaped(op, operands[0], _shape(op.result.type, operands[len(operands) - op[SEGMENTS][2] :]))
-
-
-@implementation("flow", "tensor.bitcast")
+@implementation("flow", "tensor.reshape tensor.bitcast")
 @implementation("iree_tensor_ext", "bitcast")
 def _reinterpret(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
-    source, element = operands[0], element_of(op.result)
-    if min(width(element), width(element_of(op.operands[0]))) < 8:
-        raise CannotEvaluate(f"it has no {op.name} of packed types")
-    array = np.ascontiguousarray(source.array).reshape(-1).view(dtype_of(element))
+    source, old, new = operands[0], element_of(op.operands[0]), element_of(op.result)
     shape = _shape(op.result.type, operands[len(operands) - op[SEGMENTS][2] :])
-    return _reshaped(
-        op, settled(array, None if (bits := source.undefined_bits) is None else bits.max(initial=0)), shape
-    )
+    if old == new:
+        return _reshaped(op, source, shape)
+    if any(element not in DTYPES or packing.storage_bits(element) != width(element) for element in (old, new)):
+        raise CannotEvaluate(f"it has no {op.name} from {old} to {new}")
+    if source.array.size * width(old) != math.prod(shape) * width(new):
+        raise InvalidProgram(f"{op.name} cannot give the sizes {shape} to {old} with the sizes {source.shape}")
+    array = packing.bitcast(Data(source.array), shape, new).array
+    if (causes := source.undefined_bits) is None:
+        return Tensor(array)
+    unit = math.gcd(width(old), width(new))
+    causes = np.broadcast_to(causes, source.shape).reshape(-1).repeat(width(old) // unit)
+    return settled(array, causes.reshape(*shape, width(new) // unit).max(-1))
 
 
 @implementation("tensor", "concat")

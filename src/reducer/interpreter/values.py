@@ -31,11 +31,12 @@ class Cause(IntEnum):
     OVERFLOW = 4
     BOUNDS = 5
     FAST_MATH = 6
-    ORDER = 7
-    DIVISION = 8
-    OUT_OF_RANGE = 9
-    LOOP = 10
-    INVALID = 11
+    SCALE = 7
+    ORDER = 8
+    DIVISION = 9
+    OUT_OF_RANGE = 10
+    LOOP = 11
+    INVALID = 12
 
     @property
     def words(self) -> str:
@@ -49,6 +50,7 @@ _WORDS = {
     Cause.OVERFLOW: "a shift, a conversion or an index that overflows, or an integer op whose flags do not hold",
     Cause.BOUNDS: "a clamp whose bounds cross, or an index beyond its basis",
     Cause.FAST_MATH: "a NaN or an infinity in an op whose fast-math flags rule it out",
+    Cause.SCALE: "a scale or a scaled value that its type cannot hold",
     Cause.ORDER: "the order of equal keys in a sort, or of a scatter's or a parallel loop's writes to one place",
     Cause.DIVISION: "an integer division by zero, or one that overflows",
     Cause.OUT_OF_RANGE: "an access out of range",

@@ -106,6 +106,14 @@ class Language:
         """Gives a function of tensors for a module that a compiler takes, but that nothing can call."""
         return module
 
+    def can_pass(self, module: Module, type: Type) -> bool:
+        """Says whether a compiler takes this type for an argument or a result of the module's entry function."""
+        return True
+
+    def passing_bytes(self, module: Module, values: Sequence[Value], ids: Iterator[int]) -> Module:
+        """Turns packed arguments and results into their bytes, where it can. Gives the same object if it turns none."""
+        return module
+
     def evaluate_with_numpy(self, op: Op, operands: Sequence[Array]) -> Array | None:
         """Computes an op's one result with no compiler's code, if it knows the op."""
         return None

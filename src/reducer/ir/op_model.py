@@ -100,6 +100,8 @@ class OpModel:
     reads_sizes = False
     #: Whether it only changes the element type.
     is_conversion = False
+    #: Whether its result has the bits of its first operand, as another type.
+    is_bitcast = False
     #: What `rounding` gives, unless that depends on the op.
     rounds = Rounding.APPROXIMATE
     #: Whether it rounds to steps, as `floor` does.
@@ -138,6 +140,14 @@ class OpModel:
     def verifier_error(self, op: Op) -> str | None:
         """Names what the spec forbids and MLIR's verifier lets through."""
         return None
+
+    def operand_error(self, op: Op, module: Module) -> str | None:
+        """Names what the spec forbids of the constants that the op reads."""
+        return None
+
+    def fixed_elements(self, op: Op) -> Iterable[Value]:
+        """Gives the values whose element types are part of what the op means, so that they must not be changed."""
+        return ()
 
     def refit(self, op: Op) -> Op:
         """Brings the attributes in line with new types, where `Sizes.mirror` cannot."""
@@ -266,6 +276,18 @@ class OpModel:
     def rounded_inside(self, op: Op) -> Sequence[Op]:
         """Lists the scalar ops in its regions that round before the op's own results are formed."""
         return ()
+
+    def payload_arguments(self, op: Op) -> Iterable[tuple[Value, Value]]:
+        """Pairs each operand with the scalar that stands for its elements in the op's region."""
+        return ()
+
+    def dequantised(self, op: Op, position: int) -> Value | None:
+        """Gives the scalar in the op's region that an operand's elements are widened to."""
+        return None
+
+    def with_factor(self, op: Op, position: int, factor: Value, ids: Iterator[int]) -> Op:
+        """Multiplies the `dequantised` scalar by the elements of a new operand, which has the other's shape."""
+        raise NotImplementedError
 
     def crossing(self, op: Op) -> int | None:
         """Counts the elements moved by an op that stands for an argument or a result, and so is not counted."""

@@ -39,6 +39,8 @@ DTYPES: dict[str, np.dtype[Any]] = {
 #: What `--input` calls the complex types.
 COMPLEX_NAMES = {"complex<f32>": "cf64", "complex<f64>": "cf128"}
 ELEMENTS = {dtype: element for element, dtype in DTYPES.items()}
+#: A power of two, with no sign and no zero.
+MX_SCALE = "f8E8M0FNU"
 
 
 def is_float(element: str) -> bool:
@@ -73,8 +75,13 @@ def bit_width(element: str) -> int:
 
 
 def is_packed(element: str) -> bool:
-    """Says whether it is an integer of under 8 bits, of which a runtime may store several in one byte."""
-    return is_integer(element) and bit_width(element) < 8
+    """Says whether several elements share a byte in IREE's buffers: those of 2 or 4 bits."""
+    return element in DTYPES and bit_width(element) in (2, 4)
+
+
+def is_mx(element: str) -> bool:
+    """Says whether it is a type that only the microscaling (MX) formats have: f4, f6, or that of their scales."""
+    return element in (MX_SCALE, "f4E2M1FN", "f6E2M3FN", "f6E3M2FN")
 
 
 def epsilon(element: str) -> float:

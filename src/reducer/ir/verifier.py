@@ -14,7 +14,10 @@ def verifier_errors(module: Module) -> dict[int, str]:
         printed(module).elided_assembly  # noqa: B018
     except InvalidModule as error:
         return {WHOLE_MODULE: str(error)}
-    return {op.id: found for op in module.walk() if (found := module.model(op).verifier_error(op))}
+    models = ((op, module.model(op)) for op in module.walk())
+    return {
+        op.id: found for op, model in models if (found := model.verifier_error(op) or model.operand_error(op, module))
+    }
 
 
 def stays_valid(edited: Module, original: Module) -> bool:

@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from reducer.errors import BadInput
-from reducer.ir import Array, Data, Form, Module, Op, Type, Value, dense, edits
+from reducer.ir import Array, Data, Form, Module, Op, Type, Value, dense, edits, packing
 from reducer.ir.attributes import Raw, quoted
 from reducer.ir.data import mapped
+from reducer.ir.types import is_packed
+from reducer.ir.weights import LARGE_MODEL_BYTES
 from reducer.languages.functions import GLOBAL_OP
 
 FLAG = "--parameters="
@@ -107,17 +109,29 @@ def as_arguments(
             )
     body = edits.without_dead_ops(edits.substitute(module, replacements).body)
     used = {key: value for key, value in arguments.items() if value in body.captured}
+    module = module.with_body(replace(body, arguments=(*body.arguments, *used.values())))
+    # The bytes of a large model stay in its file, where unpacking would take twice its size in memory.
+    is_large = sum(value.type.nbytes for value in used.values() if is_packed(value.type.element)) > LARGE_MODEL_BYTES
+    as_bytes = [value for value in used.values() if is_large or not module.language.can_pass(module, value.type)]
+    module = module.language.passing_bytes(module, as_bytes, ids)
+    contents = {} if archives else packing.narrow_contents(module)
 
-    def data(symbol: str, type: Type) -> Data:
+    def data(symbol: str, declared: Type, argument: Value) -> Data:
+        type, content = argument.type, contents.get(argument.id)
+        if content and (shape := packing.content_shape(type.shape, type.element, content)):
+            return packing.bitcast(missing(symbol, Type(shape, content)), type.shape, type.element)
         if not archives:
             return missing(symbol, type)
         try:
-            return dense.from_bytes(archives[names[symbol]], type)
-        except (KeyError, ValueError):
-            raise BadInput(f"the parameter files hold no {'::'.join(names[symbol])} of type {type}") from None
+            raw = archives[names[symbol]]
+            is_raw = is_packed(declared.element)
+            return Data(packing.from_bytes(raw, type.shape, type.element)) if is_raw else dense.from_bytes(raw, type)
+        except (KeyError, ValueError) as error:
+            why = f": {error}" if is_packed(declared.element) and isinstance(error, ValueError) else ""
+            raise BadInput(f"the parameter files hold no {'::'.join(names[symbol])} of type {declared}{why}") from None
 
-    module = module.with_body(replace(body, arguments=(*body.arguments, *used.values())))
-    return edits.without_dead_symbols(module), tuple(data(*key) for key in used)
+    added = module.body.arguments[len(body.arguments) :]
+    return edits.without_dead_symbols(module), tuple(data(*key, value) for key, value in zip(used, added))
 
 
 def as_parameters(module: Module, names: Mapping[int, tuple[str, str]]) -> Module:

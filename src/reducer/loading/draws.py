@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import ml_dtypes
 import numpy as np
 
-from reducer.ir import Array, Data, Module, Shape, Value, edits
+from reducer.ir import Array, Data, Module, Shape, Value, edits, packing
 from reducer.ir.data import cast, wide
-from reducer.ir.types import DTYPES, integer_range, is_complex, is_inexact
+from reducer.ir.types import DTYPES, MX_SCALE, integer_range, is_complex, is_inexact, is_mx
 from reducer.reduction.loop_control import loop_control_values
 from reducer.strictness import survivable
 
@@ -23,6 +23,8 @@ _MOST_LITERALS = 16
 #: An index with at least this range, in a batch of sequences, is taken for a token id.
 _VOCABULARY = 1000
 _SMALL_INTEGER = 3
+#: The range of a scale's exponent, by the draw. Times any f4 or f6, even a wild scale stays within f16.
+_SCALE_EXPONENTS = {"normal": (-3, 1), "small and positive": (-6, -3), "whole numbers": (0, 2), WILD: (-10, 10)}
 #: Up to the usual size of an image, which a convolutional net needs to get through all its strides.
 _DYNAMIC_SIZES = (4, 2, 8, 32, 64, 224, 1)
 
@@ -36,6 +38,8 @@ class _Bounds:
     loop_control: set[int]
     token_ids: set[int]
     masks: set[int]
+    #: By the id of an integer tensor: the narrow type that its bits are read as.
+    contents: dict[int, str]
 
 
 def draws(
@@ -50,7 +54,7 @@ def draws(
     }
     # An attention mask lies beside the token ids, and indexes nothing.
     masks = {value.id for value, shape in integers if value.id not in highest and shape in token_ids.values()}
-    bounds = _Bounds(highest, loop_control_values(flat), set(token_ids), masks)
+    bounds = _Bounds(highest, loop_control_values(flat), set(token_ids), masks, packing.narrow_contents(flat))
     for number, name in enumerate((*DRAWS, *SPARE_DRAWS) if arguments else DRAWS[:1]):
         random = np.random.default_rng([seed, number])
         yield name, [_drawn(name, value, shape, bounds, random) for value, shape in zip(arguments, shapes)]
@@ -99,6 +103,12 @@ def _drawn(name: str, value: Value, shape: Shape, bounds: _Bounds, random: np.ra
     element = value.type.element
     if not value.type.is_tensor:
         return Data(np.zeros(0, np.float32))
+    content = bounds.contents.get(value.id)
+    if content and (inner := packing.content_shape(shape, element, content)):
+        inside = Value(value.id, value.type._replace(element=content))
+        return packing.bitcast(_drawn(name, inside, inner, replace(bounds, contents={}), random), shape, element)
+    if is_mx(element):
+        return mx_values(element, shape, random, name)
     if is_inexact(element):
         name = DRAWS[0] if value.id in bounds.loop_control else name
         parts = [_floats(name, shape, random) for _ in range(2 if is_complex(element) else 1)]
@@ -116,6 +126,18 @@ def _drawn(name: str, value: Value, shape: Shape, bounds: _Bounds, random: np.ra
         high = min(high, small, bounds.highest.get(value.id, high))
     numbers = random.integers(low, max(low, high), shape, np.uint64 if element == "ui64" else np.int64, endpoint=True)
     return Data(cast(numbers, element))
+
+
+def mx_values(element: str, shape: Shape, random: np.random.Generator, name: str = DRAWS[0]) -> Data:
+    """Draws scales near 1, and elements from the whole range of their type, as a quantised block has them."""
+    if element == MX_SCALE:
+        low, high = _SCALE_EXPONENTS.get(name, _SCALE_EXPONENTS[DRAWS[0]])
+        return Data(cast(2.0 ** random.integers(low, high, shape, endpoint=True), element))
+    largest = float(ml_dtypes.finfo(DTYPES[element]).max)
+    numbers = np.clip(random.standard_normal(shape, np.float32) * largest / 3, -largest, largest)
+    if name == "whole numbers":
+        numbers = np.round(numbers)
+    return Data(cast(numbers if name in (DRAWS[0], "whole numbers", WILD) else np.abs(numbers), element))
 
 
 def _floats(name: str, shape: Shape, random: np.random.Generator) -> Array:

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from reducer.errors import BadInput
-from reducer.ir import Array, Data, Value, npz
+from reducer.ir import Array, Data, Value, npz, packing
 from reducer.ir.data import cast, mapped, wide
 from reducer.ir.limits import check_tensor_bytes
-from reducer.ir.types import COMPLEX_NAMES, DTYPES, ELEMENTS, integer_range, is_inexact, is_integer
+from reducer.ir.types import COMPLEX_NAMES, DTYPES, ELEMENTS, integer_range, is_inexact, is_integer, is_packed
 
 #: An .npz file, arrays by their names, or one entry for each argument: an array, or text as iree-run-module spells it.
 Given = Path | Sequence[Any] | Mapping[str, Any]
@@ -146,17 +146,28 @@ def _spelled(text: str) -> Iterator[Array]:
     count = math.prod(shape)
     check_tensor_bytes(count * DTYPES[element].itemsize, f"--input={match[1]}{match[2]}")
     if values.startswith("@"):
-        if (size := Path(values[1:]).stat().st_size) != count * DTYPES[element].itemsize:
-            raise BadInput(
-                f"{values[1:]} has {size:,} bytes, but {match[1]}{match[2]} takes {count * DTYPES[element].itemsize:,}"
-            )
+        if (size := Path(values[1:]).stat().st_size) != (wanted := packing.byte_count(shape, element)):
+            raise BadInput(f"{values[1:]} has {size:,} bytes, but {match[1]}{match[2]} takes {wanted:,}")
         raw = _mapped_if_large(Path(values[1:]))
-        yield (np.fromfile(values[1:], np.uint8) if raw is None else raw).view(DTYPES[element]).reshape(shape)
+        yield packing.from_bytes(np.fromfile(values[1:], np.uint8) if raw is None else raw, shape, element)
+        return
+    if (array := _packed_in_hex(values, shape, element)) is not None:
+        yield array
         return
     numbers = _numbers(re.findall(r"[^\s,\[\]]+", values), element)
     if numbers.size not in (1, count):
         raise BadInput(f"--input={text[:80]} has {numbers.size} values, but its shape holds {count}")
     yield np.broadcast_to(numbers.reshape(()), shape) if numbers.size == 1 else numbers.reshape(shape)
+
+
+def _packed_in_hex(values: str, shape: tuple[int, ...], element: str) -> Array | None:
+    """Reads packed elements as iree-run-module does: two hexadecimal digits for each byte, or for all of them."""
+    words, count = re.findall(r"[^\s,\[\]]+", values), packing.byte_count(shape, element)
+    if is_packed(element) and len(words) in (1, count) and all(re.fullmatch("[0-9a-fA-F]{2}", word) for word in words):
+        return packing.from_bytes(
+            np.resize(np.frombuffer(bytes.fromhex("".join(words)), np.uint8), count), shape, element
+        )
+    return None
 
 
 def _numbers(words: list[str], element: str) -> Array:

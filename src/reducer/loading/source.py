@@ -17,11 +17,12 @@ from reducer.ir import Array, Data, Module, Type, dense, edits, limits
 from reducer.ir.attributes import unquoted
 from reducer.ir.data import cast, mapped
 from reducer.ir.mlir import BYTECODE_MAGIC, InvalidModule
-from reducer.ir.types import is_inexact
+from reducer.ir.types import is_inexact, is_mx
 from reducer.languages import parameters
 from reducer.languages import registry as languages
 from reducer.languages.bindings import write_text_of_bytecode
 from reducer.loading import blobs, bytecode, text
+from reducer.loading.draws import mx_values
 from reducer.options import Options
 from reducer.runtime.workspace import Workspace
 from reducer.targets.harmless import attributes
@@ -203,6 +204,8 @@ class _Loader:
         self.generated_count += 1
         if not is_inexact(type.element):
             return Data(cast(self.random.integers(0, 2, type.shape), type.element))
+        if is_mx(type.element):
+            return mx_values(type.element, type.shape, self.random)
         scale = (type.size / max(type.shape, default=1)) ** -0.5 if type.rank > 1 else 1
         # Vectors are often variances, and must then be positive.
         values = self.random.standard_normal(type.shape, np.float32) * scale

@@ -8,7 +8,7 @@ import numpy as np
 
 from reducer.ir import Array, Data
 from reducer.ir.data import wide
-from reducer.ir.types import epsilon, is_inexact
+from reducer.ir.types import epsilon, is_inexact, is_mx
 from reducer.lazy import cached_property
 from reducer.oracle.exactness import Exactness
 
@@ -33,6 +33,9 @@ class Tolerance:
 def allowance(expected: Data, exactness: Exactness, tolerance: Tolerance | None = None) -> Array:
     """Says how far each element may be off before its error bound is evaluated. Its neighbours play no part."""
     if not is_inexact(expected.element) or (tolerance is None and exactness <= Exactness.CONVERTED):
+        return np.zeros(expected.shape)
+    if tolerance is None and is_mx(expected.element):
+        # One step is half of the number, or more.
         return np.zeros(expected.shape)
     size = _magnitude(expected)
     if tolerance:

@@ -19,7 +19,7 @@ from reducer.ir.weights import is_weight
 from reducer.oracle import exactness, pieces
 from reducer.oracle.comparison import Comparison, any_wrong, distance, usual_allowance
 from reducer.oracle.exactness import Exactness
-from reducer.oracle.perturbation import Arithmetic, Factor, Perturber
+from reducer.oracle.perturbation import Arithmetic, Factor, Perturber, quantised_elements
 from reducer.shapes.retyping import with_elements_mapped
 
 Run = Callable[[Case], tuple[Data, ...] | None]
@@ -130,13 +130,15 @@ def _moved(start: Data, end: Data, shape: tuple[int, ...] | None = None) -> Arra
 
 def _widenings(case: Case, widest: str) -> Iterator[Case]:
     """Yields the case in f64, in f32 and as it is. A large model is spared f64, and one with large weights f32 too."""
-    module, floats = case.module, list(filter(is_float, DTYPES))
-    ops = list(module.walk())
+    module, ops = case.module, list(case.module.walk())
+    quantised = quantised_elements(module, ops)
+    floats = [element for element in DTYPES if is_float(element) and element not in quantised]
     mappings = [{element: "f32" for element in floats if bit_width(element) < 32}]
     elements = sum(value.type.size for value in module.values())
     if widest == "f64" and len(ops) <= 3 * _F64_OPS and elements <= _F64_ELEMENTS:
         mappings.insert(0, dict.fromkeys(floats, "f64") | {"complex<f32>": "complex<f64>"})
-    if pieces.is_too_large(case) or any(module.model(op).depends_on_width for op in ops):
+    exact = {v.type.element for op in ops if module.model(op).depends_on_width for v in op.operands + op.results}
+    if pieces.is_too_large(case) or any(is_inexact(element) for element in exact - quantised):
         mappings = []
     for mapping in mappings:
         if (wider := with_elements_mapped(case, mapping)) is not case and stays_valid(wider.module, module):

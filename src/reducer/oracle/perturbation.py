@@ -1,7 +1,7 @@
 """Rewrites a module so that it can imitate rounding: each inexact op is multiplied by factors that are arguments."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -12,7 +12,7 @@ from reducer.ir import Array, Block, Data, Module, Op, Type, Value, edits
 from reducer.ir.data import wide
 from reducer.ir.op_model import OpModel, Rounding
 from reducer.ir.summands import Summands
-from reducer.ir.types import bit_width, epsilon, is_inexact
+from reducer.ir.types import DTYPES, bit_width, epsilon, is_float, is_inexact, is_mx
 from reducer.oracle import exactness, summation
 from reducer.oracle.comparison import absolute_error
 from reducer.oracle.summation import SumError
@@ -54,7 +54,8 @@ class Arithmetic:
 
     def denormals(self, data: Data) -> Array | None:
         """Marks the elements that the target may flush to zero, if there are any."""
-        if not is_inexact(data.element):
+        # The MX formats require their denormals.
+        if not is_inexact(data.element) or is_mx(data.element):
             return None
         smallest = float(ml_dtypes.finfo(data.array.dtype).smallest_normal)
         if smallest > 1e-30 and not self.flushes_narrow_denormals:
@@ -62,6 +63,13 @@ class Arithmetic:
         size = np.abs(data.array if bit_width(data.element) >= 32 else wide(data.array))
         found = np.asarray((size > 0) & (size < smallest))
         return found if found.any() else None
+
+
+def quantised_elements(module: Module, ops: Iterable[Op]) -> set[str]:
+    """Names the float types that these ops quantise to or from. Their values are exact, and are never widened."""
+    fixed = (value.type.element for op in ops for value in module.model(op).fixed_elements(op))
+    narrow = {element for element in fixed if element in DTYPES and is_float(element) and bit_width(element) <= 8}
+    return narrow | set(filter(is_mx, DTYPES))
 
 
 class Perturber:
@@ -75,6 +83,7 @@ class Perturber:
         self.is_complete = True
         self._top_level = {op.id for op in module.body.ops}
         self._final_roundings = exactness.final_roundings(module)
+        self._quantised = quantised_elements(module, module.walk())
         self._shared: dict[object, list[Value]] = {}
         sums = sum(module.model(op).rounding(op) is Rounding.SUM for op in module.walk())
         self._terms_per_sum = _EVALUATED_TERMS // max(sums, 1)
@@ -103,17 +112,32 @@ class Perturber:
                 before.append(self.build.reverse(operands[position], axes, self.ids))
                 operands[position] = before[-1].result
         of_operands, of_results = self._amplitudes(op, model)
+        inside: dict[int, Value] = {}
         for position, amplitude in of_operands.items():
-            if amplitude and self._takes_a_factor(value := operands[position], in_region):
+            if not amplitude or not self._takes_a_factor(value := operands[position], in_region):
+                continue
+            if value.type.element in self._quantised and (scalar := model.dequantised(op, position)):
+                # The operand's own type cannot hold a factor near 1.
+                wider = value._replace(type=value.type._replace(element=scalar.type.element))
+                inside[position] = self._shared_factor(wider, amplitude, in_region)
+            else:
                 before.append(self.build.multiply(value, self._shared_factor(value, amplitude, in_region), self.ids))
                 operands[position] = before[-1].result
         results, after = list(op.results), []
+        quantised = quantised_elements(self.module, Block((), (op,), ()).walk())
         for position, value in enumerate(op.results):
-            if of_results is not None and self._takes_a_factor(value, in_region):
+            if (
+                of_results is not None
+                and value.type.element not in quantised
+                and self._takes_a_factor(value, in_region)
+            ):
                 results[position] = raw = Value(next(self.ids), value.type)
                 factor = self._result_factor(op, model, value, of_results, in_region)
                 after.append(replace(self.build.multiply(raw, factor, self.ids), results=(value,)))
-        return [*before, replace(op, operands=tuple(operands), results=tuple(results)), *after]
+        op = replace(op, operands=tuple(operands), results=tuple(results))
+        for position, factor in inside.items():
+            op = model.with_factor(op, position, factor, self.ids)
+        return [*before, op, *after]
 
     def _constant(self, op: Op, in_region: bool) -> list[Op]:
         value = op.result
@@ -141,10 +165,11 @@ class Perturber:
             return {}, None
         if rounding is Rounding.ONCE:
             return {}, None if self._has_small_whole_numbers(op) or self._rounds_to_nearest(op) else 0
+        movable = [position for position in floats if op.operands[position].type.element not in self._quantised]
         if rounding is Rounding.APPROXIMATE:
             # A steep function magnifies the rounding of its own first steps. But a whole number is often meant as
             # one: the exponent of a negative base, the edge of a domain.
-            steep = (i for i in floats if i not in model.exact_operands and not self._is_whole(op.operands[i]))
+            steep = (i for i in movable if i not in model.exact_operands and not self._is_whole(op.operands[i]))
             is_elementwise = all(op.operands[i].type.size <= op.result.type.size for i in floats)
             is_elementwise = is_elementwise and any(op.operands[i].shape == op.result.shape for i in floats)
             return {i: (_rounding if is_elementwise else _backward_error)(op.operands[i]) for i in steep}, 0
@@ -155,7 +180,7 @@ class Perturber:
             return {}, None
         others = {i: 2 * _rounding(op.operands[i]) for i in floats if model.is_composite}
         if not exactness.is_plain_sum(self.module, op):
-            others = {i: max(others.get(i, 0), _backward_error(op.operands[i])) for i in floats}
+            others |= {i: max(others.get(i, 0), _backward_error(op.operands[i])) for i in movable}
         return {**others, summed: max(error.of_terms, others.get(summed, 0))}, error.of_sum
 
     def _rounds_to_nearest(self, op: Op) -> bool:

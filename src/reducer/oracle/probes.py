@@ -107,5 +107,6 @@ def _leaving_runs(ops: Sequence[Op], length: int, left_out: set[int]) -> list[Va
 def _returning(case: Case, values: Iterable[Value]) -> Case:
     """Adds values to a case's results. Its own come first."""
     returns = case.module.body.returns
-    own = set(returns)
-    return case.edited(edits.returning(case.module, (*returns, *(value for value in values if value not in own))))
+    own, language = set(returns), case.module.language
+    added = (value for value in values if value not in own and language.can_pass(case.module, value.type))
+    return case.edited(edits.returning(case.module, (*returns, *added)))

@@ -1,9 +1,10 @@
 """What a candidate must be before it costs a compile: smaller, valid and new."""
 
+import itertools
 from collections.abc import Callable
 from dataclasses import replace
 
-from reducer.ir import Case, edits, printed
+from reducer.ir import Case, edits, packing, printed
 from reducer.ir.verifier import WHOLE_MODULE, verifier_errors
 from reducer.reduction.order import order
 
@@ -32,6 +33,12 @@ class Gate:
             if (with_signature := _with_signature_of(self.best, candidate)) is None:
                 return None
             candidate = with_signature
+        if (refused := packing.impassable(candidate.module)) and not packing.impassable(self.best.module):
+            # The recorded values of the best case go by id, so none of its ids may come back.
+            first_id = max(next(case.module.fresh_ids()) for case in (self.best, candidate))
+            candidate = packing.passing_bytes(candidate, refused, itertools.count(first_id))
+            if packing.impassable(candidate.module):
+                return None
         if (module := candidate.module.language.normalised(candidate.module)) is not candidate.module:
             candidate = replace(candidate, module=module)
         if order(candidate) >= self.order or self.is_rejected(candidate.digest):

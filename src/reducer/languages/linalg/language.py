@@ -2,16 +2,18 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 from reducer.errors import BadInput
-from reducer.ir import Form, Module, Op, Value, edits
+from reducer.ir import Form, Module, Op, Type, Value, edits
 from reducer.ir.builders import Builders
+from reducer.ir.packing import impassable
+from reducer.ir.shape_relations import Relation
 from reducer.ir.types import is_float
 from reducer.languages.base import FrontEnd, Loader, code_of
-from reducer.languages.linalg import dispatches, passes, scalars, structure, tuning
+from reducer.languages.linalg import dispatches, passes, scalars, signature, structure, tuning
 from reducer.languages.linalg.executables import EXECUTABLE, PHASE, RESUMED_PHASES
 from reducer.languages.linalg.printer import LinalgPrinter
 from reducer.languages.linalg.reader import HAS_OTHER_SIGNATURE, LinalgReader
@@ -118,7 +120,18 @@ class Linalg(FrontEnd):
         return dispatches.inlined(module)
 
     def callable_form(self, module: Module) -> Module:
-        return (dispatches.lifted(module) if EXECUTABLE in module.attrs else None) or module
+        if EXECUTABLE not in module.attrs or (lifted := dispatches.lifted(module)) is None:
+            return module
+        return self.passing_bytes(lifted, impassable(lifted), lifted.fresh_ids())
+
+    def can_pass(self, module: Module, type: Type) -> bool:
+        return signature.can_pass(module, type)
+
+    def passing_bytes(self, module: Module, values: Sequence[Value], ids: Iterator[int]) -> Module:
+        return signature.passing_bytes(module, values, ids)
+
+    def module_constraints(self, module: Module) -> Iterable[Relation]:
+        return signature.whole_bytes(module)
 
     def changes_lowering(self, edited: Module, before: Module) -> bool:
         """Says whether a convolution, or a contraction, has become a plainer kind of reduction.

@@ -7,6 +7,7 @@ from functools import partial
 
 from reducer.ir import Case, Data, Form, Module, Op, Type, Value, edits
 from reducer.ir.affine import AffineMap
+from reducer.ir.types import MX_SCALE
 from reducer.languages.linalg import dispatches, scalars, structure
 from reducer.languages.linalg.executables import EXECUTABLE, PHASE
 from reducer.languages.linalg.fusion import fuse
@@ -78,7 +79,9 @@ def _with_scalar(case: Case, op: Op, source: Value) -> Case:
     return _tidied(case, edits.substitute(case.module, {op.result.id: source}))
 
 
-def _with_constant(case: Case, op: Op, number: int) -> Case:
+def _with_constant(case: Case, op: Op, number: int) -> Case | None:
+    if number == 0 and op.result.type.element == MX_SCALE:
+        return None
     return _tidied(case, edits.replace_op(case.module, op, scalars.constant(number, op.result, op.id)))
 
 

@@ -3,5 +3,5 @@
 from reducer.ir.op_model import ModelTable
 
 MODELS = ModelTable(
-    "reducer.languages.linalg.models", "arith control_flow flow linalg_ext slices structured tensor tosa"
+    "reducer.languages.linalg.models", "arith bitcasts control_flow flow linalg_ext slices structured tensor tosa"
 )

@@ -15,7 +15,9 @@ from reducer.shapes.retyping import with_elements
 
 def element_types(context: PassContext) -> Iterator[Edit]:
     """Change element types to f32 and i32, all at once and then each connected group."""
-    groups = [group for group in _connected(context.module) if type_cost(group[0].type.element)]
+    module = context.module
+    fixed = {value for op in module.walk() for value in module.model(op).fixed_elements(op)}
+    groups = [group for group in _connected(module) if type_cost(group[0].type.element) and fixed.isdisjoint(group)]
     everything = [value for group in groups for value in group]
     for values in [everything, *groups] if len(groups) > 1 else groups:
         for keep_complex in (False, True) if any(is_complex(value.type.element) for value in values) else (False,):

@@ -18,7 +18,7 @@ from cachetools import LRUCache
 
 from reducer.errors import BadInput
 from reducer.events import Notice
-from reducer.ir import Case, Data, Form, Module, Type, Value, printed
+from reducer.ir import Case, Data, Form, Module, Type, Value, packing, printed
 from reducer.ir.data import as_element
 from reducer.ir.types import bit_width
 from reducer.ir.weights import are_large
@@ -148,7 +148,10 @@ class Iree(Target):
         return any(v.type.form is not Form.TENSOR and v.type.element in replaced for v in body.arguments + body.returns)
 
     def runnable(self, case: Case) -> Case:
-        return with_elements_mapped_if_valid(case, narrowing(case.flags)) if self._has_stale_signature(case) else case
+        if self._has_stale_signature(case):
+            return with_elements_mapped_if_valid(case, narrowing(case.flags))
+        # Up to 3.11, iree-run-module reads no input of packed elements.
+        return packing.passing_bytes(case, case.module.body.arguments, case.module.fresh_ids())
 
     def compile_flags(self, case: Case) -> list[str]:
         """Gives our flags, except where the user's say the same thing, and then the user's."""

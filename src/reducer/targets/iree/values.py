@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from reducer.ir import Array, Data, Shape, Type
-from reducer.ir.data import cast, storable, wide
+from reducer.ir import Array, Data, Shape, Type, packing
+from reducer.ir.data import cast, wide
 from reducer.ir.types import COMPLEX_NAMES, DTYPES, bit_width, is_complex, is_float, is_packed
 
 _INLINE_ELEMENTS = 64
@@ -21,6 +21,10 @@ def inline(data: Data) -> str | None:
     """Gives the whole `--input` value, if it is short and exact."""
     if data.array.size == 0:
         return spelled_type(data)
+    if is_packed(data.element):
+        raw = packed(data)
+        digits = (raw.array[:1] if raw.is_splat else raw.array[: _INLINE_ELEMENTS + 1]).tobytes().hex(" ")
+        return f"{spelled_type(data)}={digits}" if raw.is_splat or raw.array.size <= _INLINE_ELEMENTS else None
     values = data.array.flat[:1] if data.is_splat else data.array.reshape(-1)
     has_decimal_form = not is_complex(data.element) and bit_width(data.element) >= (16 if is_float(data.element) else 8)
     if values.size > _INLINE_ELEMENTS or not has_decimal_form or not np.isfinite(wide(values)).all():
@@ -36,11 +40,8 @@ def input_flag(data: Data, path: object, reads_on: bool = False) -> str:
 
 
 def packed(data: Data) -> Data:
-    """Integers of under 8 bits share their bytes, the first in the lowest bits."""
-    if not is_packed(data.element):
-        return data
-    bits = np.unpackbits(storable(data.array).reshape(-1, 1), axis=1, count=bit_width(data.element), bitorder="little")
-    return Data(np.packbits(bits, bitorder="little"))
+    """Gives data whose raw bytes are the tensor's buffer."""
+    return Data(packing.to_bytes(data)) if is_packed(data.element) else data
 
 
 def output_suffix(element: str) -> str:
@@ -56,11 +57,9 @@ def read_output(path: Path, type: Type) -> Array:
         same_width = array.dtype.kind in "iub" and array.itemsize == type.dtype.itemsize
         return (array.view("u1") != 0 if type.element == "i1" else array.view(type.dtype)) if same_width else array
     raw = np.fromfile(path, np.uint8)
-    if is_packed(type.element):
-        bits = np.unpackbits(raw, bitorder="little").reshape(-1, bit_width(type.element))[: type.size]
-        raw = np.packbits(bits, axis=1, bitorder="little")
-    flat = raw.reshape(-1).view(type.dtype)
-    return flat.reshape(type.shape) if flat.size == type.size else flat
+    fits = raw.size == packing.byte_count(type.shape, type.element)
+    shape = type.shape if fits else (8 * raw.size // packing.storage_bits(type.element),)
+    return packing.from_bytes(raw, shape, type.element)
 
 
 def hides_shape(type: Type) -> bool:

@@ -1,14 +1,14 @@
 """The ops of arith, math and complex, on scalars and on whole tensors."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from reducer.ir import Op
+from reducer.ir import Op, Value
 from reducer.ir.attributes import encode
 from reducer.ir.op_model import ABSENT, Exact, OpModel, Rounding
 from reducer.ir.shape_relations import OpConstraints
-from reducer.ir.types import bit_width, is_float
+from reducer.ir.types import bit_width, is_float, is_mx
 from reducer.languages.linalg import scalars
 from reducer.languages.linalg.table import MODELS
 
@@ -63,7 +63,7 @@ class Constant(Exact):
         return scalars.constant(number, op.result, op.id)
 
 
-@MODELS.register("arith", "bitcast", depends_on_width=True)
+@MODELS.register("arith", "bitcast", is_bitcast=True, depends_on_width=True)
 class Bitcast(Unrounded):
     """Reads the same bits as another type."""
 
@@ -84,6 +84,26 @@ class Cast(Elementwise):
     def only_converts(self, op: Op) -> bool:
         return True
 
+    def is_discontinuous(self, op: Op) -> bool:
+        return _quantises(op) or super().is_discontinuous(op)
+
     def rounding(self, op: Op) -> Rounding:
+        if _quantises(op):
+            return Rounding.NONE
         # A compiler may keep the precision that a narrowing would lose.
         return Rounding.ONCE if op.name.endswith(("truncf", "itofp")) else Rounding.NONE
+
+
+def _quantises(op: Op) -> bool:
+    """Says whether a cast rounds to steps that are the purpose of the program, so that no compiler skips it."""
+    return op.name == "arith.truncf" and is_mx(op.result.type.element)
+
+
+@MODELS.register("arith", "scaling_extf")
+@MODELS.register("arith", "scaling_truncf", has_steps=True)
+class Scaling(Unrounded):
+    """Converts between a wide type and a narrow one that is scaled by a power of two."""
+
+    def fixed_elements(self, op: Op) -> Iterable[Value]:
+        # A scale of a wider type verifies, but all except its exponent is thrown away.
+        return op.result if self.has_steps else op.operands[0], op.operands[1]

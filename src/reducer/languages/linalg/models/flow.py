@@ -1,9 +1,11 @@
 """IREE's dispatches, their bindings, and the tensor ops of its flow dialect."""
 
-from reducer.ir import Form, Op
+from collections.abc import Sequence
+
+from reducer.ir import Form, Module, Op, Value
 from reducer.ir.op_model import Exact, Rounding
-from reducer.ir.shape_relations import OpConstraints, dims
-from reducer.languages.linalg import dispatches
+from reducer.ir.shape_relations import OpConstraints
+from reducer.languages.linalg import dispatches, scalars
 from reducer.languages.linalg.models.tensor import keep_dynamic
 from reducer.languages.linalg.operands import segments, with_segment
 from reducer.languages.linalg.table import MODELS
@@ -48,18 +50,40 @@ class Tied(Exact):
         return op if op.result.type.dynamic else with_segment(op, 1, ())
 
 
-@MODELS.register("flow", "tensor.reshape")
-class Reshape(Exact):
-    """Gives the same elements another shape."""
+@MODELS.register("flow", "tensor.slice")
+class Slice(Exact):
+    """Reads a part. Its offsets and its sizes are operands, which no verifier looks at."""
 
-    def constrain(self, op: Op, s: OpConstraints) -> None:
-        s.reshape(dims(op.operands[0]), dims(op.result))
-        keep_dynamic(s, op.operands[0], op.result)
+    def operand_error(self, op: Op, module: Module) -> str | None:
+        offsets, sizes = (_numbers(module, values) for values in segments(op)[2:4])
+        for size, wanted in zip(sizes, _static_sizes(op.result)):
+            if None not in (size, wanted) and size != wanted:
+                return f"{op.name} has a length of {size} for an axis of {wanted}"
+        return _overrun(op, offsets, sizes, op.operands[0])
 
-    def refit(self, op: Op) -> Op:
-        for segment, value in ((1, op.operands[0]), (2, op.result)):
-            op = op if value.type.dynamic else with_segment(op, segment, ())
-        return op
+
+@MODELS.register("flow", "tensor.update")
+class Update(Exact):
+    """Writes a part, at offsets that are operands."""
+
+    def operand_error(self, op: Op, module: Module) -> str | None:
+        offsets, (part,) = segments(op)[2:4]
+        return _overrun(op, _numbers(module, offsets), _static_sizes(part), op.operands[0])
+
+
+def _numbers(module: Module, values: Sequence[Value]) -> list[float | None]:
+    return [scalars.number_of(module.producers.get(value.id)) for value in values]
+
+
+def _static_sizes(value: Value) -> list[int | None]:
+    return [None if axis in value.type.dynamic else size for axis, size in enumerate(value.shape)]
+
+
+def _overrun(op: Op, offsets: Sequence[float | None], sizes: Sequence[float | None], whole: Value) -> str | None:
+    for offset, size, limit in zip(offsets, sizes, _static_sizes(whole)):
+        if limit is not None and (offset or 0) + (size or 0) > limit:
+            return f"{op.name} runs past an axis of {limit}"
+    return None
 
 
 @MODELS.register("hal", "interface.binding.subspan")

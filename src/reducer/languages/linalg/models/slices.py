@@ -39,6 +39,16 @@ class Sliced(Exact):
                 s.within(part, whole, stride)
                 s.mirror("static_sizes", axis, part)
 
+    def verifier_error(self, op: Op) -> str | None:
+        whole, part, *lists = slice_of(op)
+        if not (whole.type.is_tensor and part.type.is_tensor):
+            return None
+        for axis, (limit, offset, size, stride) in enumerate(zip(whole.shape, *lists)):
+            are_known = isinstance(offset, int) and isinstance(size, int) and isinstance(stride, int)
+            if are_known and size and axis not in whole.type.dynamic and offset + (size - 1) * stride >= limit:
+                return f"{op.name} runs past an axis of {limit}"
+        return None
+
     def refit(self, op: Op) -> Op:
         whole, part, offsets, sizes, strides = found = slice_of(op)
         if not (whole.type.is_tensor and part.type.is_tensor):

@@ -1,7 +1,8 @@
 """Structured ops. Their indexing maps give all their shape constraints."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,16 +12,18 @@ import numpy as np
 from reducer.ir import Array, Op, Value, affine, edits
 from reducer.ir.affine import AffineMap
 from reducer.ir.axes import Gone, disorder, renumbered, without
+from reducer.ir.data import wide
 from reducer.ir.op_model import ABSENT, Exact, OpModel, Relayout, Rounding, distance, steps_toward
 from reducer.ir.shape_relations import OpConstraints, dims
 from reducer.ir.summands import Summands
-from reducer.ir.types import is_float, is_inexact
+from reducer.ir.types import is_float, is_inexact, is_mx
 from reducer.languages.linalg import scalars, structure
-from reducer.languages.linalg.operands import DYNAMIC, segments
+from reducer.languages.linalg.operands import DYNAMIC, SEGMENTS, segments
 from reducer.languages.linalg.table import MODELS
 
 _CONFIGURATION = ("lowering_config", "compilation_info")
 _WINDOW = ("strides", "dilations")
+_WIDENING_OPS = ("arith.extf", "arith.scaling_extf")
 
 
 def constrain_by_maps(maps: Sequence[AffineMap], operands: Sequence[Value], s: OpConstraints) -> None:
@@ -37,8 +40,20 @@ def constrain_by_maps(maps: Sequence[AffineMap], operands: Sequence[Value], s: O
                 # One more than the elements at the end that no loop reaches.
                 spare = s.number(max(dim.size - extent(0, *(sizes[loop] for loop in used)), 1))
                 s.derive(dim, extent, spare, *(loops[loop] for loop in used))
+            elif (block := _block_size(expression)) and dim.size == _block_count(block, sizes[used[0]]):
+                s.derive(dim, partial(_block_count, block), loops[used[0]])
             else:
                 s.require(partial(_is_in_bounds, expression, used), dim, *(loops[loop] for loop in used))
+
+
+def _block_size(expression: str) -> int | None:
+    """Reads the divisor of an index that gives each block of a loop one element, as a scale's does."""
+    match = re.fullmatch(r"d\d+ floordiv ([1-9]\d*)", expression)
+    return int(match[1]) if match else None
+
+
+def _block_count(block: int, size: int) -> int:
+    return -(-size // block)
 
 
 def _extent(factors: Sequence[int], constant: int, spare: int, *sizes: int) -> int:
@@ -89,6 +104,18 @@ class Structured(Configurable):
         constrain_by_maps(structure.maps(op), op.operands, s)
         for pair in zip(op.operands[structure.input_count(op) :], op.results):
             s.same_shape(*pair)
+
+    def verifier_error(self, op: Op) -> str | None:
+        # MLIR checks the bounds only of some forms of index.
+        if not structure.is_structured(op) or any(value.type.dynamic for value in op.operands):
+            return None
+        sizes = structure.loop_sizes(structure.maps(op), [value.shape for value in op.operands])
+        for map, value in zip(structure.maps(op), op.operands):
+            for expression, size in zip(map.results, value.shape):
+                block = _block_size(expression)
+                if block and size < (needed := _block_count(block, sizes[affine.used_in(expression)[0]])):
+                    return f"{op.name} has {size} elements for {needed} blocks of {block}"
+        return None
 
     def drop(self, op: Op, gone: Gone) -> Op | None:
         maps = structure.maps(op)
@@ -180,9 +207,34 @@ class Structured(Configurable):
         is_alone = len(rounded) == 1 and rounded[0].result in op.regions[0].returns
         return [] if is_alone else [inner for inner in rounded if inner.id not in last]
 
+    def payload_arguments(self, op: Op) -> Iterable[tuple[Value, Value]]:
+        return zip(op.operands, op.regions[0].arguments) if structure.is_structured(op) else ()
+
+    def dequantised(self, op: Op, position: int) -> Value | None:
+        if not structure.is_structured(op):
+            return None
+        payload = op.regions[0]
+        users = (inner for inner in payload.ops if payload.arguments[position] in inner.operands)
+        return next((inner.result for inner in users if inner.name in _WIDENING_OPS), None)
+
+    def with_factor(self, op: Op, position: int, factor: Value, ids: Iterator[int]) -> Op:
+        scalar, payload, first = self.dequantised(op, position), op.regions[0], structure.input_count(op)
+        assert scalar is not None
+        raw, argument = (Value(next(ids), scalar.type) for _ in range(2))
+        product = Op(next(ids), "arith.mulf", (raw, argument), (scalar,))
+        payload = edits.rewrite_block(
+            payload, lambda inner: [replace(inner, results=(raw,)), product] if scalar in inner.results else [inner]
+        )
+        payload = replace(payload, arguments=(*payload.arguments[:first], argument, *payload.arguments[first:]))
+        operands, maps = (*op.operands[:first], factor, *op.operands[first:]), structure.maps(op)
+        changes = {
+            structure.MAPS: (*maps[:first], maps[position], *maps[first:]),
+            SEGMENTS: (first + 1, len(op.operands) - first),
+        }
+        return replace(structure.as_generic(op), operands=operands, regions=(payload,)).with_attrs(**changes)
+
     def is_discontinuous(self, op: Op) -> bool:
-        inside = (inner for region in op.regions for inner in region.walk())
-        has_steps = any(MODELS.named(inner.name).has_steps or inner.name.startswith("arith.fpto") for inner in inside)
+        has_steps = any(_has_steps(inner) for region in op.regions for inner in region.walk())
         return has_steps or super().is_discontinuous(op)
 
     def terms(self, op: Op) -> int:
@@ -195,8 +247,8 @@ class Structured(Configurable):
         found, maps, first = structure.combiner(op, 0), structure.maps(op), structure.input_count(op)
         if not found or found.op.name != "arith.addf" or len(operands) != len(op.operands):
             return None
-        sources = [_input_behind(op, value) for value in (found.product.operands if found.product else [found.term])]
-        if None in sources:
+        sources = [_inputs_behind(op, value) for value in (found.product.operands if found.product else [found.term])]
+        if not all(sources):
             return None
         sizes, reduced = structure.loop_sizes(maps, [a.shape for a in operands]), structure.reduced_loops(maps[first])
         steps = np.indices([sizes[loop] for loop in reduced]).reshape(len(reduced), -1)
@@ -205,13 +257,19 @@ class Structured(Configurable):
             zip(reduced, steps)
         )
         position, shape = [loops[loop] for loop in range(len(sizes))], (len(outputs), steps.shape[1])
-        factors = [np.broadcast_to(operands[i][tuple(maps[i](position))], shape) for i in sources if i is not None]
+        read = [[np.broadcast_to(operands[i][tuple(maps[i](position))], shape) for i in group] for group in sources]
+        factors = [parts[0] if len(parts) == 1 else wide(parts[0]) * wide(parts[1]) for parts in read]
         return Summands(factors, operands[first].reshape(-1)[outputs])
 
 
 def _float_ops(op: Op) -> list[Op]:
     inside = op.regions[0].walk()
     return [inner for inner in inside if inner.results and is_inexact(inner.result.type.element) and not inner.regions]
+
+
+def _has_steps(op: Op) -> bool:
+    quantises = op.name == "arith.truncf" and is_mx(op.result.type.element)
+    return quantises or MODELS.named(op.name).has_steps or op.name.startswith("arith.fpto")
 
 
 def _accumulates(op: Op, output: int) -> bool:
@@ -227,12 +285,12 @@ def _accumulates(op: Op, output: int) -> bool:
     return False
 
 
-def _input_behind(op: Op, value: Value) -> int | None:
-    """Gives the position of the operand that a scalar is read from, perhaps widened."""
+def _inputs_behind(op: Op, value: Value) -> list[int]:
+    """Gives the position of the operand that a scalar is read from, perhaps widened, and that of its scale."""
     payload = op.regions[0]
-    widened = {inner.result: inner.operands[0] for inner in payload.ops if inner.name == "arith.extf"}
-    value = widened.get(value, value)
-    return payload.arguments.index(value) if value in payload.arguments else None
+    widened = {inner.result: inner.operands for inner in payload.ops if inner.name in _WIDENING_OPS}
+    values = widened.get(value, (value,))
+    return [payload.arguments.index(v) for v in values] if set(values) <= set(payload.arguments) else []
 
 
 def _renumbered_index(gone: frozenset[int], op: Op) -> list[Op]:

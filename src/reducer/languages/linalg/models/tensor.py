@@ -58,7 +58,8 @@ class Size(Exact):
         s.keep(*dims(op.operands[0])[: None if axis is None else int(axis) + 1])
 
 
-@MODELS.register("tensor", "cast bitcast")
+@MODELS.register("tensor", "cast")
+@MODELS.register("tensor", "bitcast", is_bitcast=True, depends_on_width=True)
 @MODELS.register("memref", "cast copy dealloc")
 @MODELS.register("builtin", "unrealized_conversion_cast")
 @MODELS.register("bufferization", "to_tensor to_buffer materialize_in_destination")
