@@ -11,7 +11,7 @@ from reducer.ir import Form, Module, Op, Type, Value, edits
 from reducer.ir.builders import Builders
 from reducer.ir.packing import impassable
 from reducer.ir.shape_relations import Relation
-from reducer.ir.types import is_float
+from reducer.ir.types import is_float, is_mx
 from reducer.languages.base import FrontEnd, Loader, code_of
 from reducer.languages.linalg import dispatches, passes, scalars, signature, structure, tuning
 from reducer.languages.linalg.executables import EXECUTABLE, PHASE, RESUMED_PHASES
@@ -19,7 +19,9 @@ from reducer.languages.linalg.printer import LinalgPrinter
 from reducer.languages.linalg.reader import HAS_OTHER_SIGNATURE, LinalgReader
 from reducer.languages.linalg.table import MODELS
 
-_OWN_OP = re.compile(r'(^|[\s"])(linalg|tensor|arith|math|scf|memref|vector|tosa|iree_linalg_ext|flow|hal)\.\w')
+_OWN_OP = re.compile(
+    r'(^|[\s"])(linalg|tensor|arith|math|scf|memref|vector|tosa|iree_\w+_ext|iree_encoding|flow|hal)\.\w'
+)
 #: What is too far down the pipeline to be reduced, by what gives it away.
 _TOO_LOW = {
     "a module in IREE's vm dialect": r"^\s*\"?vm\.(module|func)\b",
@@ -41,7 +43,8 @@ class _Builders(Builders):
     barrier_op = "util.optimization_barrier"
 
     def has_cheap_op(self, value: Value) -> bool:
-        return is_float(value.type.element) and value.type.form is Form.TENSOR
+        # A scale has no sign, and no code generator negates an f4.
+        return is_float(value.type.element) and not is_mx(value.type.element) and value.type.form is Form.TENSOR
 
     def can_multiply(self, value: Value, in_region: bool) -> bool:
         return is_float(value.type.element) and not (in_region and value.type.dynamic)

@@ -150,8 +150,9 @@ class Iree(Target):
     def runnable(self, case: Case) -> Case:
         if self._has_stale_signature(case):
             return with_elements_mapped_if_valid(case, narrowing(case.flags))
-        # Up to 3.11, iree-run-module reads no input of packed elements.
-        return packing.passing_bytes(case, case.module.body.arguments, case.module.fresh_ids())
+        # Up to 3.11, iree-run-module miscounts the bytes of packed elements, or refuses them.
+        body = case.module.body
+        return packing.passing_bytes(case, body.arguments + body.returns, case.module.fresh_ids())
 
     def compile_flags(self, case: Case) -> list[str]:
         """Gives our flags, except where the user's say the same thing, and then the user's."""

@@ -57,6 +57,9 @@ def read_output(path: Path, type: Type) -> Array:
         same_width = array.dtype.kind in "iub" and array.itemsize == type.dtype.itemsize
         return (array.view("u1") != 0 if type.element == "i1" else array.view(type.dtype)) if same_width else array
     raw = np.fromfile(path, np.uint8)
+    if is_packed(type.element) and raw.size == type.size:
+        # Up to 3.11 the tool writes a byte for each element, of which the packed ones come first.
+        raw = raw[: packing.byte_count(type.shape, type.element)]
     fits = raw.size == packing.byte_count(type.shape, type.element)
     shape = type.shape if fits else (8 * raw.size // packing.storage_bits(type.element),)
     return packing.from_bytes(raw, shape, type.element)
