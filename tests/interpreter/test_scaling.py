@@ -89,7 +89,9 @@ def test_a_bitcast_leaves_open_only_the_elements_whose_bits_are():
     assert shown(evaluate(case_of(function("%x: <3xi4>", body), [1, 2, 3]), Attempt(60))[0]) == ["33.0", "None"]
 
 
-@pytest.mark.parametrize(("wider", "narrow"), [("f32", F4), ("f32", "f8E4M3FN"), ("f16", F4), ("f32", "f8E5M2")])
+@pytest.mark.parametrize(
+    ("wider", "narrow"), [("f32", F4), ("f32", "f8E4M3FN"), ("f16", "f8E4M3FN"), ("f32", "f8E5M2")]
+)
 def test_iree_agrees_on_edge_values_wherever_they_are_not_open(warm, wider, narrow):
     """Each number is quantised and widened again, at every tie of f4 and at both ends of the scales."""
     numbers = [*np.arange(0, 7.1, 0.25), 0.2501, 0.7499, 448, 465, 1e5, 3e38, 1e-39, INF, NAN]

@@ -165,6 +165,17 @@ def test_a_bundle_with_packed_inputs_and_results(here):
 
 
 @pytest.mark.slow
+def test_a_bitcast_that_is_folded_into_a_binding_is_not_blamed(here):
+    """The fault is IREE 3.14's rounding of 3/4, long after that pass."""
+    body = f"""%0 = arith.truncf %x : <2xf32> to <2x{F4}>
+    %1 = flow.tensor.bitcast %0 : <2x{F4}> -> <1xi8>
+    return %1 : <1xi8>"""
+    (here / "m.mlir").write_text(function("%x: <2xf32>", body))
+    run("m.mlir", "--target", "cpu", "--input", "2xf32=0.75 2", "--passes", "flags", "-j", 1, "-o", "out")
+    assert result_in(here / "out")["blame"]["pass"] in (None, "iree-convert-unsupported-float-arith")
+
+
+@pytest.mark.slow
 def test_a_release_whose_runtime_reads_no_packed_input(here):
     options = {**CPU, "toolchain": release("3.7.0")}
     flags = [archive(here / "w.safetensors")]

@@ -161,7 +161,8 @@ def _with_identity(case: Case, combiner: Op) -> Case:
 def _circumstances(context: PassContext) -> Iterator[Neighbour]:
     case = context.case
     elements = {value.type.element for value in case.module.body.arguments if value.type.is_tensor}
-    for element in sorted(elements):
+    fixed = {value.type.element for op in case.module.walk() for value in case.module.model(op).fixed_elements(op)}
+    for element in sorted(elements - fixed):
         other = {"f32": "f16", "i32": None, "i1": None, "i64": None}.get(element, "f32" if "f" in element else "i32")
         if other:
             yield Neighbour("change", f"with {other}", element, with_elements_mapped(case, {element: other}))

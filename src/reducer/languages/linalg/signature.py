@@ -32,8 +32,8 @@ def passing_bytes(module: Module, values: Sequence[Value], ids: Iterator[int]) -
     body = module.body
     arguments = {value: Value(next(ids), types[value]) for value in body.arguments if value in types}
     returns = {value: Value(next(ids), types[value]) for value in body.returns if value in types}
-    before = [op for value, raw in arguments.items() for op in _bitcast(raw, value, ids)]
-    after = [op for value, raw in returns.items() for op in _bitcast(value, raw, ids)]
+    before = [op for value, raw in arguments.items() for op in bitcast(raw, value, ids)]
+    after = [op for value, raw in returns.items() for op in bitcast(value, raw, ids)]
     return module.with_body(
         replace(
             body,
@@ -52,7 +52,8 @@ def _of_bytes(type: Type) -> Type | None:
     return Type((byte_count(type.shape, type.element),), "i8") if not type.dynamic and fills_its_bytes(type) else None
 
 
-def _bitcast(source: Value, result: Value, ids: Iterator[int]) -> list[Op]:
+def bitcast(source: Value, result: Value, ids: Iterator[int]) -> list[Op]:
+    """Builds the ops that read a tensor's buffer as another type, which has the same dynamic sizes."""
     reads = [scalars.size_of(source, axis, ids) for axis in sorted(source.type.dynamic)]
     sizes = [ops[-1].result for ops in reads]
     cast = Op(next(ids), _BITCAST_OP, (source, *sizes, *sizes), (result,), {SEGMENTS: (1, len(sizes), len(sizes))})
