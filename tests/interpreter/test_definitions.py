@@ -598,6 +598,8 @@ def test_every_scalar_op_is_checked_here():
             *CASTS,
             *FOLDED_FLOAT,
             *"cmpi cmpf select mulsi_extended mului_extended negf bitcast constant".split(),
+            # In test_scaling.py.
+            *"scaling_extf scaling_truncf".split(),
         ],
         "math": [*EXACT_MATH, *NEAR_MATH, *CLASSES, *"absf copysign fpowi fma clampf".split()],
         "complex": [*UNARY_COMPLEX, *COMPLEX_TO_REAL, *BINARY_COMPLEX, "create", "bitcast", "constant"],

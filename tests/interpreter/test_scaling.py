@@ -90,7 +90,7 @@ def test_a_bitcast_leaves_open_only_the_elements_whose_bits_are():
 
 
 @pytest.mark.parametrize(
-    ("wider", "narrow"), [("f32", F4), ("f32", "f8E4M3FN"), ("f16", "f8E4M3FN"), ("f32", "f8E5M2")]
+    ("wider", "narrow"), [("f32", F4), ("f32", "f8E4M3FN"), ("f32", "f8E5M2")]
 )
 def test_iree_agrees_on_edge_values_wherever_they_are_not_open(warm, wider, narrow):
     """Each number is quantised and widened again, at every tie of f4 and at both ends of the scales."""

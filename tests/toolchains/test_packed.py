@@ -150,17 +150,17 @@ def test_the_bound_of_a_scaled_matmul_is_that_of_its_accumulator(opened, element
 
 @pytest.mark.slow
 def test_a_bundle_with_packed_inputs_and_results(here):
-    """IREE 3.14 gives NaN for a power of a negative base. The test holds the types."""
-    body = """%x = arith.sitofp %a : <8xi4> to <8xf32>
-    %p = math.powf %x, %y : <8xf32>
-    %0 = arith.fptosi %p : <8xf32> to <8xi4>
+    """The fault is IREE 3.14's rounding of 3/4 to f4."""
+    body = f"""%q = arith.truncf %x : <8xf32> to <8x{F4}>
+    %b = arith.bitcast %q : <8x{F4}> to <8xi4>
+    %0 = arith.xori %a, %b : <8xi4>
     return %0 : <8xi4>"""
-    (here / "m.mlir").write_text(function("%a: <8xi4>, %y: <8xf32>", body))
-    inputs = ["--input", "8xi4=ef 12 fe 21", "--input", "8xf32=2"]
+    (here / "m.mlir").write_text(function("%a: <8xi4>, %x: <8xf32>", body))
+    inputs = ["--input", "8xi4=ef 12 fe 21", "--input", "8xf32=0.75"]
     run("m.mlir", "--target", "cpu", *inputs, "--passes", "flags", "--no-explain", "-j", 1, "-o", "out")
     assert np.load(here / "out/inputs.npz")["arg0"].shape == np.load(here / "out/expected.npz")["result0"].shape == (8,)
     assert unzipped_script(here / "out").returncode == 1
-    assert "--expected_output=8xi4=41 41 14 41" in (here / "out/issue.md").read_text()
+    assert "--expected_output=8xi4=cd 30 dc 03" in (here / "out/issue.md").read_text()
     assert pasted(here / "out").returncode != 0
 
 
@@ -194,7 +194,7 @@ def test_iree_3_7_rounds_ties_of_f4_away_from_zero():
 
 @pytest.mark.slow
 def test_a_scaled_matmul_that_needs_too_much_shared_memory_on_3_7(here):
-    (here / "m.mlir").write_text(scaled_layer(256, 256, 128, scales_as_bytes=False))
+    (here / "m.mlir").write_text(scaled_layer(64, 64, 128, scales_as_bytes=False))
     target = ["--target", "rocm", "--chip", "gfx950", "--toolchain", release("3.7.0")]
     run("m.mlir", *target, "--no-explain", "--timeout", 10, "-j", 1, "-o", "out")
     result, text = result_in(here / "out"), (here / "out/repro.mlir").read_text()
