@@ -160,7 +160,9 @@ def test_a_bundle_with_packed_inputs_and_results(here):
     run("m.mlir", "--target", "cpu", *inputs, "--passes", "flags", "--no-explain", "-j", 1, "-o", "out")
     assert np.load(here / "out/inputs.npz")["arg0"].shape == np.load(here / "out/expected.npz")["result0"].shape == (8,)
     assert unzipped_script(here / "out").returncode == 1
-    assert "--expected_output=8xi4=cd 30 dc 03" in (here / "out/issue.md").read_text()
+    given, expected = map(bytes.fromhex, re.findall(r"put=8xi4=([\w ]+)'", (here / "out/issue.md").read_text()))
+    # 1.0 has the bits 0010.
+    assert expected == bytes(byte ^ 0x22 for byte in given)
     assert pasted(here / "out").returncode != 0
 
 
@@ -176,8 +178,9 @@ def test_a_bitcast_that_is_folded_into_a_binding_is_not_blamed(here):
 
 
 @pytest.mark.slow
-def test_a_release_whose_runtime_reads_no_packed_input(here):
-    options = {**CPU, "toolchain": release("3.7.0")}
+@pytest.mark.parametrize("version", ["3.3.0", "3.7.0", "3.11.0"])
+def test_a_release_whose_runtime_reads_no_packed_input(here, version):
+    options = {**CPU, "toolchain": release(version)}
     flags = [archive(here / "w.safetensors")]
     assert not api.check(widening("i4", parameter=True).encode(), run_flags=flags, **options).failed
     for size in (8, 4096):
