@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from reducer.errors import BadInput
-from reducer.ir import Array, Data, Type, Value, npz
+from reducer.ir import Array, Data, Type, Value, npz, packing
 from reducer.ir.data import cast, wide
 from reducer.ir.limits import check_tensor_bytes
 from reducer.ir.types import (
@@ -21,6 +21,7 @@ from reducer.ir.types import (
     is_complex,
     is_inexact,
     is_integer,
+    is_packed,
 )
 from reducer.loading.input_files import InputFiles, mapped_if_large
 
@@ -189,12 +190,25 @@ def _spelled(text: str, files: InputFiles) -> Iterator[Array]:
     count = math.prod(shape)
     check_tensor_bytes(count * DTYPES[element].itemsize, f"--input={match[1]}{match[2]}")
     if _names_a_file(values, "@+"):
-        yield files.raw(values, shape, element, count * DTYPES[element].itemsize).view(DTYPES[element]).reshape(shape)
+        yield packing.from_bytes(files.raw(values, shape, element, packing.byte_count(shape, element)), shape, element)
+        return
+    if (array := _packed_in_hex(values, shape, element)) is not None:
+        yield array
         return
     numbers = _numbers(re.findall(r"[^\s,\[\]]+", values), element)
     if numbers.size not in (1, count):
         raise BadInput(f"--input={text[:80]} has {numbers.size} values, but its shape holds {count}")
     yield np.broadcast_to(numbers.reshape(()), shape) if numbers.size == 1 else numbers.reshape(shape)
+
+
+def _packed_in_hex(values: str, shape: tuple[int, ...], element: str) -> Array | None:
+    """Reads packed elements as iree-run-module does: two hexadecimal digits for each byte, or for all of them."""
+    words, count = re.findall(r"[^\s,\[\]]+", values), packing.byte_count(shape, element)
+    if is_packed(element) and len(words) in (1, count) and all(re.fullmatch("[0-9a-fA-F]{2}", word) for word in words):
+        return packing.from_bytes(
+            np.resize(np.frombuffer(bytes.fromhex("".join(words)), np.uint8), count), shape, element
+        )
+    return None
 
 
 def _numbers(words: list[str], element: str) -> Array:

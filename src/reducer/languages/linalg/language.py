@@ -2,22 +2,26 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 from reducer.errors import BadInput
-from reducer.ir import Form, Module, Op, Value, edits
+from reducer.ir import Form, Module, Op, Type, Value, edits
 from reducer.ir.builders import Builders
-from reducer.ir.types import is_float
+from reducer.ir.packing import impassable
+from reducer.ir.shape_relations import Relation
+from reducer.ir.types import is_float, is_mx
 from reducer.languages.base import FrontEnd, Loader, code_of
-from reducer.languages.linalg import abi, dispatches, passes, scalars, structure, tuning
+from reducer.languages.linalg import abi, dispatches, passes, scalars, signature, structure, tuning
 from reducer.languages.linalg.executables import EXECUTABLE, PHASE, RESUMED_PHASES
 from reducer.languages.linalg.printer import LinalgPrinter
 from reducer.languages.linalg.reader import HAS_OTHER_SIGNATURE, LinalgReader
 from reducer.languages.linalg.table import MODELS
 
-_OWN_OP = re.compile(r'(^|[\s"])(linalg|tensor|arith|math|scf|memref|vector|tosa|iree_linalg_ext|flow|hal)\.\w')
+_OWN_OP = re.compile(
+    r'(^|[\s"])(linalg|tensor|arith|math|scf|memref|vector|tosa|iree_\w+_ext|iree_encoding|flow|hal)\.\w'
+)
 #: What is too far down the pipeline to be reduced, by what gives it away.
 _TOO_LOW = {
     "a module in IREE's vm dialect": r"^\s*\"?vm\.(module|func)\b",
@@ -39,7 +43,8 @@ class _Builders(Builders):
     barrier_op = "util.optimization_barrier"
 
     def has_cheap_op(self, value: Value) -> bool:
-        return is_float(value.type.element) and value.type.form is Form.TENSOR
+        # A scale has no sign, and no code generator negates an f4.
+        return is_float(value.type.element) and not is_mx(value.type.element) and value.type.form is Form.TENSOR
 
     def can_multiply(self, value: Value, in_region: bool) -> bool:
         return is_float(value.type.element) and not (in_region and value.type.dynamic)
@@ -121,7 +126,18 @@ class Linalg(FrontEnd):
         return dispatches.inlined(module)
 
     def callable_form(self, module: Module) -> Module:
-        return (dispatches.lifted(module) if EXECUTABLE in module.attrs else None) or module
+        if EXECUTABLE not in module.attrs or (lifted := dispatches.lifted(module)) is None:
+            return module
+        return self.passing_bytes(lifted, impassable(lifted), lifted.fresh_ids())
+
+    def can_pass(self, module: Module, type: Type) -> bool:
+        return signature.can_pass(module, type)
+
+    def passing_bytes(self, module: Module, values: Sequence[Value], ids: Iterator[int]) -> Module:
+        return signature.passing_bytes(module, values, ids)
+
+    def module_constraints(self, module: Module) -> Iterable[Relation]:
+        return signature.whole_bytes(module)
 
     def changes_lowering(self, edited: Module, before: Module) -> bool:
         """Says whether a convolution, or a contraction, has become a plainer kind of reduction.
