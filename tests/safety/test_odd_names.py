@@ -11,6 +11,7 @@ from support.command_line import WITH_TOOLS, result_in, run, shell
 
 import reducer
 from reducer.ir import attributes
+from reducer.ir.mlir import builtin_bindings
 from reducer.runtime.workspace import Workspace
 
 TEXT, NOT_UTF8 = "grö ße\"'\\\n@$(touch RAN);", "\udcff"
@@ -39,7 +40,8 @@ def power_in_a_callee(name):
 
 @pytest.mark.parametrize("text", ["", "plain", TEXT, NOT_UTF8, "\\22", "\\\\", '"'])
 def test_a_string_attribute_is_a_string_whatever_it_holds(text):
-    assert attributes.decode(attributes.encode(text)) == text
+    ir, context = builtin_bindings()
+    assert attributes.decode(ir.Attribute.parse(attributes.encode(text), context), ir) == text
 
 
 def test_a_custom_call_with_an_odd_target_is_a_compile_error():
