@@ -69,7 +69,7 @@ def _complex_quotient(a: Any, b: Array) -> Array:
 
 
 _SHARED = {name: getattr(np, name) for name in "cos sin tan tanh exp log sqrt".split()}
-_FUNCTIONS: dict[str, dict[str, _Function]] = {
+FUNCTIONS: dict[str, dict[str, _Function]] = {
     "arith": {
         "addf": np.add, "subf": np.subtract, "mulf": np.multiply, "divf": np.divide, "remf": np.fmod,
         "negf": np.negative, "maximumf": maximum, "minimumf": minimum, "extf": np.positive,
@@ -159,7 +159,7 @@ def computed(function: _Function, machine: Machine, op: Op, operands: Sequence[T
     return settled(result, joined(poisons))
 
 
-for _dialect, _table in _FUNCTIONS.items():
+for _dialect, _table in FUNCTIONS.items():
     IMPLEMENTATIONS.update({f"{_dialect}.{name}": partial(computed, function) for name, function in _table.items()})
 
 

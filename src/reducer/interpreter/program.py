@@ -7,6 +7,8 @@ import numpy as np
 from reducer.interpreter import (
     arithmetic,  # noqa: F401
     control_flow,  # noqa: F401
+    convolution,  # noqa: F401
+    relayout,  # noqa: F401
     floats,  # noqa: F401
     indices,  # noqa: F401
     integers,  # noqa: F401

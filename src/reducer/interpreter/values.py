@@ -157,21 +157,23 @@ class Layout(NamedTuple):
 
 @cache
 def layout_of(type: Type) -> Layout:
-    """Reads a type, also one that is opaque to the graph: a tensor of indices, or one with an encoding."""
+    """Reads a type, also one that is opaque to the graph: a vector, a memref, or a tensor of indices."""
     if type.is_tensor:
         return Layout(tuple(None if axis in type.dynamic else n for axis, n in enumerate(type.shape)), type.element)
-    match = re.match(r"(?:tensor<((?:[\d?]+x)*))?(index|complex<\w+>|[su]?i\d+|b?f\d\w*)", type.element)
+    match = re.match(r"(?:(?:![\w.]+<\w+:)?(?:tensor|vector|memref)<((?:[\d?]+x)*))?(index|complex<\w+>|[su]?i\d+|b?f\d\w*)", type.element)
     if match is None:
         raise CannotEvaluate(f"it has no values of type {type.element[:80]}")
     sizes = tuple(None if size == "?" else int(size) for size in (match[1] or "").split("x")[:-1])
     return Layout(sizes, match[2].removeprefix("s"))
 
 
+@cache
 def width(element: str) -> int:
     """Counts the bits of an element. An index has 64."""
     return 64 if element == "index" else bit_width(element)
 
 
+@cache
 def dtype_of(element: str) -> np.dtype[Any]:
     """Gives the NumPy type that holds an element. An integer of an odd width is held in 64 bits."""
     if element not in DTYPES and (width(element) > 64 or not element.startswith(("i", "ui"))):

@@ -9,6 +9,20 @@ Phase = Literal["compile", "run"]
 
 
 @dataclass(frozen=True)
+class Hazard:
+    """What a simulator has seen, and hardware would show only by luck."""
+
+    kind: str
+    #: The op and the address.
+    where: str
+    #: Whether it is a failure even where the results are right.
+    is_fault: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.kind}: {self.where}"
+
+
+@dataclass(frozen=True)
 class Ran:
     """It compiled and ran, and gave these results."""
 
@@ -17,6 +31,9 @@ class Ran:
     is_undefined: bool = False
     #: The element types that the results must have. Empty where they are no evidence, as a reference's are.
     declared_elements: tuple[str, ...] = ()
+    hazard: Hazard | None = None
+    #: What the same run gives under another order of its waves, or with other garbage in unwritten memory.
+    other_results: tuple[Data, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Runs generated healthy kernels on the simulated AMD GPU."""
