@@ -30,3 +30,15 @@ def test_a_fault_is_caught(seed, warm):
 def test_a_dropped_shard_reduces_to_its_collective(warm):
     trial = trials.reduced(trials.FAULT_LABELS.index("dropped shard"), warm)
     assert trial.said == "sdy.manual_computation stablehlo.all_reduce"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(10715, id="the references differ on another op"),
+        pytest.param(10740, id="only the target's own operands have a tie"),
+    ],
+)
+def test_a_fault_of_a_few_ulps_inside_a_model_is_caught(seed, warm):
+    assert trials.faulty(seed, warm).outcome == "mismatch"

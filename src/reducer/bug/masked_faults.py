@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from reducer.failure_kind import FailureKind
-from reducer.ir import Case, Op
+from reducer.ir import Case, Op, edits
 from reducer.ir.verifier import stays_valid
 from reducer.oracle import isolation, probes
 from reducer.oracle.isolation import Isolator, Values
@@ -14,7 +14,7 @@ from reducer.oracle.judge import spelled_out
 from reducer.oracle.op_errors import OpErrors
 from reducer.oracle.per_op_check import Culprit, is_deep, per_op_check
 from reducer.oracle.references import PATIENT_SECONDS
-from reducer.oracle.verdict import Failure, Opinion, Passed
+from reducer.oracle.verdict import Failure, Opinion, Passed, Verdict
 from reducer.reduction.interestingness import Finding
 from reducer.reduction.passes.base import PassContext
 from reducer.reduction.passes.cut import extract_subgraph
@@ -45,8 +45,7 @@ def find_masked_fault(session: Session, case: Case, passed: Passed) -> Culprit |
     errors = per_op.errors(case, attempt) if passed.closeness and is_deep(case) else None
     if errors and not passed.is_checked_by_op and (culprit := per_op.culprit(case, attempt, PATIENT_SECONDS)):
         if _is_undisputed(culprit.finding.failure):
-            session.notices.add(f"as a whole {passed.tolerated_difference}; but {_WRONG_ALONE}")
-            return culprit
+            return _announced(session, culprit, passed)
         errors = None
     # Without values, what has been tolerated is a crash.
     at_run_time = (FailureKind.RUN_ERROR, FailureKind.RUN_CRASH, FailureKind.HANG)
@@ -57,14 +56,40 @@ def find_masked_fault(session: Session, case: Case, passed: Passed) -> Culprit |
         if not (variant.case and module and module.body.returns and stays_valid(module, inlined.module)):
             continue
         session.events.doing(f"seeing whether {variant.if_it_fails}")
-        verdict = session.oracle.judge(variant.case, attempt, patience=PATIENT_SECONDS)
+        tried, verdict = _judged(session, variant.case, attempt)
         if isinstance(verdict, Passed) and variant.if_it_passes:
             tested.append(variant.if_it_passes)
         if isinstance(verdict, Failure) and verdict.kind in kinds and _is_undisputed(verdict):
             session.notices.add(f"as a whole {passed.tolerated_difference}; but {variant.if_it_fails}")
-            return Finding(variant.case, verdict)
+            return Finding(tried, verdict)
+    # A fault may need the very operands that the target has, as one in rounding a tie does.
+    if (
+        passed.may_mask_faults
+        and passed.closeness
+        and not is_deep(case)
+        and len(isolation.tensor_ops(inlined.module)) > 1
+    ):
+        culprit = per_op.culprit(case, attempt, PATIENT_SECONDS)
+        if culprit and _is_undisputed(culprit.finding.failure):
+            return _announced(session, culprit, passed)
     is_checked = passed.is_checked_by_op or _RIGHT_ALONE in tested or _EACH_KIND_RIGHT_ALONE in tested
     return replace(passed, also_tested=", and ".join(dict.fromkeys(tested)), is_checked_by_op=is_checked)
+
+
+def _announced(session: Session, culprit: Culprit, passed: Passed) -> Culprit:
+    session.notices.add(f"as a whole {passed.tolerated_difference}; but {_WRONG_ALONE}")
+    return culprit
+
+
+def _judged(session: Session, case: Case, attempt: Attempt) -> tuple[Case, Verdict]:
+    """Judges a variant. Where the references differ, that may be on its other results, so those are left out."""
+    verdict = session.oracle.judge(case, attempt, patience=PATIENT_SECONDS)
+    returns = case.module.body.returns
+    if isinstance(verdict, Failure) and verdict.opinion is Opinion.DIFFERS and len(verdict.wrong) < len(returns):
+        narrowed = case.edited(edits.returning(case.module, [returns[position] for position in verdict.wrong]))
+        if stays_valid(narrowed.module, case.module):
+            return narrowed, session.oracle.judge(narrowed, attempt, patience=PATIENT_SECONDS)
+    return case, verdict
 
 
 def _is_undisputed(failure: Failure) -> bool:
