@@ -82,7 +82,9 @@ class Writer:
     def filled(self, tensor: str, number: int = 0) -> str:
         element = tensor.split(":")[1]
         scalar = self.add(f"arith.constant {float(number) if is_float(element) else number} : {element}")
-        return self.add(f"linalg.fill ins({scalar} : {element}) outs({self.typed(self.empty(tensor))}) -> RESULTS", tensor)
+        return self.add(
+            f"linalg.fill ins({scalar} : {element}) outs({self.typed(self.empty(tensor))}) -> RESULTS", tensor
+        )
 
     def named(self, op: str, inputs: Sequence[str], output: str) -> str:
         return self.add(f"{op} ins({self.typed(*inputs)}) outs({self.typed(output)}) -> RESULTS", self.types[output])

@@ -69,6 +69,9 @@ class Options:
     run_under: str | None = _option(
         None, "--run-under", "CMD", "A prefix for the target's run command: an emulator, a sanitizer."
     )
+    simulate: bool = _option(
+        False, "--simulate", None, "For rocm: run the kernels on our simulator, with no GPU.", form="switch"
+    )
     env: Mapping[str, str] = _option(
         dict, "--env", "K=V", "A variable for the target's process. Repeatable.", form="dict"
     )

@@ -259,7 +259,7 @@ def _masking(judged: tuple[_Run, Passed]) -> tuple[bool, bool, bool, bool]:
 
 def _run(session: Session, draw: str, case: Case, source: Path | None) -> _Run:
     started = time.monotonic()
-    session.events.doing(f"compiling and running on {session.target.name}" + (f", with {draw} inputs" if draw else ""))
+    session.events.doing(f"compiling and running on {session.target.label}" + (f", with {draw} inputs" if draw else ""))
     return _Run(draw, case, source, session.target.execute(case, Attempt(session.timeout, source=source)), started)
 
 
@@ -325,7 +325,7 @@ def _verdict(session: Session, run: _Run, patience: float, will_reduce: bool = F
     if isinstance(run.outcome, ToolFailure) and (run.outcome.phase, run.outcome.how) == ("run", "hang"):
         session.events.fact(f"it has not ended within {session.timeout:g} s; seeing whether it ends on the reference")
         if isinstance(ended := oracle.answer(run.case, attempt), Inconclusive) and ended.timed_out:
-            return replace(ended, why=f"it ends neither on {session.target.name} nor on the reference ({ended.why})")
+            return replace(ended, why=f"it ends neither on {session.target.label} nor on the reference ({ended.why})")
     if isinstance(run.outcome, Ran):
         session.events.doing("running the reference")
     if run.draw and session.arguments and isinstance(run.outcome, Ran):
@@ -341,7 +341,7 @@ def _verdict(session: Session, run: _Run, patience: float, will_reduce: bool = F
         wants_culprit = will_reduce and not session.options.passes
         verdict = per_op_check(oracle).verdict(run.case, run.outcome, attempt, patience, answer, wants_culprit)
     if isinstance(verdict, Failure) and verdict.opinion is Opinion.SIDES_WITH_TARGET:
-        return Passed(wording.reference_looks_wrong(verdict, session.target.name))
+        return Passed(wording.reference_looks_wrong(verdict, session.target.label))
     return verdict
 
 
@@ -377,7 +377,7 @@ def _believed(session: Session, run: _Run, found: Failure | Culprit | Finding[Fa
         raise BadInput(f"the module fails ({failure.kind}: {seen}), but --match finds nothing in its diagnostics")
     if run.draw == WILD and failure.signature.phase == "run":
         session.notices.add("it fails only on the wild draw of inputs: very large and small numbers, and any index")
-    for doubt in wording.doubts(failure, session.target.name):
+    for doubt in wording.doubts(failure, session.target.label):
         # A reduction may settle it.
         session.notices.add(doubt, is_local=True)
     failure = replace(failure, seconds=seconds)
@@ -392,7 +392,7 @@ def _run_control(session: Session, case: Case, signature: Signature) -> None:
     if not session.target.is_command:
         control.require()
     elif control.fails_alike(session.options.match):
-        name = session.target.name
+        name = session.target.label
         session.notices.add(f"the {name} fails in the same way on a trivial module; check that the set-up is sound")
 
 
@@ -411,7 +411,7 @@ def why_it_passes(session: Session, passed: Passed) -> str:
     if session.target.gives_verdict:
         return "the test does not accept the original module (for a test that fails on the bug, add --invert-test)"
     subject = "the rest of the module" if passed.not_judged else "the module"
-    parts = [f"{subject} passes on {session.target.name}", passed.tolerated_difference]
+    parts = [f"{subject} passes on {session.target.label}", passed.tolerated_difference]
     remarks = [
         wording.closeness(passed.closeness, passed.is_checked_by_op) if passed.closeness else "",
         passed.also_tested,

@@ -34,6 +34,8 @@ def account(failure: Failure, target: str, rate: Rate) -> str:
     what = (
         "the test accepts it" if failure.kind is FailureKind.TEST else f"{failure.kind} on {target}: {_detail(failure)}"
     )
+    if failure.hazard and failure.kind is FailureKind.MISMATCH:
+        what += f"; {failure.hazard}"
     return f"{what} (in {rate})" if rate.is_flaky else what
 
 
@@ -94,6 +96,8 @@ def title(module: Module, failure: Failure, target: str, culprit: str | None = N
     else:
         symptom = _SYMPTOMS[failure.kind]
     cause = f": {signature}" if signature.message or signature.signal else ""
+    if failure.hazard:
+        cause = f": {failure.hazard.kind}"
     place = f" in {culprit}" if culprit and " or later" not in culprit else ""
     return shortened(f"[{target}] {subject} {symptom}{place}{cause}", 200)
 

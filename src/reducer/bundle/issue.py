@@ -15,6 +15,10 @@ _BODY_CHARACTERS = 64_000
 ATTACHMENT_BYTES = 25_000_000
 _RELEASES = "## Releases"
 _LISTED = 12
+_SIMULATED = (
+    "**This was seen on a simulated GPU, and on no real one.** reduce-repro has run the compiled module in an "
+    "interpreter of the `llvm` and `rocdl` dialects. The commands below are for a real GPU, and have not been run."
+)
 
 
 def render(record: Record, members: Mapping[str, Path]) -> str:
@@ -25,6 +29,7 @@ def render(record: Record, members: Mapping[str, Path]) -> str:
     sections = [
         f"# {escaped(report['title'])}",
         _finding(record, report),
+        *([_SIMULATED] if record.get("simulated") else []),
         *_evidence(record, report),
         "## To reproduce",
         *_steps(report, [members[name] for name in ("repro.mlir", *record.get("flag_files", ()))]),
@@ -89,7 +94,8 @@ def _evidence(record: Record, report: Report) -> list[str]:
         return [fenced(report["diagnostics"])]
     parts = []
     for result in report["results"]:
-        header = (f"result {result['position']}", f"expected ({record['reference']})", f"actual ({record['target']})")
+        target = f"simulated {record['target']}" if record.get("simulated") else record["target"]
+        header = (f"result {result['position']}", f"expected ({record['reference']})", f"actual ({target})")
         rows: list[tuple[str, ...]] = [
             (
                 escaped(row["index"]),

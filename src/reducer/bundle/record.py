@@ -222,6 +222,8 @@ class Record(TypedDict):
     #: The bundle's files that the flags name, such as a tuning spec.
     flag_files: NotRequired[list[str]]
     run_under: NotRequired[str | None]
+    #: Whether the failure was seen on our simulator, and on no device.
+    simulated: NotRequired[bool]
     env: dict[str, str]
     versions: dict[str, str]
     reference: str | None

@@ -7,7 +7,8 @@ from functools import cache, partial
 
 from reducer.bug.bug import Bug, Cause
 from reducer.bug.observation import Gone, Observation, Shows, observe
-from reducer.diagnosis.stages import StageJudge
+from reducer.diagnosis.lowered_stages import LoweredStageJudge
+from reducer.diagnosis.stages import StageJudge, boundary
 from reducer.errors import ReducerError
 from reducer.failure_kind import FailureKind
 from reducer.ir import Case
@@ -20,6 +21,7 @@ from reducer.targets.pipeline import CODE_GENERATION, FailingPass, Stage
 
 #: More kernels than this are not run one by one.
 _MOST_KERNELS = 8
+_AFTER_MLIR = f"LLVM's {CODE_GENERATION} or later"
 _DOES = {
     FailureKind.COMPILE_ERROR: "fails",
     FailureKind.COMPILE_CRASH: "crashes",
@@ -55,20 +57,20 @@ class Blamer:
         self.bug, self.oracle, self.attempt, self.jobs = bug.widened(), oracle, attempt, jobs
         self.pipeline = oracle.target.pipeline
         self._stages: Callable[[Case], list[Stage]] = cache(lambda case: self.pipeline.stages(case, attempt))
-        self._located: dict[Case, tuple[Blame, Finding[Failure] | None]] = {}
+        self._located: dict[Case, Blame] = {}
 
     def locate(self, found: Finding[Failure]) -> Blame:
         """Finds enough of the blame to tell bugs apart."""
         if found.case not in self._located:
             is_at_compile = found.failure.signature.phase == "compile"
-            self._located[found.case] = (self._of_compile(found), None) if is_at_compile else self._of_run(found)
-        return self._located[found.case][0]
+            self._located[found.case] = self._of_compile(found) if is_at_compile else self._of_run(found)
+        return self._located[found.case]
 
     def blame(self, found: Finding[Failure]) -> Blame:
         """Finds all that can be said, which takes more compiles."""
-        blame, kernel = self.locate(found), self._located[found.case][1]
-        if kernel:
-            blame = self._in_code_generation(blame, kernel)
+        blame = self.locate(found)
+        if found.failure.comparisons and blame is not UNKNOWN and not blame.after:
+            blame = self._in_the_lowered_stages(found, blame)
         return replace(blame, cures=self._cures(found, blame))
 
     def _observe(self, case: Case) -> Observation:
@@ -98,56 +100,60 @@ class Blamer:
         cause = Cause(frozenset({failing.name}), failing.name)
         return Blame(failing.name, failing.phase, evidence, cause, failing.before, alone=alone)
 
-    def _of_run(self, found: Finding[Failure]) -> tuple[Blame, Finding[Failure] | None]:
-        """Gives the blame, and the kernel that is wrong by itself, if it comes to that."""
+    def _of_run(self, found: Finding[Failure]) -> Blame:
         stages, judge = self._stages(found.case), StageJudge(self.oracle, self.pipeline, found, self.attempt)
         if not stages or not judge.is_right_at_first():
-            return UNKNOWN, None
-        right, wrong = judge.boundary(stages)
+            return UNKNOWN
+        right, wrong = boundary(stages, judge.is_right)
         if wrong is not None:
-            return _between(stages, right, wrong), None
+            return _between(stages, right, wrong)
         later = frozenset({CODE_GENERATION, self.pipeline.last_phase})
         if right < len(stages) - 1:
             suspects = later | {stage.pass_name for stage in stages[right + 1 :]}
             until = f"right after {stages[right].pass_name}" if right >= 0 else "right as it is written"
             phase = f"{stages[right + 1].phase} or later"
-            return Blame(
-                None, phase, f"the module is {until}; later stages could not be evaluated", Cause(suspects)
-            ), None
+            return Blame(None, phase, f"the module is {until}; later stages could not be evaluated", Cause(suspects))
         return self._after_the_stages(judge.case_of(stages[-1]), f"the module is right after all of {stages[-1].phase}")
 
-    def _after_the_stages(self, last: Case | None, known: str) -> tuple[Blame, Finding[Failure] | None]:
+    def _after_the_stages(self, last: Case | None, known: str) -> Blame:
         last_phase = self.pipeline.last_phase
         kernels = self.pipeline.kernels(last, self.attempt) if last else None
         either = last_phase if CODE_GENERATION in last_phase else f"{last_phase} or {CODE_GENERATION}"
         both = Blame(None, either, known, Cause(frozenset({CODE_GENERATION, last_phase})))
         if kernels is None or len(kernels) > _MOST_KERNELS:
-            return both, None
+            return both
         with ThreadPoolExecutor(self.jobs) as executor:
             observations = list(executor.map(self._observe, kernels.values()))
-        for (name, kernel), seen in zip(kernels.items(), observations):
+        for name, seen in zip(kernels, observations):
             if isinstance(seen, Shows):
-                evidence, cause = (
-                    f"{known}, and {name} is wrong when it runs alone",
-                    Cause(frozenset({CODE_GENERATION})),
-                )
-                return Blame(None, CODE_GENERATION, evidence, cause), Finding(kernel, seen.failure)
+                evidence = f"{known}, and {name} is wrong when it runs alone"
+                return Blame(None, CODE_GENERATION, evidence, Cause(frozenset({CODE_GENERATION})))
         if all(isinstance(seen, Gone) for seen in observations):
             alone = "each dispatch is right when it runs alone" if kernels else "it has no dispatch"
-            return replace(both, phase=last_phase, evidence=f"{known}, and {alone}"), None
-        return both, None
+            return replace(both, phase=last_phase, evidence=f"{known}, and {alone}")
+        return both
 
-    def _in_code_generation(self, blame: Blame, kernel: Finding[Failure]) -> Blame:
-        stages = self.pipeline.kernel_stages(kernel.case, self.attempt)
-        judge = StageJudge(self.oracle, self.pipeline, kernel, self.attempt)
-        # Only a first stage that is right shows that its bindings have been matched with the right inputs.
-        if not stages or not judge.is_right(stages[0]):
+    def _in_the_lowered_stages(self, found: Finding[Failure], blame: Blame) -> Blame:
+        """Goes on from where the tensor stages have ended with no wrong one."""
+        stages = self.pipeline.lowered_stages(found.case, self.attempt)
+        judge = LoweredStageJudge(self.pipeline, found, self.attempt)
+        right, wrong = boundary(stages, judge.is_right)
+        # Only a stage that is right shows that the interpreter calls the module as it is meant.
+        if right < 0:
             return blame
-        right, wrong = judge.boundary(stages)
         if wrong is not None:
             return replace(_between(stages, right, wrong), cause=blame.cause)
-        until = f"it is still right after {stages[right].pass_name}, as far as it can be evaluated"
-        return replace(blame, evidence=f"{blame.evidence}; {until}")
+        if right < len(stages) - 1:
+            evidence = f"the module is right after {stages[right].pass_name}; later stages could not be evaluated"
+            return replace(blame, phase=f"{stages[right + 1].phase} or later", evidence=evidence)
+        if hazard := found.failure.hazard or judge.hazard_in(stages[-1]):
+            evidence = (
+                f"the last MLIR stage is right while its waves run in lockstep, but the simulator finds this: {hazard}"
+            )
+            return replace(blame, evidence=evidence)
+        beyond = ", the runtime or the hardware" if self.oracle.target.accelerator else " or the runtime"
+        evidence = f"the last MLIR stage is right in the simulator, which points to LLVM's back end{beyond}"
+        return replace(blame, phase=_AFTER_MLIR, evidence=evidence)
 
     def _cures(self, found: Finding[Failure], blame: Blame) -> tuple[tuple[str, ...], ...]:
         if self.pipeline.without_passes(found.case, ()) is None or found.failure.kind.is_runaway:

@@ -53,9 +53,10 @@ def with_regression_tests(subject: Subject, diagnosis: Diagnosis) -> Diagnosis:
     if lacks_results and isinstance(answer := test.oracle.answer(found.case, attempt), Answer):
         expected = [Expected(data, float(np.nanmax(usual_allowance(data), initial=0))) for data in answer.results]
     kept: dict[str, RegressionTest] = {}
+    needs_hardware = target.settings.simulate and failure.signature.phase == "run"
     symptom = Symptom(failure.kind, failure.signature.phase, expected, diagnosis.blame.alone)
     for proposed in target.pipeline.regression_tests(found.case, symptom, attempt):
-        if proposed.name not in kept and _fails(proposed, found, test, attempt):
+        if proposed.name not in kept and (needs_hardware or _fails(proposed, found, test, attempt)):
             kept[proposed.name] = proposed
     files = dict(diagnosis.files)
     for proposed in kept.values():

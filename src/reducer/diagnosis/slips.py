@@ -180,7 +180,7 @@ def _with_module(edit: Callable[[Module], Module], case: Case) -> Case:
 
 def _cpu_beside(target: Target) -> Target | None:
     """Makes the CPU target of an accelerator's own toolchain."""
-    for name in registry.target_names() if target.accelerator else ():
+    for name in registry.target_names() if target.accelerator_of(target.name) else ():
         if registry.implementation(name) is type(target) and not target.accelerator_of(name):
             settings = replace(registry.beside(target, name), toolchain=target.settings.toolchain)
             return registry.create(settings, target.workspace)

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 
 import numpy as np
@@ -43,18 +43,6 @@ class StageJudge:
         """Gives a stage as it was evaluated."""
         return self._judged(stage)[1]
 
-    def boundary(self, stages: Sequence[Stage]) -> tuple[int, int | None]:
-        """Bisects for a right stage and the next wrong one. -1 is the module as it is written."""
-        right, wrong = -1, None
-        unseen = list(range(len(stages)))
-        while unseen:
-            position = unseen.pop(-1 if len(unseen) == len(stages) else len(unseen) // 2)
-            if is_right := self.is_right(stages[position]):
-                right, unseen = position, [other for other in unseen if other > position]
-            elif is_right is not None:
-                wrong, unseen = position, [other for other in unseen if other < position]
-        return right, wrong
-
     def _judge(self, stage: Stage) -> tuple[bool | None, Case | None]:
         for case in self.pipeline.cases_of(stage, self.found.case):
             if (is_right := self._is_right(case)) is not None:
@@ -78,6 +66,19 @@ class StageJudge:
             if np.any(wrong & (original.has_wrong_shape or original.wrong)):
                 return False
         return True
+
+
+def boundary(stages: Sequence[Stage], is_right: Callable[[Stage], bool | None]) -> tuple[int, int | None]:
+    """Bisects for a right stage and the next wrong one. -1 is what comes before the first."""
+    right, wrong = -1, None
+    unseen = list(range(len(stages)))
+    while unseen:
+        position = unseen.pop(-1 if len(unseen) == len(stages) else len(unseen) // 2)
+        if verdict := is_right(stages[position]):
+            right, unseen = position, [other for other in unseen if other > position]
+        elif verdict is not None:
+            wrong, unseen = position, [other for other in unseen if other < position]
+    return right, wrong
 
 
 def changed_lines(before: str, after: str) -> str:

@@ -149,7 +149,7 @@ def _described(session: Session, bug: Bug, seen: Observation, is_cure: bool) -> 
     # Another compile failure may only come before this one, so the reproducer must have shown the cure.
     if seen.failure.signature.phase == "compile" and not is_cure:
         return None
-    account = wording.account(seen.failure, session.target.name, Rate())
+    account = wording.account(seen.failure, session.target.label, Rate())
     return _Effect(f"the whole module then fails otherwise: {account}", False)
 
 

@@ -31,7 +31,10 @@ def _im2col(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     low = _padding(machine, op, "static_input_pad_low", 5, len(source.shape))
     indices = [np.broadcast_to(places[axis] - low[axis], output.shape) for axis in range(len(source.shape))]
     inside = np.all([(index >= 0) & (index < size) for index, size in zip(indices, source.shape)], axis=0)
-    pads = (_padding(machine, op, f"static_output_pad_{side}", group, inside.ndim) for side, group in (("low", 7), ("high", 8)))
+    pads = (
+        _padding(machine, op, f"static_output_pad_{side}", group, inside.ndim)
+        for side, group in (("low", 7), ("high", 8))
+    )
     for index, size, before, after in zip(np.indices(output.shape, sparse=True), output.shape, *pads):
         inside = inside & (index >= before) & (index < size - after)
     read = source.moved(lambda array: array[tuple(np.where(inside, index, 0) for index in indices)])
@@ -66,8 +69,8 @@ def _older_coordinates(machine: Machine, op: Op, positions: Sequence[Array], sha
     kernel, *lists = (machine.numbers(mixed(op, f"static_{name}", group)) for group, name in enumerate(names, 2))
     batch, image = len(op["batch_pos"]), len(op["batch_pos"]) + len(lists[0])
     m, k = (
-        sum((position + offset) * stride for position, offset, stride in zip(own, offsets, strides))
-        for own, offsets, strides in ((positions[batch:image], *lists[:2]), (positions[image:], *lists[2:]))
+        sum((position + offset) * stride for position, offset, stride in zip(own, lists[first], lists[first + 1]))
+        for own, first in ((positions[batch:image], 0), (positions[image:], 2))
     )
     windows = list(zip(op["m_pos"], kernel, op["strides"], op["dilations"]))
     image_sizes = [(shape[axis] - 1 - (size - 1) * dilation) // stride + 1 for axis, size, stride, dilation in windows]

@@ -8,11 +8,11 @@ from reducer.interpreter import (
     arithmetic,  # noqa: F401
     control_flow,  # noqa: F401
     convolution,  # noqa: F401
-    relayout,  # noqa: F401
     floats,  # noqa: F401
     indices,  # noqa: F401
     integers,  # noqa: F401
     linalg_ext,  # noqa: F401
+    relayout,  # noqa: F401
     scaling,  # noqa: F401
     structured,  # noqa: F401
     tensors,  # noqa: F401

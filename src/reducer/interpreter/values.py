@@ -160,7 +160,10 @@ def layout_of(type: Type) -> Layout:
     """Reads a type, also one that is opaque to the graph: a vector, a memref, or a tensor of indices."""
     if type.is_tensor:
         return Layout(tuple(None if axis in type.dynamic else n for axis, n in enumerate(type.shape)), type.element)
-    match = re.match(r"(?:(?:![\w.]+<\w+:)?(?:tensor|vector|memref)<((?:[\d?]+x)*))?(index|complex<\w+>|[su]?i\d+|b?f\d\w*)", type.element)
+    match = re.match(
+        r"(?:(?:![\w.]+<\w+:)?(?:tensor|vector|memref)<((?:[\d?]+x)*))?(index|complex<\w+>|[su]?i\d+|b?f\d\w*)",
+        type.element,
+    )
     if match is None:
         raise CannotEvaluate(f"it has no values of type {type.element[:80]}")
     sizes = tuple(None if size == "?" else int(size) for size in (match[1] or "").split("x")[:-1])

@@ -14,6 +14,7 @@ from reducer.diagnosis.release_boundary import Boundary, Verdict, boundary
 from reducer.errors import BadInput, CannotJudge, ReducerError
 from reducer.events import Events
 from reducer.jobs.check import check
+from reducer.jobs.triage.recheck import observed_on
 from reducer.loading.source import load
 from reducer.options import Options
 from reducer.oracle.verdict import Failure, Passed
@@ -141,11 +142,15 @@ def _with_flags_of(bundle: Bundle, record: Record, whole: Request) -> Request:
     return replace(whole, options=replace(whole.options, flags=whole.options.flags or tuple(flags)))
 
 
+def _options_on(toolchain: Path, record: Record, given: Options) -> Options:
+    simulate = record.get("simulated", False)
+    return replace(given, target=record["target"], chip=record["chip"], toolchain=toolchain, simulate=simulate)
+
+
 def _passes_on(release: Release, whole: Request, record: Record, workspace: Workspace, events: Events) -> bool:
     events.doing(f"trying the whole module on {release.version}")
     with suppress(ReducerError):
-        toolchain = releases.environment(release, workspace)
-        options = replace(whole.options, target=record["target"], chip=record["chip"], toolchain=toolchain)
+        options = _options_on(releases.environment(release, workspace), record, whole.options)
         verdict = check(replace(whole, options=options), Events(), workspace)
         return not (verdict.failed or verdict.is_bound_too_wide)
     return False
@@ -183,5 +188,11 @@ class _Trials:
                     return Failure(bug.signature)
                 return Passed() if status == script.ABSENT else Inconclusive("repro.sh cannot tell")
 
-            seen = observe(bug, trial, Attempt(_SCRIPT_SECONDS))
+            if self.record.get("simulated"):
+                # The script is for a real GPU.
+                options = replace(_options_on(toolchain, self.record, Options()), function=self.record["function"])
+                request = Request(folder / "repro.mlir", options, folder / "inputs.npz")
+                seen = observed_on(_with_flags_of(self.bundle, self.record, request), bug, workspace)
+            else:
+                seen = observe(bug, trial, Attempt(_SCRIPT_SECONDS))
             return "bad" if isinstance(seen, Shows) else "good" if isinstance(seen, Gone) else "skipped"

@@ -45,7 +45,7 @@ def _verdict(session: Session, found: Reproduction | Passed) -> Check:
             return verdict
         bound = closeness.bound if math.isfinite(closeness.bound) else None
         return replace(verdict, largest_error=closeness.error, bound=bound, is_bound_too_wide=closeness.is_too_wide)
-    failure, line = found.finding.failure, found.account(session.target.name)
+    failure, line = found.finding.failure, found.account(session.target.label)
     signature = failure.signature
     return Check(
         True, line, failure.kind.value, str(signature), failure.diagnostics, is_specific=bool(signature.message)
@@ -70,5 +70,5 @@ def _write_errors(session: Session, found: Reproduction | Passed, path: Path) ->
         names = ", ".join(dict.fromkeys(op.name for op in errors.unevaluated))
         session.notices.add(f"{path} lacks {len(errors.unevaluated):,} ops that no reference can run alone: {names}")
     rows = error_table.rows(errors)
-    error_table.write(rows, path, f"{session.request.name} on {session.target.name}")
+    error_table.write(rows, path, f"{session.request.name} on {session.target.label}")
     return tuple(row for row in rows[:_WORST_OPS] if row.excess != 0)

@@ -112,7 +112,7 @@ def reduce(request: Request, output: Path, events: Events, warm: Workspace | Non
 
 def reduce_failure(session: Session, found: Reproduction, journal: Journal, exceptions: Counter[str]) -> Reduction:
     """Reduces one failure. However that ends, the bundle holds the best result so far, unless it is no bug."""
-    session.events.fact(found.account(session.target.name))
+    session.events.fact(found.account(session.target.label))
     session.events.reached(str(size(found.whole)))
     if found.part_of:
         session.events.reached(str(size(found.finding.case)), "suspects")

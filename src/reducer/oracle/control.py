@@ -53,7 +53,7 @@ class Control:
         """Raises `BadInput` if an option makes the control fail, and `CannotJudge` if anything else does."""
         if (problem := self._lasting_problem(self.timeout)) is None:
             return
-        finding = f"a trivial module fails on {self.target.name} too, so the module is not to blame: {problem}"
+        finding = f"a trivial module fails on {self.target.label} too, so the module is not to blame: {problem}"
         if self.signature.phase == "run" and (wrong_chip := self.target.wrong_chip(self.case.flags)):
             raise BadInput(f"{wrong_chip}; {finding}")
         for change, target, case, timeout in self._without_each_option():

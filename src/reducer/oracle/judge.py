@@ -75,7 +75,12 @@ class Oracle:
             answer = found
         compile_only = wanted is not None and wanted.phase == "compile"
         outcome = (executor or self.target).execute(case, replace(attempt, compile_only=compile_only))
-        if wanted and wanted.kind is not FailureKind.MISMATCH and isinstance(outcome, Ran | Compiled):
+        if (
+            wanted
+            and wanted.kind is not FailureKind.MISMATCH
+            and isinstance(outcome, Ran | Compiled)
+            and not _fault_in(outcome)
+        ):
             return Passed()
         return self.verdict_on(case, outcome, attempt, patience, answer, wanted)
 
@@ -86,6 +91,8 @@ class Oracle:
             return replace(known, signature=signature_of(outcome, self.match), diagnostics=outcome.diagnostics)
         if not isinstance(outcome, Ran):
             return outcome if isinstance(outcome, Inconclusive) else Passed()
+        if outcome.hazard:
+            return self.verdict_on(case, outcome, attempt, QUICK_SECONDS, wanted=known.signature)
         self.target.reset()
         again = compared([c.expected for c in known.comparisons], outcome, [c.allowed for c in known.comparisons])
         if not any_wrong(again):
@@ -93,7 +100,7 @@ class Oracle:
         # A gross error has needed no bounds, and a small one does.
         if known.is_plain_to_see and not any(comparison.is_plain_to_see for comparison in again):
             return self.verdict_on(case, outcome, attempt, QUICK_SECONDS)
-        return replace(known, signature=mismatch_signature(again), comparisons=tuple(again))
+        return replace(known, signature=mismatch_signature(again), comparisons=tuple(again), hazard=None)
 
     def verdict_on(
         self,
@@ -118,8 +125,17 @@ class Oracle:
                 return self._broken(case, outcome, attempt, wanted)
             found = answer or self.answer(case, attempt)
             if isinstance(found, Inconclusive):
-                return replace(found, why=f"it runs on {self.target.name}, but no reference can run it ({found.why})")
-            return self._compared(case, outcome, found, attempt, patience, wanted)
+                return replace(found, why=f"it runs on {self.target.label}, but no reference can run it ({found.why})")
+            verdict = self._compared(case, outcome, found, attempt, patience, wanted)
+            if outcome.hazard is None:
+                return verdict
+            if isinstance(verdict, Passed) and outcome.other_results:
+                other = replace(outcome, results=outcome.other_results)
+                again = self._compared(case, other, found, attempt, patience, wanted)
+                verdict = again if isinstance(again, Failure) else verdict
+            if isinstance(verdict, Passed) and outcome.hazard.is_fault:
+                verdict = self._broken(case, ToolFailure("run", "error", str(outcome.hazard)), attempt, wanted)
+            return verdict.caused_by(outcome.hazard) if isinstance(verdict, Failure) else verdict
         return Inconclusive(
             "a check that the verdict rests on failed, which is a bug in reduce-repro; --verbose shows it"
         )
@@ -155,7 +171,7 @@ class Oracle:
             if isinstance(answer, Inconclusive) and self.references.exist_for(case):
                 if outcome.how != "crash" or answer.is_transient:
                     return replace(
-                        answer, why=f"it fails on {self.target.name}, but also on the reference ({answer.why})"
+                        answer, why=f"it fails on {self.target.label}, but also on the reference ({answer.why})"
                     )
                 delicate.add("no reference can run it")
         return replace(
@@ -305,6 +321,10 @@ def spelled_out(case: Case) -> Case:
     inlined = case.inlined
     module = inlined.module.language.spelled_out(inlined.module)
     return inlined if module is inlined.module else replace(inlined, module=module)
+
+
+def _fault_in(outcome: Ran | Compiled) -> bool:
+    return isinstance(outcome, Ran) and outcome.hazard is not None and outcome.hazard.is_fault
 
 
 def _narrow_accumulators(case: Case) -> list[str]:

@@ -82,7 +82,7 @@ class PerOpCheck:
         oracle, returns = self.oracle, probed.module.body.returns
         if not stays_valid(probed.module, model.module):
             return None
-        oracle.on_progress(f"reading {len(returns):,} intermediate values from {oracle.target.name}")
+        oracle.on_progress(f"reading {len(returns):,} intermediate values from {oracle.target.label}")
         if not isinstance(outcome := oracle.target.execute(probed, attempt), Ran):
             return None
         oracle.target.reset()
@@ -125,7 +125,7 @@ class PerOpCheck:
                 is_due = any_wrong(whole) if checks_each_op else not all(c.is_small for c in whole)
                 if is_due and not any(c.has_wrong_type for c in whole):
                     found = self._by_op(case, whole, answer.by.name, attempt, patience, checks_each_op)
-                    if found:
+                    if isinstance(found, Culprit) or (found and not outcome.hazard):
                         return found
         return oracle.verdict_on(case, outcome, attempt, patience, answer)
 

@@ -91,7 +91,8 @@ class Signature:
 
     def __str__(self) -> str:
         if self.kind is FailureKind.MISMATCH:
-            return f"wrong {' and '.join(self.broad_symptoms)}".replace("wrong non-finite", "non-finite")
+            symptoms = f"wrong {' and '.join(self.broad_symptoms)}".replace("wrong non-finite", "non-finite")
+            return f"{symptoms}: {self.message}" if self.message else symptoms
         if self.kind is FailureKind.HANG:
             return f"the {self.phase} does not end"
         if self.kind is FailureKind.OUT_OF_MEMORY:

@@ -1,7 +1,7 @@
 """What the oracle says of one case."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 
 from reducer.errors import CannotJudge
@@ -9,7 +9,7 @@ from reducer.failure_kind import FailureKind
 from reducer.ir import Data
 from reducer.oracle.comparison import Comparison
 from reducer.oracle.signature import Signature
-from reducer.runtime.outcome import Inconclusive
+from reducer.runtime.outcome import Hazard, Inconclusive
 
 
 class Opinion(Enum):
@@ -44,6 +44,7 @@ class Failure:
     narrow_accumulator: str = ""
     #: Whether a loop was too long for all its iterations to be searched for undefined behaviour.
     has_unseen_iterations: bool = False
+    hazard: Hazard | None = None
     #: How long it took to judge, with a compile.
     seconds: float = 0
 
@@ -51,6 +52,10 @@ class Failure:
     def kind(self) -> FailureKind:
         """The kind of failure."""
         return self.signature.kind
+
+    def caused_by(self, hazard: Hazard) -> "Failure":
+        """Makes a hazard's kind a part of the signature."""
+        return replace(self, signature=replace(self.signature, message=hazard.kind), hazard=hazard)
 
     @property
     def is_plain_to_see(self) -> bool:

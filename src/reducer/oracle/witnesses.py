@@ -128,4 +128,5 @@ def _with_opinion(failure: Failure, second: Answer) -> Failure:
         left.append(c)
     if not any_wrong(left):
         return replace(failure, opinion=Opinion.SIDES_WITH_TARGET)
-    return replace(failure, signature=mismatch_signature(left), comparisons=tuple(left), opinion=Opinion.DIFFERS)
+    signature = replace(failure.signature, symptoms=mismatch_signature(left).symptoms)
+    return replace(failure, signature=signature, comparisons=tuple(left), opinion=Opinion.DIFFERS)

@@ -45,7 +45,7 @@ def confirm(writer: BundleWriter) -> Rate:
             notices.add(f"on a smaller case {check.dispute}; this is the last one on which the references agree")
         else:
             notices.add(f"another case {check.why_rejected}, so the search went back and on from there")
-    for doubt in wording.doubts(search.trail.best.failure, writer.session.target.name):
+    for doubt in wording.doubts(search.trail.best.failure, writer.session.target.label):
         notices.add(f"on this reproducer, {doubt}")
     return check.rate if search.bug.rate.is_flaky else search.bug.rate
 
@@ -72,7 +72,7 @@ class _Confirmation:
         if failure.kind is FailureKind.MISMATCH and failure.opinion is Opinion.NONE:
             failure = oracle.witnesses.weighed(found.case, failure, attempt, PATIENT_SECONDS)
         if failure.opinion is Opinion.SIDES_WITH_TARGET and not self._accepts_dispute:
-            self.dispute = wording.reference_looks_wrong(failure, self.session.target.name)
+            self.dispute = wording.reference_looks_wrong(failure, self.session.target.label)
         if self.dispute and failure.opinion is not Opinion.AGREES:
             return None
         runs = rate.runs_to_show(_FLAKY_FAILURES) if rate.is_flaky else _CONFIRMATIONS.get(failure.kind, 1)
@@ -85,8 +85,8 @@ class _Confirmation:
 
     def _failures(self, found: Finding[Failure], runs: int) -> int:
         session, target, bug = self.session, self.session.target, self.search.bug
-        if self.writer.publisher.is_heavy(found.case):
-            # The script would have to copy the weights, so the target is asked directly.
+        if self.writer.publisher.is_heavy(found.case) or (target.settings.simulate and not bug.is_at_compile):
+            # The script would have to copy the weights, or is for a real GPU, so the target is asked directly.
             attempt = Attempt(self.search.real.timeout, fresh=True, is_control=True)
             return sum(repeats.rerun(bug, found, session.oracle, attempt) is not None for _ in range(runs))
         # A device takes one run at a time, and the rate of a flaky failure may depend on the load.

@@ -42,6 +42,7 @@ from reducer.report.publication import Version
 from reducer.results import Size
 from reducer.runtime import machine
 from reducer.safe_text import printable, without_folders
+from reducer.targets.base import Target
 from reducer.targets.reproducer import Snippet
 
 _COMMAND_CHARACTERS = 12_000
@@ -105,6 +106,7 @@ class RecordBuilder:
             run_flags=list(target.settings.run_flags),
             flag_files=list(files_of(case.flags)),
             run_under=str(target.settings.run_under) if target.settings.run_under else None,
+            simulated=_is_simulated(target, failure),
             env=dict(target.settings.env),
             machine=self._machine,
             versions=self._versions(failure),
@@ -140,7 +142,8 @@ class RecordBuilder:
     def _report(self, contents: Contents, version: Version, rate: Rate) -> Report:
         session, diagnosis, (case, failure, reproducer) = self.session, contents.diagnosis, version
         private, kept_names = contents.private
-        name, chip = session.target.name, session.target.describe().chip
+        is_simulated, chip = _is_simulated(session.target, failure), session.target.describe().chip
+        name = session.target.label if is_simulated else session.target.name
         is_short = len(reproducer.pasteable) <= _COMMAND_CHARACTERS and not contents.result.left_out
         ops = (op for op in case.module.body.ops if op.location and not op.is_constant)
         where = name if chip in (None, "host", "generic") else f"{name} {chip}"
@@ -160,7 +163,9 @@ class RecordBuilder:
             commands_need_attachment=reproducer.needs_attachment or not is_short,
             origins=list(dict.fromkeys(f"{op.name}: {origin(op)}" for op in ops))[:_SHOWN_ORIGINS],
             snippet=snippet,
-            failing_tests=[f"regression/{test.name}" for test in tests if not (test.case or test.helpers)],
+            failing_tests=[
+                f"regression/{test.name}" for test in tests if not (test.case or test.helpers or is_simulated)
+            ],
             environment=printable(diagnosis.system_info) if diagnosis else "",
             notes=list(map(printable, session.notices.public_texts)),
             private_values=sum(item["values"] for item in private),
@@ -168,6 +173,11 @@ class RecordBuilder:
             private_names=kept_names,
             weights_left_out=len(contents.result.left_out),
         )
+
+
+def _is_simulated(target: Target, failure: Failure) -> bool:
+    """Says whether a failure was seen on the simulator. One of the compiler is real, whatever would have run it."""
+    return target.settings.simulate and failure.signature.phase == "run"
 
 
 def _published(record: Record, contents: Contents) -> Record:

@@ -68,7 +68,7 @@ def _rendered(
 ) -> str:
     signature, reproducer, match = version.failure.signature, version.reproducer, session.options.match
     expected = script.Expectation(
-        title or f"{signature.kind} on {session.target.name}: {signature}",
+        title or f"{signature.kind} on {session.target.label}: {signature}",
         signature.kind,
         signature.signal,
         signature.fragments(),

@@ -35,6 +35,7 @@ class Settings:
     run_flags: tuple[str, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
     run_under: Prefix | None = None
+    simulate: bool = False
     #: The compiler's flags as the user gave them. They may choose the chip, but each case brings its own.
     flags: tuple[str, ...] = ()
 
@@ -107,7 +108,9 @@ class Target:
     def __init__(self, settings: Settings, workspace: Workspace, is_reference: bool = False) -> None:
         self.settings, self.workspace, self.is_reference = settings, workspace, is_reference
         self.name = settings.name
-        self.accelerator = self.accelerator_of(self.name)
+        #: What a sentence calls it.
+        self.label = f"simulated {self.name}" if settings.simulate else self.name
+        self.accelerator = None if settings.simulate else self.accelerator_of(self.name)
         self.compiles = 0
         #: When it was at work, as pairs of start and end.
         self.busy: list[tuple[float, float]] = []
@@ -120,6 +123,11 @@ class Target:
     def accelerator_of(cls, name: str) -> str | None:
         """Names the kind of device that it runs on, unless that is the CPU. Targets of a kind number devices alike."""
         return None
+
+    @classmethod
+    def can_simulate(cls, name: str) -> bool:
+        """Says whether our simulator can take the place of its device."""
+        return False
 
     @classmethod
     def needs(cls, name: str) -> str | None:

@@ -7,7 +7,7 @@ from reducer.failure_kind import FailureKind
 from reducer.ir import Case, Data, Module
 from reducer.ir.data import as_element
 from reducer.runtime.attempt import Attempt
-from reducer.runtime.outcome import Phase, ToolFailure
+from reducer.runtime.outcome import Inconclusive, Phase, Ran, ToolFailure
 from reducer.targets.reproducer import Expected
 
 CODE_GENERATION = "code generation"
@@ -99,9 +99,13 @@ class Pipeline:
         """Makes a case of each kernel in the last stage, by its name. Gives None if it cannot."""
         return None
 
-    def kernel_stages(self, kernel: Case, attempt: Attempt) -> list[Stage]:
-        """Lists the stages of one kernel's code generation."""
+    def lowered_stages(self, case: Case, attempt: Attempt) -> list[Stage]:
+        """Lists the stages of the whole module after `stages`, through scheduling and code generation."""
         return []
+
+    def run_stage(self, stage: Stage, case: Case, attempt: Attempt, finds_hazards: bool = False) -> Ran | Inconclusive:
+        """Runs one of a case's `lowered_stages` on the interpreter."""
+        return Inconclusive("its stages cannot be run")
 
     def without_passes(self, case: Case, names: Sequence[str]) -> Case | None:
         """Gives the case with flags that disable these passes, if the compiler has such flags."""

@@ -141,6 +141,12 @@ def from_options(options: Options, workspace: "Workspace", file_name: str = "mod
             hint = "put the prefix into that command" if not options.target else "use --runner with a script of yours"
             raise BadInput(f"--run-under goes before iree-run-module, which {what} does not call; {hint}")
         settings = replace(settings, run_under=Prefix.parsed(options.run_under))
+    if options.simulate:
+        if not options.target or not implementation(options.target).can_simulate(canonical(options.target)):
+            raise BadInput("--simulate is for --target rocm")
+        if options.run_under is not None or options.device:
+            raise BadInput("--simulate runs nothing on a device, so it takes neither --run-under nor --device")
+        settings = replace(settings, simulate=True)
     if options.runner:
         return Runner(replace(settings, name="runner"), workspace, options.runner)
     if options.test:
@@ -153,7 +159,7 @@ def beside(target: "Target", name: str) -> "Settings":
     from reducer.targets.base import Settings
 
     ours, other = target.settings, implementation(name)
-    settings = Settings(name, ours.chip, ours.device) if name == target.name else Settings(name)
+    settings = Settings(name, ours.chip, ours.device, simulate=ours.simulate) if name == target.name else Settings(name)
     if (accelerator := other.accelerator_of(name)) is None:
         return settings
     if accelerator == target.accelerator and (ours.device or "").isdigit():

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from reducer.interpreter.values import CannotEvaluate, Layout, dtype_of, stored
+from reducer.interpreter.values import CannotEvaluate, Layout, dtype_of, layout_of, stored
 from reducer.ir import Array, Form, Op, Type, dense, edits
 from reducer.ir.attributes import Raw
 from reducer.ir.types import ELEMENTS, is_inexact
@@ -58,8 +58,8 @@ def _literal(text: str, shape: tuple[int, ...], element: str) -> Array:
     body, _, type = text.rpartition(" : ")
     if not re.match(r"dense<|[-\d]", body):
         raise CannotEvaluate(f"it has no constant {text[:60]}")
-    # In LLVM's dialect the type of the value may be an index where the result is an integer.
-    own = "i64" if "index" in type else ELEMENTS[dtype_of(element)]
+    # In LLVM's dialect an index, or a float that LLVM lacks, gives an integer.
+    own = layout_of(Type((), type, Form.OPAQUE)).element
     body = body if body.startswith("dense<") else f"dense<{body}>"
-    array = dense.from_text(body, Type(shape, own, Form.TENSOR)).array
-    return array if is_inexact(element) or own == element else stored(array, element)
+    array = dense.from_text(body, Type(shape, ELEMENTS[dtype_of(own)], Form.TENSOR)).array
+    return array.view(dtype_of(element)) if is_inexact(own) else stored(array, element)

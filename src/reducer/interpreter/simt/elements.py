@@ -44,7 +44,7 @@ def read(machine: ThreadMachine, source: Shaped, indices: Sequence[Array], enabl
     if isinstance(source, Tensors):
         return _read_tensors(source, indices, enabled)
     pointer, dtype = pointer_to(source, indices, enabled.ndim), dtype_of(source.element)
-    if width(source.element) >= 8 or not (is_packed(source.element) or dtype == bool):
+    if not is_packed(source.element) and source.element != "i1":
         return memory.load(machine, pointer, dtype, enabled)
     held = memory.load(machine, pointer, np.dtype(np.uint8), enabled) >> _bit_offsets(source, indices, enabled.ndim) % 8
     return np.asarray(held % (1 << width(source.element))).astype(np.uint8).view(dtype)
@@ -118,8 +118,8 @@ def contents(machine: ThreadMachine, view: MemRef) -> Tensors:
         machine = machine.as_one_thread()
         return Tensors([read(machine, view, *_all_indices(machine, view))[0, ...]])
     padded, positions = read(machine, view, *_all_indices(machine, view)), dict[bytes, int]()
-    distinct, which = [], np.zeros(len(padded), np.int64)
-    for thread in np.flatnonzero(machine.active):
+    distinct, which = list[Array](), np.zeros(len(padded), np.int64)
+    for thread in np.flatnonzero(machine.active).tolist():
         array = padded[(thread, *(slice(max(int(of_thread(size, thread)), 0)) for size in view.sizes), ...)]
         # Threads with the same elements share a tensor, so that later ops run once for them all.
         if (key := repr(array.shape).encode() + array.tobytes()) not in positions:

@@ -74,7 +74,9 @@ def distinct_threads(machine: ThreadMachine, values: Sequence[Any]) -> tuple[Arr
     varying = [array for array in (v.which if isinstance(v, Tensors) else v for v in values) if len(array) > 1]
     if not varying:
         return running[:1], np.zeros(1, np.int64)
-    rows = np.hstack([np.ascontiguousarray(array[running]).reshape(len(running), -1).view(np.uint8) for array in varying])
+    rows = np.hstack(
+        [np.ascontiguousarray(array[running]).reshape(len(running), -1).view(np.uint8) for array in varying]
+    )
     _, firsts, inverse = np.unique(rows.view(f"V{rows.shape[1]}").ravel(), return_index=True, return_inverse=True)
     which = np.zeros(len(machine.active), np.int64)
     which[running] = inverse

@@ -14,12 +14,14 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from reducer.interpreter.simt.attributes import integers, symbols, text_of
+from reducer.interpreter.simt.hazards import Wave
 from reducer.interpreter.simt.machine import Implementation, ThreadMachine, implementation, implementation_named
 from reducer.interpreter.simt.reader import SUCCESSORS
 from reducer.interpreter.simt.values import merged
 from reducer.interpreter.values import CannotEvaluate
 from reducer.ir import Array, Op
 from reducer.languages.linalg.operands import segments
+from reducer.runtime.outcome import Hazard
 
 #: The ops at which a wave waits for its workgroup. Each chip's file adds its own.
 BARRIER_OPS: set[str] = set()
@@ -78,7 +80,9 @@ def _segment(ops: Sequence[Op], used: set[int], readers: Counter[int]) -> _Segme
     for op in ops[:-1]:
         operands, results = (tuple(value.id for value in values) for values in (op.operands, op.results))
         last_uses = tuple({value.id for value in op.operands_and_captures if last_user.get(value.id) is op})
-        steps.append(_Step(implementation_named(op.name), op, operands, results, not local.issuperset(results), last_uses))
+        steps.append(
+            _Step(implementation_named(op.name), op, operands, results, not local.issuperset(results), last_uses)
+        )
     return _Segment(steps, ops[-1])
 
 
@@ -96,6 +100,7 @@ class Call:
         #: The threads of the waves that wait at a barrier.
         self.blocked = np.zeros_like(machine.active)
         self.results: list[Any] = []
+        self._barrier = ""
 
     def run(self, arguments: Sequence[Any], early: Array | None = None) -> list[Any]:
         """Gives the results. Between barriers the `early` threads run before the others."""
@@ -125,10 +130,9 @@ class Call:
         is_stranded = is_blocked.any(1) & ~is_blocked.all(1)
         if machine.watch and not machine.watch.fault and is_stranded.any():
             position = int(np.argmax(is_stranded))
-            machine.watch.fault = (
-                f"barrier that not all reach: {machine.place()} is never reached by wave "
-                f"{np.argmin(is_blocked[position]) // grid.wave_size} of workgroup {grid.workgroups[position]}"
-            )
+            absent = Wave(int(grid.workgroups[position]), int(np.argmin(is_blocked[position])) // grid.wave_size)
+            where = f"{self._barrier} waits for {absent}, which has ended"
+            machine.watch.fault = Hazard("barrier that not all reach", where, is_fault=True)
         self.blocked = np.zeros_like(self.blocked)
         machine.pass_barrier()
 
@@ -157,6 +161,7 @@ class Call:
         if not self.is_kernel:
             raise CannotEvaluate(f"it has no {self.machine.op.name} outside a kernel's own function")
         self.blocked = self.blocked | self.machine.grid.in_any_lane(threads)
+        self._barrier = self.machine.place()
         self._send(threads, number + 1)
 
     def _branch(self, branch: Op, threads: Array) -> None:
@@ -179,7 +184,9 @@ class Call:
         if branch.name.endswith(".cond_br"):
             yield from zip((selector, ~selector), blocks, groups[1:])
         elif branch.name.endswith(".switch"):
-            cases = integers(branch.with_attrs(case_values=text_of(branch, "case_values").partition(">")[0]), "case_values")
+            cases = integers(
+                branch.with_attrs(case_values=text_of(branch, "case_values").partition(">")[0]), "case_values"
+            )
             counts = integers(branch, "case_operand_segments")
             yield ~np.isin(selector, cases), blocks[0], groups[1]
             for case, block, count, end in zip(cases, blocks[1:], counts, accumulate(counts)):

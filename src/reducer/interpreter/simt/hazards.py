@@ -8,6 +8,7 @@ import numpy as np
 
 from reducer.interpreter.simt.grid import Grid
 from reducer.ir import Array
+from reducer.runtime.outcome import Hazard
 
 #: The fields of a stamp, from its lowest bits: the wave, the barriers that it has passed, and the workgroup.
 _EPOCH_SHIFT, _WORKGROUP_SHIFT = 8, 32
@@ -59,14 +60,14 @@ class Watch:
     conflicts: dict[int, Conflict] = field(default_factory=dict)
     unwritten_reads: dict[int, str] = field(default_factory=dict)
     #: The first access out of bounds, or barrier that not all reach.
-    fault: str | None = None
+    fault: Hazard | None = None
     #: Whether floats have been added atomically, so that the results rightly depend on the schedule.
     has_float_atomics: bool = False
 
 
 def stamps(grid: Grid, epoch: int) -> Array:
     """Gives each thread the mark that its accesses leave."""
-    return grid.workgroups[grid.workgroup_position] << _WORKGROUP_SHIFT | epoch << _EPOCH_SHIFT | grid.wave
+    return np.asarray(grid.workgroups[grid.workgroup_position] << _WORKGROUP_SHIFT | epoch << _EPOCH_SHIFT | grid.wave)
 
 
 def _are_unordered(earlier: Array, later: Array) -> Array:
@@ -89,7 +90,7 @@ class Shadow:
             stamped = (self._writer, self._reader, self._other_reader)
             self._writer, self._reader, self._other_reader = (np.repeat(one, self._unit // unit) for one in stamped)
             self._unit = unit
-        return addresses[:, None] // self._unit + np.arange(unit // self._unit)
+        return np.asarray(addresses[:, None] // self._unit + np.arange(unit // self._unit))
 
     def read(self, addresses: Array, unit: int, stamps: Array) -> tuple[int, int] | None:
         """Notes reads of `unit` bytes each. Gives the position of one that conflicts, and the other's stamp."""

@@ -58,14 +58,24 @@ def _kernel(executable: Op, name: str) -> Kernel:
     export = next(op for op in inside if "export" in op.name and op["sym_name"] == name)
     own = symbols_of(executable)
     function = own[symbols(export, "function_ref")[0] if "function_ref" in export.attrs else name]
-    configs = [op for op in inside if op.name == "iree_codegen.dispatch_config" and symbols(op, "function_ref") == [name]]
+    configs = [
+        op for op in inside if op.name == "iree_codegen.dispatch_config" and symbols(op, "function_ref") == [name]
+    ]
     config, ops = next(iter(configs), export), [op for block in function.regions for op in block.walk()]
-    is_counted = bool(config.regions[0].returns) and not any(_UNRESOLVED_COUNT.search(op.name) for op in config.regions[0].ops)
-    if not is_counted and any(op.name == "hal.interface.workgroup.id" for op in ops) and not any("count_hint" in op.name for op in ops):
+    is_counted = bool(config.regions[0].returns) and not any(
+        _UNRESOLVED_COUNT.search(op.name) for op in config.regions[0].ops
+    )
+    if (
+        not is_counted
+        and any(op.name == "hal.interface.workgroup.id" for op in ops)
+        and not any("count_hint" in op.name for op in ops)
+    ):
         raise CannotEvaluate("the kernel asks for its workgroup before their number is known")
     target = next((text_of(op, "target") for op in inside if op.name == "hal.executable.variant"), "")
     info = text_of(function, "translation_info")
-    size = integers(config, "workgroup_size") or tuple(map(int, _found(r"workgroup_size = \[([\d, ]+)\]", info, "1").split(",")))
+    size = integers(config, "workgroup_size") or tuple(
+        map(int, _found(r"workgroup_size = \[([\d, ]+)\]", info, "1").split(","))
+    )
     choice = _found(r"subgroup_size_choices = \[(\d+)", target, "1")
     wave_size = integer(config, "subgroup_size") or int(_found(r"subgroup_size = (\d+)", info, choice))
     # Threads that cannot be told apart do the same, so in lockstep one stands for all.
@@ -88,14 +98,16 @@ def _found(pattern: str, text: str, default: str) -> str:
     return match[1] if (match := re.search(pattern, text)) else default
 
 
-def launch(host: ThreadMachine, op: Op, workload: Sequence[Array], arguments: Sequence[Any], written: Sequence[Pointer] = ()) -> None:
+def launch(
+    host: ThreadMachine, op: Op, workload: Sequence[Array], arguments: Sequence[Any], written: Sequence[Pointer] = ()
+) -> None:
     """Runs the kernel that a dispatch op names. `arguments` are its bindings and its constants, in any mix."""
     path = symbols(op, "entry_points")
     kernel = _kernel(host.symbols[path[0]], path[-1])
     bindings = [argument for argument in arguments if isinstance(argument, Pointer)]
     constants = [argument for argument in arguments if not isinstance(argument, Pointer)]
     interface = Interface(path[-1], kernel.chip, bindings, constants, kernel.dynamic_shared_bytes)
-    count = _ONE
+    count: Extent = _ONE
     if kernel.counter:
         block = kernel.counter.regions[0]
         devices = [None] * (len(block.arguments) - len(workload))
@@ -111,7 +123,9 @@ def launch(host: ThreadMachine, op: Op, workload: Sequence[Array], arguments: Se
         buffer.is_contended, buffer.shadow = False, None
 
 
-def _run_grid(host: ThreadMachine, kernel: Kernel, interface: Interface, count: Extent, arguments: Sequence[Any]) -> None:
+def _run_grid(
+    host: ThreadMachine, kernel: Kernel, interface: Interface, count: Extent, arguments: Sequence[Any]
+) -> None:
     if min(count) < 0 or math.prod(count) > _MOST_WORKGROUPS:
         raise CannotEvaluate(f"{interface.kernel} is launched with {' x '.join(map(str, count))} workgroups")
     schedule = host.watch.schedule if host.watch else None
@@ -150,14 +164,23 @@ def _library_arguments(machine: ThreadMachine) -> list[Pointer]:
     grid, interface = machine.grid, machine.interface
 
     def address(name: str, values: Sequence[Any], dtype: str) -> int:
-        return int(llvm.as_address(machine, Pointer(Buffer.holding(name, np.array(values, dtype).ravel().view(np.uint8))))[0])
+        return int(
+            llvm.as_address(machine, Pointer(Buffer.holding(name, np.array(values, dtype).ravel().view(np.uint8))))[0]
+        )
 
     tables = (
         address("the constants", interface.constants, "i4"),
         address("the bindings", [llvm.as_address(machine, binding) for binding in interface.bindings], "i8"),
         0,
     )
-    fields = (*grid.workgroup_size, len(interface.constants), *grid.workgroup_count, 1, len(interface.bindings), *tables)
+    fields = (
+        *grid.workgroup_size,
+        len(interface.constants),
+        *grid.workgroup_count,
+        1,
+        len(interface.bindings),
+        *tables,
+    )
     state = np.array([fields], "u4,u4,u2,u2,u4,u4,u2,u1,u1,u8,u8,u8").view(np.uint8)
     own = machine.allocation("workgroup state", "the workgroup's state", 32, Space.PRIVATE)
     for word in range(8):
@@ -195,7 +218,7 @@ def _subspan(machine: ThreadMachine, op: Op, operands: Sequence[Any]) -> MemRef:
     else:
         has_offset = op["operandSegmentSizes"][0]
         binding = machine.interface.bindings[integer(op, "binding")]
-        offset, sizes = operands[0] if has_offset else uniform(0), operands[has_offset:]
+        offset, sizes = operands[0] if has_offset else uniform(0), list(operands[has_offset:])
     view = view_of_type(op.result, binding, sizes)
     if "offset: " not in op.result.type.element:
         return view._replace(base=binding.plus(offset))

@@ -117,16 +117,17 @@ def _alloca(machine: ThreadMachine, op: Op, operands: Sequence[Any]) -> Pointer:
 
 @implementation("llvm", "getelementptr")
 def _element_pointer(machine: ThreadMachine, op: Op, operands: Sequence[Any]) -> Pointer:
-    pointer, dynamic, type = operands[0], iter(operands[1:]), llvm_type(text_of(op, "elem_type"))
+    pointer: Pointer = operands[0]
+    dynamic, type = iter(operands[1:]), llvm_type(text_of(op, "elem_type"))
     for depth, constant in enumerate(integers(op, "rawConstantIndices")):
         index = signed(next(dynamic)) if constant == _DYNAMIC_INDEX else constant
         if depth and type.length is None:
             offset, type = type.members[constant]
+            pointer = pointer.plus(offset)
         else:
             type = type.members[0][1] if depth else type
-            offset = index * type.size
-        pointer = pointer.plus(offset)
-    return Pointer(*pointer)
+            pointer = pointer.plus(index * type.size)
+    return pointer
 
 
 def as_address(machine: ThreadMachine, pointer: Pointer) -> Array:
@@ -172,7 +173,11 @@ def _storage(type: LlvmType) -> tuple[int, str]:
     count, element = math.prod(size or 0 for size in type.layout.sizes), type.layout.element
     if element == POINTER:
         return count, "i64"
-    return (count, element) if width(element) == 8 * dtype_of(element).itemsize else (-(-count * width(element) // 8), "i8")
+    return (
+        (count, element)
+        if width(element) == 8 * dtype_of(element).itemsize
+        else (-(-count * width(element) // 8), "i8")
+    )
 
 
 def _loaded(machine: ThreadMachine, pointer: Pointer, type: LlvmType) -> Any:

@@ -90,7 +90,9 @@ def _compare_floats(machine: ThreadMachine, op: Op, operands: Sequence[Array]) -
 
 @implementation("llvm", "fptosi fptoui")
 def _to_integer(machine: ThreadMachine, op: Op, operands: Sequence[Array]) -> Array:
-    return stored(as_f64(operands[0]).astype(np.uint64 if op.name == "llvm.fptoui" else np.int64), element_of(op.result))
+    return stored(
+        as_f64(operands[0]).astype(np.uint64 if op.name == "llvm.fptoui" else np.int64), element_of(op.result)
+    )
 
 
 @implementation("llvm", "intr.ctlz intr.cttz")

@@ -63,11 +63,16 @@ def multiply_add(grid: Grid, instruction: Instruction, left: Array, right: Array
 @implementation("iree_codegen", "inner_tiled")
 @implementation("iree_gpu", "multi_mma")
 def _inner_tiled(machine: ThreadMachine, op: Op, operands: Sequence[Any]) -> Any:
-    kind = re.fullmatch(r"#iree_gpu\.(?:virtual_)?mma_layout<([A-Z]\w*?)_B?[FI]\d+_(\d+)x(\d+)x(\d+)_\w+>", op["kind"].text)
+    kind = re.fullmatch(
+        r"#iree_gpu\.(?:virtual_)?mma_layout<([A-Z]\w*?)_B?[FI]\d+_(\d+)x(\d+)x(\d+)_\w+>", op["kind"].text
+    )
     if kind is None or kind[1] not in FAMILIES or len(operands) != 3:
         raise CannotEvaluate(f"it has no {op.name} of the kind {op['kind'].text[:80]}")
     (m, n, k), element, grid = map(int, kind.groups()[1:]), element_of(op.result), machine.grid
-    loops = [[loop + 1 for loop in structure.map_loops(map) if loop is not None] for map in affine.maps_in(op["indexing_maps"].text)]
+    loops = [
+        [loop + 1 for loop in structure.map_loops(map) if loop is not None]
+        for map in affine.maps_in(op["indexing_maps"].text)
+    ]
     arrays = [value.stacked() if isinstance(value, Tensors) else value for value in operands]
     tiles = [_with_flat_tile(array, len(own), order) for array, own, order in zip(arrays, loops, _permutations(op))]
     is_distributed = tiles[2].shape[-1] != m * n
@@ -80,7 +85,9 @@ def _inner_tiled(machine: ThreadMachine, op: Op, operands: Sequence[Any]) -> Any
         right = right.swapaxes(-1, -2)
     row, column, depth = (max(map(max, [[0], *filter(None, loops)])) + offset for offset in (1, 2, 3))
     axes = ([0, *own, *inner] for own, inner in zip(loops, ((row, depth), (column, depth), (row, column))))
-    products = np.einsum(widened(left, element), next(axes), widened(right, element), next(axes), next(axes), optimize=True)
+    products = np.einsum(
+        widened(left, element), next(axes), widened(right, element), next(axes), next(axes), optimize=True
+    )
     total = stored(products + widened(start, element), element)
     flat = instruction.accumulator.scattered(grid, total[..., None, :, :], tiles[2]) if is_distributed else total
     result = _with_shaped_tile(flat, arrays[2].shape, len(loops[2]), _permutations(op)[2])
@@ -90,7 +97,10 @@ def _inner_tiled(machine: ThreadMachine, op: Op, operands: Sequence[Any]) -> Any
 def _permutations(op: Op) -> list[Sequence[int]]:
     if "permutations" not in op.attrs:
         return [integers(op, f"{name}_permutation") for name in ("lhs", "rhs", "acc")]
-    return [[int(axis) for axis in found.split(", ")] for found in re.findall(r"i64: ([\d, ]+)>", text_of(op, "permutations"))]
+    return [
+        [int(axis) for axis in found.split(", ")]
+        for found in re.findall(r"i64: ([\d, ]+)>", text_of(op, "permutations"))
+    ]
 
 
 def _with_flat_tile(array: Array, outer: int, permutation: Sequence[int]) -> Array:
@@ -104,4 +114,6 @@ def _with_shaped_tile(flat: Array, shape: Sequence[int], outer: int, permutation
     """Undoes `_with_flat_tile`."""
     order = permutation or range(len(shape) - outer - 1)
     inner = [shape[outer + 1 + axis] for axis in np.argsort(order)]
-    return flat.reshape(len(flat), *shape[1 : outer + 1], *inner).transpose(*range(outer + 1), *(outer + 1 + a for a in order))
+    return flat.reshape(len(flat), *shape[1 : outer + 1], *inner).transpose(
+        *range(outer + 1), *(outer + 1 + a for a in order)
+    )

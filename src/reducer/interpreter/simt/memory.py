@@ -9,6 +9,7 @@ from reducer.interpreter.simt.hazards import Conflict, Shadow, Wave
 from reducer.interpreter.simt.values import GARBAGE, Pointer, aligned, with_rank
 from reducer.interpreter.values import CannotEvaluate
 from reducer.ir import Array, limits
+from reducer.runtime.outcome import Hazard
 
 if TYPE_CHECKING:
     from reducer.interpreter.simt.machine import ThreadMachine
@@ -82,7 +83,9 @@ class _Access:
             copy = threads if self.buffer.space is Space.PRIVATE else machine.grid.workgroup_position[threads]
             self.addresses = offsets + copy * self.buffer.stride
         self.cells = self.addresses // self.unit
-        self.data, self.unwritten = (array.view(f"u{self.unit}") for array in (self.buffer.bytes, self.buffer.unwritten))
+        self.data, self.unwritten = (
+            array.view(f"u{self.unit}") for array in (self.buffer.bytes, self.buffer.unwritten)
+        )
 
     def chosen(self, array: Array) -> Array:
         """Lists an array's elements that take part."""
@@ -100,7 +103,7 @@ class _Access:
             # The hardware does not fault on these, so they count only if their values do.
             watch.unwritten_reads.setdefault(self.machine.op.id, what)
         else:
-            watch.fault = watch.fault or f"access out of bounds: {what}"
+            watch.fault = watch.fault or Hazard("access out of bounds", what, is_fault=True)
 
     def described(self, offset: int) -> str:
         """Says what the op does at an offset."""

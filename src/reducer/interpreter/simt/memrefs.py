@@ -82,7 +82,7 @@ def _copy(machine: ThreadMachine, op: Op, operands: Sequence[Any]) -> list[Any]:
 def _sliced(machine: ThreadMachine, view: MemRef, lists: Sequence[Mixed], part: Value) -> MemRef:
     """Gives a part of a view, less the axes of size 1 that the part's type lacks."""
     offsets, sizes, steps = map(machine.indices, lists)
-    wanted, kept = layout_of(part.type).sizes, []
+    wanted, kept = layout_of(part.type).sizes, list[int]()
     for axis, size in enumerate(lists[1]):
         is_next = len(kept) < len(wanted) and (size != 1 or wanted[len(kept)] == 1)
         if is_next or len(sizes) - axis == len(wanted) - len(kept):

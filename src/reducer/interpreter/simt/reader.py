@@ -102,7 +102,9 @@ class _Reader(LinalgReader):
             regions = tuple(self._block(block, numbers) for block in blocks)
         else:
             regions = tuple(map(self._only_block, operation.regions))
-        operands, results = (tuple(self.values[value] for value in side) for side in (operation.operands, operation.results))
+        operands, results = (
+            tuple(self.values[value] for value in side) for side in (operation.operands, operation.results)
+        )
         return Op(next(self.ids), name, operands, results, self.attrs(operation.attributes), regions)
 
     def _only_block(self, region: Any) -> Block:

@@ -63,7 +63,9 @@ def _masked(machine: ThreadMachine, op: Op, operands: Sequence[Array]) -> list[A
     return machine.run_block(replace(body, ops=tuple(inner.with_attrs(**{MASK: operands[0]}) for inner in body.ops)))
 
 
-_MASKABLE = tuple(f"vector.{name}" for name in "transfer_ reduction multi_reduction contract outerproduct gather".split())
+_MASKABLE = tuple(
+    f"vector.{name}" for name in "transfer_ reduction multi_reduction contract outerproduct gather".split()
+)
 
 
 @implementation("vector", "reduction multi_reduction")

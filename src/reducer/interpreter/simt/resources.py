@@ -14,7 +14,8 @@ from reducer.ir import Array, Data, Form, Shape, Type, packing
 from reducer.ir.attributes import Raw
 
 _CONSTANT = re.compile(
-    r'dense(?:_resource<"?(.*?)"?>|<[^>]*>) : ((?:tensor|vector)<(?:complex<\w+>|[^<>])*>)|#util\.(?:byte_pattern|uninitialized)'
+    r'dense(?:_resource<"?(.*?)"?>|<[^>]*>) : ((?:tensor|vector)<(?:complex<\w+>|[^<>])*>)'
+    r"|#util\.(?:byte_pattern|uninitialized)"
 )
 
 

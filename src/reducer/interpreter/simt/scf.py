@@ -77,8 +77,8 @@ def _forall(machine: ThreadMachine, op: Op, operands: Sequence[Any]) -> list[Any
     shared, mapping = list(operands[len(operands) - len(op.results) :]), WORKER_MAPPING.findall(text_of(op, "mapping"))
     if not mapping:
         ranges = [range(*map(machine.number, bounds)) for bounds in zip(starts, ends, steps)]
-        for position in itertools.product(*ranges):
-            shared = _iterate(machine, op, list(map(uniform, position)), shared, None)
+        for indices in itertools.product(*ranges):
+            shared = _iterate(machine, op, list(map(uniform, indices)), shared, None)
         return shared
     worker, workers, team = _workers(machine, mapping[0][0] or mapping[0][2])
     counts = [np.maximum(-((start - end) // step), 0) for start, end, step in zip(starts, ends, steps)]

@@ -20,11 +20,10 @@ from reducer.interpreter.simt.grid import Grid
 from reducer.interpreter.simt.hazards import Schedule, Watch
 from reducer.interpreter.simt.machine import Interface, Run, ThreadMachine
 from reducer.interpreter.simt.memory import OTHER_GARBAGE
-from reducer.interpreter.simt.reader import Program, members, symbols_of
+from reducer.interpreter.simt.reader import members, symbols_of
 from reducer.interpreter.simt.resources import BufferView
 from reducer.interpreter.values import CannotEvaluate
 from reducer.ir import Data, packing
-from reducer.runtime.attempt import Attempt
 from reducer.runtime.outcome import Hazard, Ran
 
 Results = tuple[Data, ...]
@@ -34,7 +33,7 @@ _MOST_SUSPECTS = 4
 _RESULT_READ = -1
 
 
-def run(state: Run, entry: str, inputs: Sequence[Data]) -> Results:
+def call(state: Run, entry: str, inputs: Sequence[Data]) -> Results:
     """Calls a function of the program once. Raises `CannotEvaluate` or `OutOfTime`."""
     symbols = symbols_of(state.program.module)
     if entry not in symbols:
@@ -71,23 +70,21 @@ def _result(number: int, view: BufferView, watch: Watch | None) -> Data:
     return Data(packing.from_bytes(content.copy(), view.shape, view.element))
 
 
-def simulate(program: Program, entry: str, inputs: Sequence[Data], attempt: Attempt) -> Ran:
+def simulate(state: Run, entry: str, inputs: Sequence[Data]) -> Ran:
     """Runs a program with its waves in lockstep, and again in each way that could change its results.
 
     A conflict between waves, or a read of unwritten memory, is a hazard only if some run shows that it matters.
     """
-    state = Run(program, attempt)
 
     def run_with(watch: Watch) -> Results:
-        return run(replace(state, watch=watch, globals={}, addressed=[]), entry, inputs)
+        return call(replace(state, watch=watch, globals={}, addressed=[]), entry, inputs)
 
     results = run_with(first := Watch())
     found = _race(first, results, run_with) or _unwritten_read(first, results, run_with)
-    fault = Hazard(*first.fault.split(": ", 1), is_fault=True) if first.fault else None
     if found is None:
-        return Ran(results, hazard=fault)
+        return Ran(results, hazard=first.fault)
     hazard, other = found
-    return Ran(other, hazard=fault or hazard, other_results=results)
+    return Ran(other, hazard=first.fault or hazard, other_results=results)
 
 
 def _schedules(watch: Watch) -> Iterator[Schedule]:

@@ -32,7 +32,9 @@ def _groups(machine: ThreadMachine, op: Op) -> list[list[Any]]:
     return [machine.read(group) for group in segments(op)]
 
 
-@implementation("stream", "timepoint.immediate timepoint.join timepoint.import timepoint.export timepoint.chain_external")
+@implementation(
+    "stream", "timepoint.immediate timepoint.join timepoint.import timepoint.export timepoint.chain_external"
+)
 @implementation("stream", "resource.dealloca resource.retain cmd.flush cmd.invalidate cmd.discard")
 @implementation("hal", "element_type encoding_type devices.get device.resolve fence.create fence.join fence.signal")
 @implementation("util", "null status.check_ok")
@@ -161,9 +163,8 @@ def _constants(machine: ThreadMachine, op: Op, operands: Sequence[Any]) -> list[
 
 @implementation("stream", "resource.load async.load")
 def _load(machine: ThreadMachine, op: Op, operands: Sequence[Any]) -> Array:
-    if (element := element_of(op.result)) == "i1":
-        return memory.load(machine, operands[0].plus(operands[2]), np.dtype(np.uint8)) != 0
-    return memory.load(machine, operands[0].plus(operands[2]), dtype_of(element))
+    loaded = memory.load(machine, operands[0].plus(operands[2]), dtype_of(element_of(op.result)))
+    return np.asarray(loaded.view(np.uint8) != 0) if element_of(op.result) == "i1" else loaded
 
 
 def _updated(machine: ThreadMachine, target: Pointer, size: Array) -> Pointer:
@@ -226,7 +227,9 @@ def _execute(machine: ThreadMachine, op: Op, operands: Sequence[Any]) -> list[An
 def _command_dispatch(machine: ThreadMachine, op: Op, operands: Sequence[Any]) -> list[Any]:
     workload, constants, buffers, _, offsets, _ = _groups(machine, op)
     bindings = [buffer.plus(offset) for buffer, offset in zip(buffers, offsets)]
-    written = [pointer for pointer, access in zip(bindings, integers(op, "resource_accesses")) if access & _WRITE_ACCESS]
+    written = [
+        pointer for pointer, access in zip(bindings, integers(op, "resource_accesses")) if access & _WRITE_ACCESS
+    ]
     launch(machine, op, workload, [*bindings, *constants], written)
     return []
 

@@ -61,7 +61,9 @@ def _transfer_write(machine: ThreadMachine, op: Op, operands: Sequence[Any]) -> 
 def _innermost(starts: Sequence[Array], shape: Shape) -> list[Array]:
     if len(shape) > len(starts) and math.prod(shape) > 1:
         raise CannotEvaluate("it has no vector that has more axes than its memref")
-    return _places(starts, [axis if axis >= 0 else None for axis in range(len(starts) - len(shape), len(starts))], shape)
+    return _places(
+        starts, [axis if axis >= 0 else None for axis in range(len(starts) - len(shape), len(starts))], shape
+    )
 
 
 @implementation("vector", "load")
@@ -89,7 +91,7 @@ def _masked_store(machine: ThreadMachine, op: Op, operands: Sequence[Any]) -> li
 
 def _offset_places(source: elements.Shaped, starts: Sequence[Array], offsets: Array) -> list[Array]:
     """Adds offsets to the last index. Beyond its size they go on in the next row."""
-    places, carry = [], offsets.astype(np.int64)
+    places, carry = list[Array](), offsets.astype(np.int64)
     for start, size in zip(reversed(starts[1:]), reversed(elements.sizes_of(source)[1:])):
         carry, index = np.divmod(carry + with_rank(start, offsets.ndim), with_rank(np.maximum(size, 1), offsets.ndim))
         places.insert(0, index)

@@ -52,7 +52,7 @@ def still_fails(bundle: Path, record: Record, given: Options, warm: Workspace, n
                 request = replace(request, inputs=None)
             if bug.kind is FailureKind.MISMATCH and record["reference"] == ExpectedResults.NAME:
                 request = replace(request, expected=confined("expected.npz", bundle, "--known"))
-            seen = _observed(request, bug, warm)
+            seen = observed_on(request, bug, warm)
             # A published message may have lost some words.
             if isinstance(seen, Shows | OtherFailure):
                 is_alike = (seen.failure.kind, seen.failure.signature.signal) == (bug.kind, bug.signature.signal)
@@ -70,7 +70,8 @@ def _copy(file: Path, name: str, workspace: Workspace) -> Path:
     return Path(shutil.copyfile(file, folder / name))
 
 
-def _observed(request: Request, bug: Bug, warm: Workspace) -> Observation:
+def observed_on(request: Request, bug: Bug, warm: Workspace) -> Observation:
+    """Says whether the module of a request, with its inputs, shows a stored bug."""
     with Workspace(warm) as workspace:
         session = open_session(request, workspace, Events())
         shapes = [
@@ -100,6 +101,7 @@ def _options(bundle: Path, record: Record, given: Options) -> Options:
         given,
         target=None if command else registry.canonical(record["target"]),
         chip=given.chip if command else record["chip"],
+        simulate=record.get("simulated", False),
         function=record["function"],
         flags=_trusted((stored_spec(flag, bundle) or flag for flag in record["flags"]), given.flags, admits_flag),
         run_flags=_trusted(record["run_flags"], given.run_flags, IREE_RUNTIME.admits),

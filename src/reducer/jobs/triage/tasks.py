@@ -61,7 +61,7 @@ def perform(task: Task) -> Answer:
 def needs_accelerator(options: Options) -> bool:
     """Says whether the target runs on something other than the CPU."""
     name = registry.canonical(options.target) if options.target else None
-    return name is not None and registry.implementation(name).accelerator_of(name) is not None
+    return name is not None and not options.simulate and registry.implementation(name).accelerator_of(name) is not None
 
 
 def _devices(options: Options) -> list[str]:

@@ -16,9 +16,11 @@ from reducer.runtime.workspace import Workspace
 _SECONDS = 600
 #: The file's name, as locations have it. MLIR's bindings call the text that they parse "-".
 _INPUT = "./-"
-_GENERIC_FORM = (
+GENERIC_FORM = (
     "--mlir-print-op-generic",
     "--mlir-print-local-scope",
+)
+_WITH_LOCATIONS_AND_NUMBERS = (
     "--mlir-print-debuginfo",
     # Releases differ in how they pack booleans into hexadecimal text.
     "--mlir-print-elementsattrs-with-hex-if-larger=-1",
@@ -35,7 +37,7 @@ class IreeOpt:
 
     def generic_form(self, text: str | bytes) -> str:
         """Parses and verifies text or bytecode, and prints it in the generic form. Raises `InvalidModule`."""
-        generic = self._printed(text, *_GENERIC_FORM).replace(f'"{_INPUT}":', '"-":')
+        generic = self._printed(text, *GENERIC_FORM, *_WITH_LOCATIONS_AND_NUMBERS).replace(f'"{_INPUT}":', '"-":')
         return renamed_ops.with_current_names(generic) if self._has_older_names else generic
 
     def custom_form(self, text: str) -> str:

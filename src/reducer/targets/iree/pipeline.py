@@ -20,9 +20,10 @@ from reducer.languages.base import FrontEnd
 from reducer.languages.linalg.language import Linalg
 from reducer.runtime import process
 from reducer.runtime.attempt import Attempt
-from reducer.runtime.outcome import Compiled, ToolFailure
+from reducer.runtime.outcome import Compiled, Inconclusive, Ran, ToolFailure
 from reducer.targets.iree import dumps, regression
 from reducer.targets.iree.flags import NO_THREADS, flag_name, stage_flags, stops_early
+from reducer.targets.iree.simulated import LAST_PHASE, StreamStage
 from reducer.targets.pipeline import (
     CODE_GENERATION,
     FailingPass,
@@ -39,6 +40,8 @@ if TYPE_CHECKING:
 _LINALG = Linalg()
 _INPUT = "input"
 _WHOLE_MODULE = "--mlir-print-ir-module-scope"
+_COPY_ON_WRITE = "iree-stream-materialize-copy-on-write"
+_BEFORE_COPY_ON_WRITE = f"--mlir-print-ir-before={_COPY_ON_WRITE}"
 #: The module is printed some hundred times, so a larger one is not followed.
 _MODULE_CHARACTERS = 300_000
 _OUTPUT_BYTES = 1 << 27
@@ -57,7 +60,7 @@ _LEVELS = ("opt-level=O0", "opt-level=O3")
 
 
 class IreePipeline(Pipeline):
-    """Follows a module through the tensor stages, and a dispatch through code generation."""
+    """Follows a module through the tensor stages, stream scheduling and code generation."""
 
     last_phase = dumps.SCHEDULING
 
@@ -140,45 +143,49 @@ class IreePipeline(Pipeline):
             done = process.run(target.workspace, words, attempt, target.settings.env, folder)
         return failure if done.status != 0 and isinstance(failure := done.failure("compile"), ToolFailure) else None
 
-    def _changes(self, case: Case, attempt: Attempt, end: str) -> Iterator[dumps.Dump]:
+    def _dumps(self, case: Case, attempt: Attempt, end: str, *more: str) -> Iterator[dumps.Dump]:
         flags = ("--mlir-print-ir-after-all", "--mlir-print-ir-after-change", _WHOLE_MODULE, f"--compile-to={end}")
-        before = ""
-        for dump in dumps.dumps(self._compile(case, attempt, *flags)[0]):
-            # Constants are evaluated by a compile of another module, which is printed too.
-            if dump.text != before and re.search(rf'func \w* ?@"?{re.escape(case.module.entry.name)}\b', dump.text):
-                before = dump.text
-                yield dump
+        # Constants are evaluated by a compile of another module, which is printed too.
+        entry = re.compile(rf'func \w* ?@"?{re.escape(case.module.entry.name)}\b')
+        return (dump for dump in dumps.dumps(self._compile(case, attempt, *flags, *more)[0]) if entry.search(dump.text))
 
     def stages(self, case: Case, attempt: Attempt) -> list[Stage]:
-        changes = ((dump.pass_name, dump.text) for dump in self._changes(case, attempt, "flow"))
-        return [Stage(name, dumps.phase_of(name, text), text, dumps.is_pipeline(name)) for name, text in changes]
+        stages: list[Stage] = []
+        for name, _, _, text in self._dumps(case, attempt, "flow"):
+            if not stages or text != stages[-1].text:
+                stages.append(Stage(name, dumps.phase_of(name, text), text, dumps.is_pipeline(name)))
+        return stages
 
-    def kernel_stages(self, kernel: Case, attempt: Attempt) -> list[Stage]:
-        found: dict[str, Stage] = {}
-        for dump in self._changes(kernel, attempt, "executable-targets"):
-            if executable := re.search(r"(?ms)^  hal\.executable .*?^  \}$", dump.text):
-                text = "".join(re.findall(r"(?m)^#.*\n", dump.text)) + executable[0]
-                found.setdefault(
-                    executable[0], Stage(dump.pass_name, CODE_GENERATION, text, dumps.is_pipeline(dump.pass_name))
-                )
-        return list(found.values())
+    def lowered_stages(self, case: Case, attempt: Attempt) -> list[Stage]:
+        printed = [
+            dump for dump in self._dumps(case, attempt, LAST_PHASE, _BEFORE_COPY_ON_WRITE) if "!stream." in dump.text
+        ]
+        last = max((i for i, dump in enumerate(printed) if dump.pass_name == _COPY_ON_WRITE), default=0)
+        stages: list[Stage] = []
+        for position, (name, _, _, text) in enumerate(printed):
+            # That pass changes what the ops mean, even where it leaves their text alone.
+            if position == last or not stages or text != stages[-1].text:
+                phase = CODE_GENERATION if "hal.executable.variant" in text else dumps.SCHEDULING
+                stages.append(StreamStage(name, phase, text, dumps.is_pipeline(name), position >= last))
+        return stages
+
+    def run_stage(self, stage: Stage, case: Case, attempt: Attempt, finds_hazards: bool = False) -> Ran | Inconclusive:
+        assert isinstance(stage, StreamStage)
+        return self.target.simulator.run_stage(stage, case, attempt, finds_hazards)
 
     def cases_of(self, stage: Stage, like: Case) -> Iterator[Case]:
-        # The interpreter takes a quarter of a second to import.
-        from reducer.interpreter import kernels
-
-        is_kernel = "hal.executable.variant" in stage.text
         own = registry.language_of(stage.text)
         # While a language is being lowered, the module is partly linalg.
         is_mixed = own.name != _LINALG.name and _LINALG.recognises(stage.text)
         for language in (_LINALG, own) if is_mixed else (own,):
-            if (module := self._read(stage.text, None if is_kernel else like.module.entry.name, language)) is None:
+            if (module := self._read(stage.text, like.module.entry.name, language)) is None:
                 continue
             with suppress(InvalidModule, BadInput):
-                if case := kernels.with_same_bindings(like, module) if is_kernel else with_inputs_of(like, module):
+                if case := with_inputs_of(like, module):
                     yield case
 
     def kernels(self, last: Case, attempt: Attempt) -> Mapping[str, Case] | None:
+        # The interpreter takes a quarter of a second to import.
         from reducer.interpreter import kernels
 
         return kernels.each_alone(last, attempt) if last.module.language.name == _LINALG.name else None

@@ -53,7 +53,7 @@ def place(platform: Platform, settings: Settings, toolchain: Toolchain) -> Place
         ):
             why = f"{triple} is not this machine's architecture; give an emulator with --run-under"
         return Placement(device, device, device, chip, flag, why_it_cannot_run=why)
-    listed = listed_devices(platform.driver, settings, toolchain)
+    listed = [] if settings.simulate else listed_devices(platform.driver, settings, toolchain)
     is_default = asked in (platform.driver, f"{platform.driver}://")
     fitting = (d for d in listed if is_default or device in (d.uri, f"{d.driver}://{d.number}"))
     gpu = next(fitting, None)
@@ -61,6 +61,8 @@ def place(platform: Platform, settings: Settings, toolchain: Toolchain) -> Place
     flag = chip_flag(platform, toolchain, chip)
     if chip == COMPILERS_CHIP:
         chip = _compilers_chip(platform, toolchain)
+    if settings.simulate:
+        return Placement(platform.driver, platform.driver, "simulated", chip, flag, notices=notices)
     # Which card it is matters elsewhere only if there are several.
     is_one_of_several = sum(flag.startswith("--device=") for flag in settings.run_flags) > 1
     elsewhere = devices.portable(device if is_one_of_several else re.sub(r"://\d+", "://", device))

@@ -20,6 +20,7 @@ class Platform:
     #: What is compiled for when no device is present.
     default_chip: str | None = None
     needs: str = ""
+    can_be_simulated: bool = False
 
     @property
     def is_gpu(self) -> bool:
@@ -38,7 +39,8 @@ PLATFORMS = {
         "cuda", "cuda", ("iree-cuda-target", "iree-hal-cuda-llvm-target-arch"), "sm_80", "an NVIDIA GPU and its driver"
     ),
     "rocm": Platform(
-        "rocm", "hip", ("iree-rocm-target", "iree-hip-target", "iree-rocm-target-chip"), "gfx942", "an AMD GPU and ROCm"
+        "rocm", "hip", ("iree-rocm-target", "iree-hip-target", "iree-rocm-target-chip"), "gfx942",
+        "an AMD GPU and ROCm, or --simulate", can_be_simulated=True,
     ),
     "metal": Platform("metal-spirv", "metal", needs="macOS"),
 }  # fmt: skip

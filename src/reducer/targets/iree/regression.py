@@ -59,7 +59,8 @@ def tests(target: "Iree", case: Case, symptom: Symptom) -> Iterator[RegressionTe
     header = " \\\n".join(f"// RUN: {'  ' * bool(index)}{line}" for index, line in enumerate(spelled))
     files: dict[str, str | Data] = {**input_files, **output_files, **specs}
     yield RegressionTest(_LIT, f"{header}\n\n{text}", command(_LIT, entry, *inputs, *outputs), data=files)
-    if _can_be_checked(case, symptom.expected):
+    # Its header says how it was run.
+    if _can_be_checked(case, symptom.expected) and not target.settings.simulate:
         try:
             checked, returned = (with_test_function(case, symptom.expected, checks) for checks in (True, False))
         except InvalidModule:

@@ -35,7 +35,7 @@ from reducer.runtime.prefix import Prefix
 from reducer.runtime.workspace import Workspace
 from reducer.shapes.retyping import with_elements_mapped_if_valid
 from reducer.targets.base import Description, Settings, Target
-from reducer.targets.iree import placement, running, specs, values, weights
+from reducer.targets.iree import placement, running, simulated, specs, values, weights
 from reducer.targets.iree.flags import NO_THREADS, flag_name, narrowing, stage_flags, stops_early
 from reducer.targets.iree.pasted import IreeCommandLine
 from reducer.targets.iree.pipeline import IreePipeline
@@ -57,7 +57,8 @@ class Binary:
         self.outcome: Outcome | None = None
         #: The limits of the compile that gave the outcome.
         self.timeout = self.max_memory = 0.0
-        weakref.finalize(self, path.unlink, missing_ok=True)
+        for file in (path, simulated.last_stage_of(path)):
+            weakref.finalize(self, file.unlink, missing_ok=True)
 
     def outcome_for(self, attempt: Attempt, max_memory: float) -> Outcome | None:
         """Gives the outcome of the last compile, unless this attempt needs its own."""
@@ -90,6 +91,7 @@ class Iree(Target):
         self.flushes_narrow_denormals = self.name in ("vulkan", "metal")
         self.toolchain = Toolchain(settings.toolchain, workspace, settings.env)
         self.pipeline, self.reproducer = IreePipeline(self), IreeReproducer(self)
+        self.simulator = simulated.Simulator(self)
         self._binaries: LRUCache[str, Binary] = LRUCache(_CACHED_BYTES, Binary.cache_cost)
         self._lock = threading.Lock()
         self._prefix_ends = False
@@ -100,6 +102,10 @@ class Iree(Target):
     @classmethod
     def accelerator_of(cls, name: str) -> str | None:
         return name if PLATFORMS[name].is_gpu else None
+
+    @classmethod
+    def can_simulate(cls, name: str) -> bool:
+        return PLATFORMS[name].can_be_simulated
 
     @classmethod
     def estimated_seconds(cls, module: Module) -> float:
@@ -185,7 +191,7 @@ class Iree(Target):
         runs = can_run and not attempt.compile_only
         if runs and self.settings.run_under:
             self._require_that_the_prefix_ends(self.settings.run_under, attempt)
-        if runs and not attempt.source and (found := weights.as_parameters(case)):
+        if runs and not (attempt.source or self.settings.simulate) and (found := weights.as_parameters(case)):
             # A compile failure is left to the case's own text, whose lines its diagnostics must name.
             with self.compiled(found.case, attempt) as (outcome, binary):
                 if isinstance(outcome, Compiled):
@@ -240,6 +246,7 @@ class Iree(Target):
                 source,
                 *written(self.compile_flags(case), folder),
                 *extra,
+                *(simulated.dump_flags(folder / "phases") if self.settings.simulate else ()),
                 "-o",
                 output,
             ]
@@ -251,6 +258,7 @@ class Iree(Target):
             with self.working():
                 done = process.run(self.workspace, command, attempt, self.settings.env, Path.cwd())
             done = replace(done, output=done.output.replace(f"{folder}/", ""))
+            simulated.keep_last_stage(folder / "phases", output)
         if match := re.search(r"Unknown command line argument '([^'=]*)", done.output):
             near = difflib.get_close_matches(match[1].lstrip("-"), sorted(self.toolchain.flag_names()), 1)
             hint = f"; did you mean --{near[0]}?" if near else ""
@@ -305,6 +313,8 @@ class Iree(Target):
             return Inconclusive(
                 "IREE cannot call a torch function on f64; try --flag=--iree-input-demote-f64-to-f32=false"
             )
+        if self.settings.simulate:
+            return self.simulator.run_binary(case, binary, attempt)
         arguments, results = self.io_types(case, binary)
         inputs = [as_element(data, type.element) for data, type in zip(case.inputs, arguments)]
         run_flags = [f"--function={entry}", *self.settings.run_flags, *parameters]

@@ -49,7 +49,7 @@ def _dpp_source(control: int, lane: Array, size: int) -> Array:
         "row_share": row + count,
         "row_xmask": lane ^ count,
     }
-    return sources[kind]
+    return np.asarray(sources[kind])
 
 
 def _dpp(machine: ThreadMachine, operands: Sequence[Array], control: int, rows: int, banks: int, zeros: bool) -> Array:

@@ -17,8 +17,18 @@ from reducer.interpreter.values import CannotEvaluate, stored, unsigned
 from reducer.ir import Array, Op
 from reducer.languages.linalg.operands import segments
 
-_REGISTERS = {"workitem.id": "thread_id", "workgroup.id": "block_id", "workgroup.dim": "block_dim", "grid.dim": "grid_dim"}
-_LIBRARY_REGISTERS = {"local_id": "thread_id", "group_id": "block_id", "local_size": "block_dim", "num_groups": "grid_dim"}
+_REGISTERS = {
+    "workitem.id": "thread_id",
+    "workgroup.id": "block_id",
+    "workgroup.dim": "block_dim",
+    "grid.dim": "grid_dim",
+}
+_LIBRARY_REGISTERS = {
+    "local_id": "thread_id",
+    "group_id": "block_id",
+    "local_size": "block_dim",
+    "num_groups": "grid_dim",
+}
 #: On RDNA, these bits of a buffer resource's flags choose its range check, and this choice is to have none.
 _OOB_SELECT_SHIFT, _NO_RANGE_CHECK = 28, 2
 
@@ -63,13 +73,13 @@ def _buffer_resource(machine: ThreadMachine, op: Op, operands: Sequence[Any]) ->
 
 
 @implementation("amdgpu", "fat_raw_buffer_cast")
-def _fat_buffer(machine: ThreadMachine, op: Op, operands: Sequence[Any]) -> MemRef:
+def _fat_buffer(machine: ThreadMachine, op: Op, operands: Sequence[MemRef]) -> MemRef:
     view, valid = operands[0], machine.read(segments(op)[1])
     if "resetOffset" in op.attrs:
         view = view._replace(base=elements.pointer_to(view, ()), offset=ZERO)
     length = unsigned(valid[0], "i32").astype(np.int64) if valid else extent_in_bytes(view)
     window = Window(view.base.offset, length) if op.get("boundsCheck", True) else None
-    return MemRef(view.base._replace(window=window), *view[1:])
+    return view._replace(base=view.base._replace(window=window))
 
 
 @implementation("rocdl", "rcp rsq sqrt exp2")
@@ -78,7 +88,7 @@ def _math(machine: ThreadMachine, op: Op, operands: Sequence[Any]) -> Array:
 
 
 @implementation("rocdl", "fmed3")
-def _median(machine: ThreadMachine, op: Op, operands: Sequence[Any]) -> Array:
+def _median(machine: ThreadMachine, op: Op, operands: Sequence[Array]) -> Array:
     a, b, c = operands
     median = np.fmax(np.fmin(a, b), np.fmin(np.fmax(a, b), c))
     return np.where(np.isnan(a) | np.isnan(b) | np.isnan(c), np.fmin(np.fmin(a, b), c), median)

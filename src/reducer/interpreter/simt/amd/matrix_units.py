@@ -71,8 +71,8 @@ def _require_no_broadcast(machine: ThreadMachine, op: Op, controls: Sequence[Arr
         raise CannotEvaluate(f"it has no {op.name} that broadcasts, permutes or negates its operands")
 
 
-def _run_mfma(machine: ThreadMachine, op: Op, size: Sequence[int], left: Array, right: Array, start: Array) -> Array:
-    element, (m, n, k) = element_of(op.result), size
+def _run_mfma(machine: ThreadMachine, op: Op, size: Sequence[int], factors: Sequence[Array], start: Array) -> Array:
+    element, (m, n, k), (left, right) = element_of(op.result), size, factors
     vectors = with_rank(start, 2)
     instruction = mfma(m, n, k, machine.grid.wave_size, element, vectors.shape[1])
     result = multiply_add(machine.grid, instruction, with_rank(left, 2), with_rank(right, 2), vectors, element)
@@ -85,13 +85,13 @@ def _mfma(machine: ThreadMachine, op: Op, operands: Sequence[Array]) -> Array:
     *size, types = re.findall(r"(\d+)x(\d+)x(\d+)\.?(.*?)(?:\.1k)?$", op.name)[0]
     names = [small_float(machine, name) for name in types.split(".")] if "." in types else [types, types]
     left, right = (_as(op, position, operands[position], names[position], _CDNA_WAVE) for position in (0, 1))
-    return _run_mfma(machine, op, list(map(int, size)), left, right, operands[2])
+    return _run_mfma(machine, op, list(map(int, size)), [left, right], operands[2])
 
 
 @implementation("amdgpu", "mfma")
 def _amdgpu_mfma(machine: ThreadMachine, op: Op, operands: Sequence[Array]) -> Array:
     _require_no_broadcast(machine, op, ())
-    return _run_mfma(machine, op, [integer(op, name) for name in "mnk"], *operands)
+    return _run_mfma(machine, op, [integer(op, name) for name in "mnk"], operands[:2], operands[2])
 
 
 @implementation("rocdl", "mfma.scale.f32.16x16x128.f8f6f4 mfma.scale.f32.32x32x64.f8f6f4")
@@ -106,12 +106,14 @@ def _scaled_mfma(machine: ThreadMachine, op: Op, operands: Sequence[Array]) -> A
     factors = [_as(op, position, operands[position], names[position], 32) for position in (0, 1)]
     # LLVM selects the instruction without scales where both are the constant 0.
     if not all(len(scale) == 1 and scale[0] == 0 for scale in scales):
-        exponents = (bitcast(scale, "i32", "f8E8M0FNU", (4,))[:, byte] for scale, byte in zip(scales, formats_and_bytes[2:]))
+        exponents = (
+            bitcast(scale, "i32", "f8E8M0FNU", (4,))[:, byte] for scale, byte in zip(scales, formats_and_bytes[2:])
+        )
         factors = _scaled(op, factors, list(exponents))
     elif width(names[0]) != width(names[1]):
         raise CannotEvaluate(f"it has no {op.name} of {' and '.join(names)}")
     size = list(map(int, op.name.split(".")[4].split("x")))
-    return _run_mfma(machine, op, size, *factors, operands[2])
+    return _run_mfma(machine, op, size, factors, operands[2])
 
 
 def _format_number(op: Op, name: str) -> int:
@@ -132,14 +134,18 @@ def _scaled(op: Op, factors: Sequence[Array], scales: Sequence[Array]) -> list[A
 @implementation("amdgpu", "scaled_mfma")
 def _amdgpu_scaled_mfma(machine: ThreadMachine, op: Op, operands: Sequence[Array]) -> Array:
     scales = [with_rank(scale, 2)[:, integer(op, f"scalesIdx{side}")] for scale, side in zip(operands[3:], "AB")]
-    return _run_mfma(machine, op, [integer(op, name) for name in "mnk"], *_scaled(op, operands[:2], scales), operands[2])
+    return _run_mfma(machine, op, [integer(op, name) for name in "mnk"], _scaled(op, operands[:2], scales), operands[2])
 
 
-def _run_wmma(machine: ThreadMachine, op: Op, left: Array, right: Array, start: Array, element: str, half: int) -> Array:
+def _run_wmma(
+    machine: ThreadMachine, op: Op, left: Array, right: Array, start: Array, element: str, half: int
+) -> Array:
     if not machine.interface.chip.startswith("gfx11"):
         raise CannotEvaluate(f"it has no {op.name} for {machine.interface.chip}")
     instruction = wmma(16, 16, 16, machine.grid.wave_size, element, start.shape[1], half)
-    return multiply_add(machine.grid, instruction, left, right, start.view(dtype_of(element)), element).view(start.dtype)
+    return multiply_add(machine.grid, instruction, left, right, start.view(dtype_of(element)), element).view(
+        start.dtype
+    )
 
 
 @implementation_of_all(r"rocdl\.wmma\.(f32|f16|bf16)\.16x16x16\.b?f16")
