@@ -146,11 +146,11 @@ class Blamer:
         if right < len(stages) - 1:
             evidence = f"the module is right after {stages[right].pass_name}; later stages could not be evaluated"
             return replace(blame, phase=f"{stages[right + 1].phase} or later", evidence=evidence)
-        if hazard := found.failure.hazard or judge.hazard_in(stages[-1]):
-            evidence = (
-                f"the last MLIR stage is right while its waves run in lockstep, but the simulator finds this: {hazard}"
-            )
-            return replace(blame, evidence=evidence)
+        in_lockstep = "the last MLIR stage is right while its waves run in lockstep"
+        if found.failure.hazard:
+            return replace(blame, evidence=in_lockstep)
+        if hazard := judge.hazard_in(stages[-1]):
+            return replace(blame, evidence=f"{in_lockstep}, but not in the simulator's other runs: {hazard}")
         beyond = ", the runtime or the hardware" if self.oracle.target.accelerator else " or the runtime"
         evidence = f"the last MLIR stage is right in the simulator, which points to LLVM's back end{beyond}"
         return replace(blame, phase=_AFTER_MLIR, evidence=evidence)

@@ -5,13 +5,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from reducer.interpreter.arithmetic import as_f64, element_of
 from reducer.interpreter.machine import Machine, implementation, number
 from reducer.interpreter.values import Cause, Tensor, chosen, joined, marked, settled, signed, stored
-from reducer.ir import Array, Op, Shape, affine
-from reducer.ir.types import is_float
+from reducer.ir import Array, Op, Shape
 from reducer.languages.linalg import structure
 
 
@@ -193,29 +191,3 @@ def _scatter(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
     is_open = repeated & (op.get("unique_indices", True) or not commutes)
     everywhere = None if causes is None else causes.max()
     return _tainted(result, everywhere, marked(is_open, Cause.ORDER)).moved(lambda array: array.reshape(original.shape))
-
-
-@implementation("iree_linalg_ext", "attention")
-def _attention(machine: Machine, op: Op, operands: Sequence[Tensor]) -> Tensor:
-    maps = affine.maps_in(op["indexing_maps"].text)
-    axes = [[loop for loop in structure.map_loops(map) if loop is not None] for map in maps]
-    query, key, value, scale = (as_f64(operand.array) for operand in operands[:4])
-    summed = set(axes[0]) & set(axes[1]) - set(axes[-1])
-    scored = sorted({*axes[0], *axes[1]} - summed)
-    scores = np.einsum(query, axes[0], key, axes[1], scored, optimize=True) * scale
-    scores = as_f64(
-        machine.run(op.regions[0], [Tensor(stored(scores, element_of(op.regions[0].arguments[0])))])[0].array
-    )
-    if len(operands) > 5:
-        order = np.argsort(axes[4])
-        mask = np.expand_dims(
-            operands[4].array.transpose(order), [i for i, loop in enumerate(scored) if loop not in axes[4]]
-        )
-        scores = scores + as_f64(mask) if is_float(element_of(op.operands[4])) else np.where(mask != 0, scores, -np.inf)
-    weights = special.softmax(scores, axis=tuple(i for i, loop in enumerate(scored) if loop not in axes[-1]))
-    values = np.einsum(weights, scored, value, axes[2], axes[-1], optimize=True)
-    undefined = joined(operand.causes.max(initial=0) for operand in operands[:-1])
-    # What a row that is wholly masked gives differs between IREE's releases.
-    return settled(
-        stored(values, element_of(op.result)), joined([undefined, marked(np.isnan(values), Cause.FAST_MATH)])
-    )

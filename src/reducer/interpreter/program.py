@@ -6,6 +6,7 @@ import numpy as np
 
 from reducer.interpreter import (
     arithmetic,  # noqa: F401
+    attention,  # noqa: F401
     control_flow,  # noqa: F401
     convolution,  # noqa: F401
     floats,  # noqa: F401

@@ -1,6 +1,7 @@
 """Reads and writes the elements of a memref or of tensors, at indices that each thread has for itself."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -120,7 +121,8 @@ def contents(machine: ThreadMachine, view: MemRef) -> Tensors:
     padded, positions = read(machine, view, *_all_indices(machine, view)), dict[bytes, int]()
     distinct, which = list[Array](), np.zeros(len(padded), np.int64)
     for thread in np.flatnonzero(machine.active).tolist():
-        array = padded[(thread, *(slice(max(int(of_thread(size, thread)), 0)) for size in view.sizes), ...)]
+        own: Any = (*(slice(max(int(of_thread(size, thread)), 0)) for size in view.sizes), ...)
+        array = padded[thread, ...][own]
         # Threads with the same elements share a tensor, so that later ops run once for them all.
         if (key := repr(array.shape).encode() + array.tobytes()) not in positions:
             positions[key] = len(distinct)

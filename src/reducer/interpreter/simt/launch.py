@@ -112,20 +112,18 @@ def launch(
         block = kernel.counter.regions[0]
         devices = [None] * (len(block.arguments) - len(workload))
         count = tuple(map(host.number, host.run_block(block, [*devices, *workload])))
-    contended = [pointer.buffer for pointer in written if pointer.buffer]
+    contended = [pointer.buffer for pointer in written if isinstance(pointer.buffer, Buffer)]
     for buffer in contended:
         buffer.is_contended = True
     try:
-        _run_grid(host, kernel, interface, count, arguments)
+        _run_grid(host, kernel, interface, count)
     except _Hinted as hint:
-        _run_grid(host, kernel, interface, hint.count, arguments)
+        _run_grid(host, kernel, interface, hint.count)
     for buffer in contended:
         buffer.is_contended, buffer.shadow = False, None
 
 
-def _run_grid(
-    host: ThreadMachine, kernel: Kernel, interface: Interface, count: Extent, arguments: Sequence[Any]
-) -> None:
+def _run_grid(host: ThreadMachine, kernel: Kernel, interface: Interface, count: Extent) -> None:
     if min(count) < 0 or math.prod(count) > _MOST_WORKGROUPS:
         raise CannotEvaluate(f"{interface.kernel} is launched with {' x '.join(map(str, count))} workgroups")
     schedule = host.watch.schedule if host.watch else None
@@ -135,7 +133,7 @@ def _run_grid(
         machine = ThreadMachine(host.run, kernel.symbols, grid, interface)
         machine.op = kernel.function
         early = (grid.wave == schedule.wave) == schedule.is_first if schedule and schedule.wave is not None else None
-        Call(machine, kernel.function, is_kernel=True).run(_arguments(machine, kernel, arguments), early)
+        Call(machine, kernel.function, is_kernel=True).run(_arguments(machine, kernel), early)
 
 
 def _grids(host: ThreadMachine, whole: Grid) -> Iterator[Grid]:
@@ -147,14 +145,15 @@ def _grids(host: ThreadMachine, whole: Grid) -> Iterator[Grid]:
     yield from whole.batches(workgroups)
 
 
-def _arguments(machine: ThreadMachine, kernel: Kernel, given: Sequence[Any]) -> Sequence[Any]:
+def _arguments(machine: ThreadMachine, kernel: Kernel) -> Sequence[Any]:
     parameters, interface = kernel.function.regions[0].arguments, machine.interface
     if kernel.function.name != "llvm.func":
-        return given
+        bindings, constants = iter(interface.bindings), iter(interface.constants)
+        return [next(bindings if value.type.element == "!stream.binding" else constants) for value in parameters]
     if kernel.is_for_cpu:
         return _library_arguments(machine)
     pointers = sum(value.type.element.startswith("!llvm.ptr") for value in parameters)
-    if pointers != len(interface.bindings) or len(parameters) > len(given):
+    if pointers != len(interface.bindings) or len(parameters) > pointers + len(interface.constants):
         raise CannotEvaluate(f"{interface.kernel} does not take the bindings and the constants of its dispatch")
     return [*interface.bindings, *interface.constants]
 

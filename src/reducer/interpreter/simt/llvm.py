@@ -14,7 +14,7 @@ from reducer.interpreter.simt.llvm_arithmetic import apply_math, as_unsigned
 from reducer.interpreter.simt.llvm_types import POINTER, LlvmType, llvm_type
 from reducer.interpreter.simt.machine import Implementation, ThreadMachine, implementation, implementation_of_all
 from reducer.interpreter.simt.memory import Buffer, Space
-from reducer.interpreter.simt.values import Pointer, aligned, bitcast, with_rank
+from reducer.interpreter.simt.values import Buffers, Pointer, aligned, bitcast, with_rank
 from reducer.interpreter.values import CannotEvaluate, dtype_of, layout_of, signed, stored, width
 from reducer.ir import Array, Data, Form, Op, Type, Value, packing
 
@@ -134,6 +134,8 @@ def as_address(machine: ThreadMachine, pointer: Pointer) -> Array:
     """Gives a pointer as an integer."""
     if pointer.buffer is None:
         return pointer.offset
+    if isinstance(pointer.buffer, Buffers):
+        raise CannotEvaluate("it has no address of a pointer into different buffers")
     if pointer.buffer not in machine.run.addressed:
         machine.run.addressed.append(pointer.buffer)
     return pointer.offset + ((machine.run.addressed.index(pointer.buffer) + 1) << _OFFSET_BITS)

@@ -35,8 +35,8 @@ def llvm_type(text: str) -> LlvmType:
     text = text.removeprefix("!llvm.")
     if text.startswith("ptr"):
         return LlvmType(_POINTER_BYTES, _POINTER_BYTES, Layout((), POINTER))
-    if pointers := re.match(r"(?:vector<(\d+)x!llvm\.|vec<(\d+) x )ptr", text):
-        count = int(pointers[1] or pointers[2])
+    if pointers := re.match(r"vec<(\d+) x +ptr", text):
+        count = int(pointers[1])
         return LlvmType(count * _POINTER_BYTES, _POINTER_BYTES, Layout((count,), POINTER))
     if array := re.fullmatch(r"array<(\d+) x (.*)>", text):
         member = llvm_type(array[2])

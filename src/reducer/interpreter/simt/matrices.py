@@ -64,11 +64,12 @@ def multiply_add(grid: Grid, instruction: Instruction, left: Array, right: Array
 @implementation("iree_gpu", "multi_mma")
 def _inner_tiled(machine: ThreadMachine, op: Op, operands: Sequence[Any]) -> Any:
     kind = re.fullmatch(
-        r"#iree_gpu\.(?:virtual_)?mma_layout<([A-Z]\w*?)_B?[FI]\d+_(\d+)x(\d+)x(\d+)_\w+>", op["kind"].text
+        r"#iree_gpu\.(?:virtual_)?mma_layout<([A-Z]\w*?)_B?[FI]\d+_(\d+)x(\d+)x(\d+)_\w+(, col_major = true)?>",
+        op["kind"].text,
     )
     if kind is None or kind[1] not in FAMILIES or len(operands) != 3:
         raise CannotEvaluate(f"it has no {op.name} of the kind {op['kind'].text[:80]}")
-    (m, n, k), element, grid = map(int, kind.groups()[1:]), element_of(op.result), machine.grid
+    (m, n, k), element, grid = map(int, kind.groups()[1:4]), element_of(op.result), machine.grid
     loops = [
         [loop + 1 for loop in structure.map_loops(map) if loop is not None]
         for map in affine.maps_in(op["indexing_maps"].text)
@@ -78,6 +79,11 @@ def _inner_tiled(machine: ThreadMachine, op: Op, operands: Sequence[Any]) -> Any
     is_distributed = tiles[2].shape[-1] != m * n
     if is_distributed:
         instruction = FAMILIES[kind[1]](m, n, k, grid.wave_size, element, tiles[2].shape[-1])
+        if kind[5]:
+            # The factors change places in the instruction, so the result lies transposed.
+            instruction = instruction._replace(
+                accumulator=Fragment(*(a.swapaxes(1, 2) for a in instruction.accumulator))
+            )
         left, right, start = (fragment.gathered(grid, tile)[..., 0, :, :] for fragment, tile in zip(instruction, tiles))
     else:
         shapes = ((m, k), (k, n), (m, n))

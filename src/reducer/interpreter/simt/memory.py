@@ -1,12 +1,13 @@
 """Buffers, and the loads and stores of all threads at once."""
 
+from collections.abc import Iterator
 from enum import Enum
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from reducer.interpreter.simt.hazards import Conflict, Shadow, Wave
-from reducer.interpreter.simt.values import GARBAGE, Pointer, aligned, with_rank
+from reducer.interpreter.simt.values import GARBAGE, Buffers, Pointer, aligned, merged, with_rank
 from reducer.interpreter.values import CannotEvaluate
 from reducer.ir import Array, limits
 from reducer.runtime.outcome import Hazard
@@ -54,7 +55,7 @@ class _Access:
     """The elements that one op loads or stores, cut into aligned units."""
 
     def __init__(self, machine: "ThreadMachine", pointer: Pointer, size: int, enabled: Array | None, verb: str) -> None:
-        if pointer.buffer is None:
+        if not isinstance(pointer.buffer, Buffer):
             raise CannotEvaluate(f"{machine.op.name} goes through a pointer that it cannot follow")
         self.machine, self.buffer, self.verb = machine, pointer.buffer, verb
         offsets, masks = pointer.offset, [mask for mask in (machine.mask, enabled) if mask is not None]
@@ -130,6 +131,11 @@ class _Access:
 
 def load(machine: "ThreadMachine", pointer: Pointer, dtype: np.dtype, enabled: Array | None = None) -> Array:
     """Loads one element at each of a pointer's offsets. One that is not enabled is 0."""
+    if isinstance(pointer.buffer, Buffers):
+        loaded = None
+        for own, threads in _by_buffer(pointer, pointer.buffer, enabled):
+            loaded = merged(threads, load(machine, own, dtype, threads), loaded)
+        return np.asarray(loaded)
     access, watch = _Access(machine, pointer, dtype.itemsize, enabled, "reads"), machine.watch
     units, garbage = access.data[access.cells], GARBAGE
     if watch is not None:
@@ -151,6 +157,10 @@ def load(machine: "ThreadMachine", pointer: Pointer, dtype: np.dtype, enabled: A
 
 def store(machine: "ThreadMachine", pointer: Pointer, values: Array, enabled: Array | None = None) -> None:
     """Stores one element at each of a pointer's offsets."""
+    if isinstance(pointer.buffer, Buffers):
+        for own, threads in _by_buffer(pointer, pointer.buffer, enabled):
+            store(machine, own, values, threads)
+        return
     access = _Access(machine, pointer, values.itemsize, enabled, "writes")
     units = np.ascontiguousarray(access.chosen(values)).view(access.data.dtype)
     if shadow := access.shadow:
@@ -162,8 +172,18 @@ def store(machine: "ThreadMachine", pointer: Pointer, values: Array, enabled: Ar
         access.note(shadow.overwritten(access.addresses, access.unit, stamps, is_lost))
 
 
+def _by_buffer(pointer: Pointer, buffers: Buffers, enabled: Array | None) -> Iterator[tuple[Pointer, Array]]:
+    for buffer, threads in buffers.masks.items():
+        yield (
+            pointer._replace(buffer=buffer),
+            threads if enabled is None else np.logical_and(*aligned(threads, enabled)),
+        )
+
+
 def atomic_turns(machine: "ThreadMachine", pointer: Pointer, enabled: Array | None = None) -> list[Array]:
     """Splits the elements of an atomic update into masks, in none of which an address comes twice."""
+    if not isinstance(pointer.buffer, Buffer):
+        raise CannotEvaluate(f"{machine.op.name} goes through a pointer that it cannot follow")
     masks = [mask for mask in (machine.mask, enabled) if mask is not None]
     copies, offsets, *masks = np.broadcast_arrays(*aligned(copy_of(machine, pointer), pointer.offset, *masks))
     left, turns = np.logical_and.reduce([np.ones(offsets.shape, bool), *masks]), []
@@ -178,7 +198,7 @@ def atomic_turns(machine: "ThreadMachine", pointer: Pointer, enabled: Array | No
 
 def copy_of(machine: "ThreadMachine", pointer: Pointer) -> Array:
     """Says which copy of a buffer each thread sees."""
-    space, grid = pointer.buffer.space if pointer.buffer else Space.GLOBAL, machine.grid
+    space, grid = pointer.buffer.space if isinstance(pointer.buffer, Buffer) else Space.PRIVATE, machine.grid
     if space is Space.GLOBAL:
         return np.zeros_like(grid.threads)
     return grid.threads if space is Space.PRIVATE else grid.workgroup_position

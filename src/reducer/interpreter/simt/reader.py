@@ -49,7 +49,8 @@ def symbols_of(container: Op) -> dict[str, Op]:
 def read(generic: str) -> Program:
     """Parses text that has no aliases. Raises `CannotEvaluate`."""
     text, _, resources = renamed_ops.with_current_names(generic).partition("\n{-#")
-    bindings = builtin_bindings()
+    # MLIR refuses a vector of a type whose dialect is not registered. Older releases have this spelling.
+    text, bindings = re.sub(r"vector<(\d+)x!llvm\.(ptr(?:<\d+>)?)>", r"!llvm.vec<\1 x \2>", text), builtin_bindings()
     try:
         parsed = bindings.parse(opaque.readable(text))
     except InvalidModule as error:

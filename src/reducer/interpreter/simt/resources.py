@@ -40,7 +40,7 @@ def holding(content: Array, name: str = "a constant") -> Pointer:
 def span(pointer: Pointer, length: int) -> tuple[Array, Array]:
     """Gives views of a buffer's bytes, and of the marks on those that are unwritten."""
     start, buffer = int(pointer.offset[0]), pointer.buffer
-    if buffer is None or start < 0 or start + length > buffer.size:
+    if not isinstance(buffer, Buffer) or start < 0 or start + length > buffer.size:
         raise CannotEvaluate("the host program goes beyond the end of a buffer")
     return buffer.bytes[start : start + length], buffer.unwritten[start : start + length]
 

@@ -12,7 +12,7 @@ import numpy as np
 from reducer.interpreter.simt.attributes import text_of
 from reducer.interpreter.simt.evaluator_ops import distinct_threads, for_each_distinct
 from reducer.interpreter.simt.machine import ThreadMachine, implementation
-from reducer.interpreter.simt.values import Tensors, merged, of_thread, uniform
+from reducer.interpreter.simt.values import Tensors, differs_in_bits, merged, of_thread, uniform
 from reducer.interpreter.values import CannotEvaluate
 from reducer.ir import Array, Op
 from reducer.languages.linalg.operands import mixed
@@ -129,5 +129,7 @@ def _inserted_by_teams(machine: ThreadMachine, insertion: Op, team: Array) -> Te
     for thread in distinct_threads(machine, [team, part, *offsets, *sizes, *strides])[0]:
         bounds = [[int(of_thread(entry, thread)) for entry in entries] for entries in zip(offsets, sizes, strides)]
         place = np.ix_(*(start + step * np.arange(size) for start, size, step in bounds))
-        results[team[thread]][place] = part.of(thread).reshape([size for _, size, _ in bounds])
+        new, result = part.of(thread).reshape([size for _, size, _ in bounds]), results[team[thread]]
+        # The slices of a tiled scatter overlap, and IREE relies on each thread updating its own in place.
+        result[place] = np.where(differs_in_bits(new, whole.of(thread)[place]), new, result[place])
     return Tensors(results, team if len(results) > 1 else team[:1])

@@ -5,7 +5,8 @@ An LLVM struct or array is a tuple.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -49,10 +50,17 @@ class Window(NamedTuple):
     length: Array
 
 
+@dataclass(frozen=True, eq=False)
+class Buffers:
+    """The buffers of a pointer whose threads point into different ones, each with the mask of its threads."""
+
+    masks: "Mapping[Buffer, Array]"
+
+
 class Pointer(NamedTuple):
     """A byte of a buffer. In private or shared memory, it is that of the thread's or the workgroup's own copy."""
 
-    buffer: "Buffer | None"
+    buffer: "Buffer | Buffers | None"
     offset: Array = ZERO
     window: Window | None = None
 
@@ -133,12 +141,23 @@ def merged(mask: Array, new: Any, old: Any) -> Any:
         used, which = np.unique(np.where(mask, new.which + len(old.distinct), old.which), return_inverse=True)
         both = [*old.distinct, *new.distinct]
         return Tensors([both[position] for position in used], which)
+    if isinstance(new, Pointer) and new.buffer and old.buffer and new.buffer is not old.buffer:
+        if (new.window is None) != (old.window is None):
+            raise CannotEvaluate("it has no pointer that is range-checked in only some threads")
+        buffers = _merged_buffers(mask, new.buffer, old.buffer)
+        return Pointer(buffers, merged(mask, new.offset, old.offset), merged(mask, new.window, old.window))
     if isinstance(new, tuple):
         parts = [merged(mask, *pair) for pair in zip(new, old)]
         return tuple(parts) if type(new) is tuple else type(new)(*parts)
-    if new != old:
-        raise CannotEvaluate("it has no value that points into different buffers in different threads")
     return new
+
+
+def _merged_buffers(mask: Array, new: "Buffer | Buffers", old: "Buffer | Buffers") -> Buffers:
+    masks: dict[Buffer, Array] = {}
+    for taken, given in ((mask, new), (~mask, old)):
+        for buffer, own in (given.masks if isinstance(given, Buffers) else {given: taken}).items():
+            masks[buffer] = masks.get(buffer, False) | (own & taken)
+    return Buffers(masks)
 
 
 def bitcast(array: Array, old: str, new: str, shape: Shape) -> Array:
