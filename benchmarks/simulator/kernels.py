@@ -248,3 +248,11 @@ def drawn(seed: int) -> Kernel:
     writer = Writer(np.random.default_rng(seed), CHIPS[seed % len(CHIPS)], RELEASES[seed % len(RELEASES)])
     text = writer.function(family(writer))
     return Kernel(family.__name__, writer.chip, writer.release, text, writer.inputs)
+
+
+def square_matmul(size: int) -> Kernel:
+    """Writes a matmul of f16 into f32, for gfx942 and the current release."""
+    w = Writer(np.random.default_rng(0), CHIPS[0], RELEASES[0])
+    w.sizes = dict.fromkeys("mnk", size)
+    result = w.named("linalg.matmul", [w.argument("mk:f16"), w.argument("kn:f16")], w.filled("mn:f32"))
+    return Kernel("matmul", w.chip, w.release, w.function(result), w.inputs)

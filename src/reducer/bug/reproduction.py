@@ -353,7 +353,7 @@ def _is_mostly_not_finite(results: Sequence[Data]) -> bool:
 def _flaky_failure(session: Session, runs: list[_Run], patience: float) -> Reproduction | None:
     """Runs again what has passed, in case it fails only now and then."""
     first, deadline = runs[0], time.monotonic() + _REPEAT_SECONDS
-    if isinstance(first.outcome, Compiled) and session.target.caches_compiles:
+    if (isinstance(first.outcome, Compiled) and session.target.caches_compiles) or session.target.settings.simulate:
         return None
     for number in range(2, _RUNS_BEFORE_PASSING - len(runs) + 2):
         if time.monotonic() > deadline:

@@ -5,7 +5,7 @@ import signal as signals
 from dataclasses import dataclass, replace
 
 from reducer.failure_kind import FailureKind
-from reducer.runtime.outcome import Phase, ToolFailure
+from reducer.runtime.outcome import UNWRITTEN_READ, Phase, ToolFailure
 from reducer.runtime.sanitizers import report_in
 from reducer.runtime.shortage import log_severity
 
@@ -77,6 +77,9 @@ class Signature:
 
     def covers(self, other: "Signature") -> bool:
         """Says whether `other` is this failure still. It may show fewer of the symptoms."""
+        if (self.message, other.message) == ("", UNWRITTEN_READ):
+            # In a larger module the same read may meet what an earlier tensor has left there.
+            other = replace(other, message="")
         return replace(other, symptoms=self.symptoms) == self and other.symptoms <= self.symptoms
 
     @property

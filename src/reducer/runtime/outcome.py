@@ -6,6 +6,8 @@ from typing import Literal
 from reducer.ir import Data
 
 Phase = Literal["compile", "run"]
+#: One kind of `Hazard`.
+UNWRITTEN_READ = "read of unwritten memory"
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ from reducer.interpreter.simt.reader import members, symbols_of
 from reducer.interpreter.simt.resources import BufferView
 from reducer.interpreter.values import CannotEvaluate
 from reducer.ir import Data, packing
-from reducer.runtime.outcome import Hazard, Ran
+from reducer.runtime.outcome import UNWRITTEN_READ, Hazard, Ran
 
 Results = tuple[Data, ...]
 #: So many waves, and so many loads, are tried by themselves. Each costs a run or two.
@@ -115,4 +115,4 @@ def _unwritten_read(
     while len(suspects) > 1:
         half = suspects[: len(suspects) // 2]
         suspects = half if run_with(Watch(with_other_garbage=half)) != results else suspects[len(half) :]
-    return Hazard("read of unwritten memory", first.unwritten_reads[suspects[0]]), other
+    return Hazard(UNWRITTEN_READ, first.unwritten_reads[suspects[0]]), other
