@@ -108,7 +108,7 @@ class Writer:
         return f"func.func @main({', '.join(self.arguments)}) -> {type} {{\n  {body}\n  return {result} : {type}\n}}\n"
 
 
-def _product(source: str, total: str) -> str:
+def product(source: str, total: str) -> str:
     kind, widen = ("f", "extf") if is_float(total) else ("i", "extsi")
     if source == total:
         product = f"%p = arith.mul{kind} %a, %b : {total}"
@@ -127,7 +127,7 @@ def matmul(w: Writer) -> str:
     w.axis("z", 2, 3)
     batch = w.choice("", "", "z")
     left, right = (w.argument(f"{batch}{axes}:{source}") for axes in (w.choice("mk", "mk", "km"), w.choice("kn", "nk")))
-    result = w.generic([left, right], [w.filled(f"{batch}mn:{total}")], _product(source, total))
+    result = w.generic([left, right], [w.filled(f"{batch}mn:{total}")], product(source, total))
     if is_float(total) and w.choice(True, False):
         payload = f"%s = arith.addf %a, %b : {total}; %r = arith.maximumf %s, %b : {total}; linalg.yield %r : {total}"
         return w.generic([result, w.argument(f"n:{total}")], [w.empty(f"{batch}mn:{total}")], payload)

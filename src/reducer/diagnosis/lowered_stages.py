@@ -15,8 +15,8 @@ from reducer.targets.pipeline import Pipeline, Stage
 #: A bisection of some hundred stages takes eight runs. The rest are for stages that cannot be run.
 _MOST_RUNS, _STAGE_SECONDS = 24, 10
 #: These stages round as the target does, so only the errors that are at least this share of its largest are looked at.
-#: A stage is right with less than this share of them, and wrong with half or more.
-_SMALL_SHARE, _LARGE_SHARE = 0.1, 0.5
+#: Values are alike if they differ by less than this share of the target's error.
+_SMALL_SHARE = 0.1
 
 
 class LoweredStageJudge:
@@ -27,7 +27,7 @@ class LoweredStageJudge:
         self._attempt, self._runs_left = replace(attempt, timeout=min(attempt.timeout, _STAGE_SECONDS)), _MOST_RUNS
 
     def is_right(self, stage: Stage) -> bool | None:
-        """Gives None for a stage that cannot be run, or that is neither right nor as wrong as the target."""
+        """Gives None for a stage that cannot be run, or that is wrong in another way than the target."""
         if not self._runs_left:
             return None
         self._runs_left -= 1
@@ -51,11 +51,13 @@ class LoweredStageJudge:
 def _is_right(stage: Comparison, target: Comparison) -> bool | None:
     if stage.has_wrong_shape or target.has_wrong_shape or target.has_wrong_type:
         return not stage.has_wrong_shape if target.has_wrong_shape else None
-    theirs, ours = (np.where(target.wrong, distance(c.actual, c.expected), 0) for c in (target, stage))
-    telling = stage.wrong & (theirs >= _SMALL_SHARE * theirs.max())
-    if (telling & (ours >= _LARGE_SHARE * theirs)).any():
-        return False
-    # Beside a NaN or a huge error, any finite one is a small share.
+    errors = np.where(target.wrong, distance(target.actual, target.expected), 0)
     sizes = np.abs(wide(target.expected.array).astype(complex))
-    scale = np.minimum(theirs, sizes[np.isfinite(sizes)].max(initial=0))
-    return None if (telling & (ours >= _SMALL_SHARE * scale)).any() else True
+    # Beside a NaN or a huge error, any finite one is a small share.
+    alike = _SMALL_SHARE * np.minimum(errors, sizes[np.isfinite(sizes)].max(initial=0))
+    off = distance(stage.actual, stage.expected)
+    if not (is_off := stage.wrong & (errors >= _SMALL_SHARE * errors.max()) & (off >= alike)).any():
+        return True
+    # A stage may be wrong in another way that a later pass makes up for. Garbage may be any value on the target.
+    is_the_targets = (distance(stage.actual, target.actual) <= _SMALL_SHARE * errors) | np.isinf(off)
+    return False if is_the_targets[is_off].mean() >= 1 - _SMALL_SHARE else None

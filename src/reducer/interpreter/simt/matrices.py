@@ -77,6 +77,9 @@ def _inner_tiled(machine: ThreadMachine, op: Op, operands: Sequence[Any]) -> Any
     arrays = [value.stacked() if isinstance(value, Tensors) else value for value in operands]
     tiles = [_with_flat_tile(array, len(own), order) for array, own, order in zip(arrays, loops, _permutations(op))]
     is_distributed = tiles[2].shape[-1] != m * n
+    if not (is_distributed or isinstance(operands[2], Tensors)):
+        # IREE's vectoriser drops the permutations, and leaves it to the layouts to say which axis is which.
+        raise CannotEvaluate(f"it has no {op.name} on vectors that are not yet distributed")
     if is_distributed:
         instruction = FAMILIES[kind[1]](m, n, k, grid.wave_size, element, tiles[2].shape[-1])
         if kind[5]:

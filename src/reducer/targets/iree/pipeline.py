@@ -167,6 +167,9 @@ class IreePipeline(Pipeline):
             if position == last or not stages or text != stages[-1].text:
                 phase = CODE_GENERATION if "hal.executable.variant" in text else dumps.SCHEDULING
                 stages.append(StreamStage(name, phase, text, dumps.is_pipeline(name), position >= last))
+        if stages and "func.func" in stages[-1].text:
+            # The kernels end in another dialect than LLVM's, or the compile has been cut short.
+            stages.append(StreamStage("the rest of code generation", CODE_GENERATION, "", is_pipeline=True))
         return stages
 
     def run_stage(self, stage: Stage, case: Case, attempt: Attempt, finds_hazards: bool = False) -> Ran | Inconclusive:
