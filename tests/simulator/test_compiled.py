@@ -184,7 +184,8 @@ def test_a_fault_after_the_last_stage_is_put_there(warm, monkeypatch):
 
 #: A real bug of IREE 3.14: both waves of the workgroup insert each value.
 TOP_K = """func.func @main(%x: tensor<1x3xf32>, %best: tensor<1x2xf32>, %at: tensor<1x2xi32>) -> tensor<1x2xf32> {
-  %0:2 = iree_linalg_ext.topk dimension(1) ins(%x : tensor<1x3xf32>) outs(%best, %at : tensor<1x2xf32>, tensor<1x2xi32>) {
+  %0:2 = iree_linalg_ext.topk dimension(1) ins(%x : tensor<1x3xf32>)
+      outs(%best, %at : tensor<1x2xf32>, tensor<1x2xi32>) {
   ^bb0(%new: f32, %old: f32):
     %wins = arith.cmpf ogt, %new, %old : f32
     iree_linalg_ext.yield %wins : i1

@@ -9,6 +9,7 @@ from reducer.ir.axes import Gone, without
 from reducer.ir.op_model import Rounding, UndefinedBehaviour
 from reducer.ir.shape_relations import OpConstraints, dims
 from reducer.ir.summands import Summands
+from reducer.ir.types import epsilon
 from reducer.languages.arithmetic import offset_by_mean
 from reducer.languages.onnx.base import (
     ExactOnnxModel,
@@ -20,6 +21,10 @@ from reducer.languages.onnx.base import (
     with_axes_renumbered,
 )
 from reducer.languages.onnx.table import MODELS
+
+#: The number of f32 among ONNX's data types.
+_FLOAT = 1
+_STASHED_EPSILONS = 16
 
 
 @MODELS.register("onnx", "ReduceL1 ReduceMean ReduceProd ReduceSum ReduceSumSquare", is_plain_sum=True)
@@ -116,6 +121,12 @@ class _Normalisation(OnnxModel):
     def offset_by_mean(self, op: Op, operand: Array, result: Array) -> float:
         sums_a_mean = op.name in ("onnx.GroupNormalization", "onnx.InstanceNormalization", "onnx.LayerNormalization")
         return offset_by_mean(operand, result, self.terms(op)) if sums_a_mean else 0
+
+    def operand_epsilon(self, op: Op, of_target: float) -> float:
+        # Their `stash_type` has these normalise f64 in f32 by default, over several steps that each round.
+        may_stash = op.name in ("onnx.GroupNormalization", "onnx.LayerNormalization", "onnx.RMSNormalization")
+        is_narrowed = op.operands[0].type.element == "f64" and op.get("stash_type", _FLOAT) == _FLOAT
+        return _STASHED_EPSILONS * epsilon("f32") if may_stash and is_narrowed else 0
 
 
 @MODELS.register("onnx", "BatchNormalization GroupNormalization InstanceNormalization LRN")

@@ -1,10 +1,24 @@
 """Runs an ONNX model."""
 
+import math
 from typing import Any
 
 import numpy as np
 import onnx
 import onnxruntime
+
+
+def _exact_erf() -> Any:
+    """Makes an Erf for the reference evaluator, whose own gives f32 whatever the type."""
+    from onnx.reference.op_run import OpRun
+
+    class Erf(OpRun):  # type: ignore[misc]
+        op_domain = ""
+
+        def _run(self, x: Any) -> tuple[Any]:
+            return (np.vectorize(math.erf, otypes=[np.float64])(x).astype(x.dtype),)
+
+    return Erf
 
 
 class Engine:
@@ -18,7 +32,7 @@ class Engine:
         if self.runtime != "onnxruntime":
             from onnx.reference import ReferenceEvaluator
 
-            return ReferenceEvaluator(onnx.load(path, format="protobuf"))
+            return ReferenceEvaluator(onnx.load(path, format="protobuf"), new_ops=[_exact_erf()])
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.log_severity_level = 3
