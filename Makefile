@@ -34,6 +34,8 @@ bench: setup
 	$(BIN)/python -m benchmarks.old_releases
 	$(BIN)/python -m benchmarks.jaxlib_releases
 	$(BIN)/python -m benchmarks.round_trip
+	$(BIN)/python -m benchmarks.simulator healthy
+	$(BIN)/python -m benchmarks.simulator speed
 	PYTHONPATH=tests $(BIN)/python -m support.onnx_nodes
 
 # Needs the git history, for the release that it runs beside this tree.
