@@ -175,3 +175,14 @@ def test_an_older_release_passes_on_its_own_dump_and_on_our_reprint(here, warm, 
     for spelling in (text, printed(registry.language_of(text).read_for(tools.opt_tool, text)).text):
         Path("m.mlir").write_text(spelling)
         assert "passes" in run("check", "m.mlir", "--target", "cpu", "--toolchain", tools.folder).stdout
+
+
+@pytest.mark.slow
+def test_the_issues_commands_show_a_nan_that_an_older_runtime_takes_for_any_number(here):
+    arguments = ["--target", "cpu", "--input", "f32=-1", "--toolchain", release("3.11.0"), "--no-explain", "-o", "out"]
+    Path("power.mlir").write_text("""func.func @main(%x: tensor<f32>) -> tensor<f32> {
+      %0 = stablehlo.power %x, %x : tensor<f32>
+      return %0 : tensor<f32>
+    }""")
+    run("power.mlir", *arguments)
+    assert "--expected_output" not in Path("out/issue.md").read_text()

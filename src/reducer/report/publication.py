@@ -98,4 +98,6 @@ class Publisher:
 
 
 def _reproducer(target: Target, case: Case, failure: Failure) -> Commands:
-    return target.reproducer.commands(case, failure.kind, failure.signature.phase, expected_of(failure))
+    would_pass = "value" not in failure.signature.symptoms and not target.reproducer.compares_nans()
+    expected = [] if would_pass else expected_of(failure)
+    return target.reproducer.commands(case, failure.kind, failure.signature.phase, expected)

@@ -40,6 +40,10 @@ class Reproducer:
         """Spells the commands. Those for the issue compare the results with the `expected` ones, if they can."""
         raise NotImplementedError
 
+    def compares_nans(self) -> bool:
+        """Says whether its comparison of results catches a NaN in the place of a number."""
+        return True
+
     def variables(self) -> dict[str, str]:
         """Gives the variables with which repro.sh finds the target's tools and device here."""
         return {}

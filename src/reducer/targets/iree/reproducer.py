@@ -63,6 +63,10 @@ class IreeReproducer(Reproducer):
         prefix, runner = target.settings.run_under, target.toolchain.runner
         return _under(prefix, running, runner) if prefix and runner else running
 
+    def compares_nans(self) -> bool:
+        # Up to 3.11 at least, --expected_output takes a NaN for any number. Ours does not.
+        return self.target.opt_tool() is None
+
     def variables(self) -> dict[str, str]:
         target = self.target
         target.describe()
