@@ -11,6 +11,8 @@ from reducer.ir import Array, Form, Op, Type, dense, edits
 from reducer.ir.attributes import Raw
 from reducer.ir.types import ELEMENTS, is_inexact
 
+_CACHED_CHARACTERS = 1000
+
 
 def text_of(op: Op, name: str) -> str:
     """Spells an attribute. One that is absent is empty."""
@@ -50,10 +52,9 @@ def literal(value: Any, layout: Layout) -> Array:
     shape = tuple(size or 0 for size in layout.sizes)
     if not isinstance(value, Raw):
         return stored(np.full(shape, value), layout.element)
-    return _literal(value.text, shape, layout.element)
+    return (_literal if len(value.text) > _CACHED_CHARACTERS else _short_literal)(value.text, shape, layout.element)
 
 
-@lru_cache(maxsize=4096)
 def _literal(text: str, shape: tuple[int, ...], element: str) -> Array:
     body, _, type = text.rpartition(" : ")
     if not re.match(r"dense<|[-\d]", body):
@@ -63,3 +64,6 @@ def _literal(text: str, shape: tuple[int, ...], element: str) -> Array:
     body = body if body.startswith("dense<") else f"dense<{body}>"
     array = dense.from_text(body, Type(shape, ELEMENTS[dtype_of(own)], Form.TENSOR)).array
     return array.view(dtype_of(element)) if is_inexact(own) else stored(array, element)
+
+
+_short_literal = lru_cache(maxsize=4096)(_literal)

@@ -13,7 +13,6 @@ from reducer.interpreter.machine import OutOfTime
 from reducer.interpreter.simt import hazards
 from reducer.interpreter.simt.grid import Grid
 from reducer.interpreter.simt.memory import Buffer, Space
-from reducer.interpreter.simt.reader import Program
 from reducer.interpreter.simt.values import Pointer, of_thread
 from reducer.interpreter.values import CannotEvaluate
 from reducer.ir import Array, Block, Op, Value
@@ -61,7 +60,7 @@ def _unknown(machine: "ThreadMachine", op: Op, operands: Sequence[Any]) -> None:
 class Run:
     """The state of one call of a program, which its host code and its launches share."""
 
-    program: Program
+    module: Op
     attempt: Attempt
     #: None looks for no hazards.
     watch: hazards.Watch | None = None

@@ -2,13 +2,11 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from reducer.interpreter.values import CannotEvaluate
-from reducer.ir import Array, Block, Form, Op, Type, Value, opaque
+from reducer.ir import Block, Form, Op, Type, Value, opaque
 from reducer.ir.graph import NO_TERMINATOR, Attributes
 from reducer.ir.mlir import InvalidModule, builtin_bindings
 from reducer.ir.reader import no_resources
@@ -24,15 +22,6 @@ FUNCTION_OPS = ("func.func", "util.func", "llvm.func", "util.initializer")
 _CONTAINER = re.compile(r"builtin\.module|(hal|stream)\.executable(\.variant)?|scf\.forall(\.in_parallel)?")
 
 
-@dataclass(frozen=True, eq=False)
-class Program:
-    """A host program with its executables."""
-
-    module: Op
-    #: The bytes of each `dense_resource`, by its key.
-    resources: Mapping[str, Array]
-
-
 def members(container: Op) -> Iterator[Op]:
     """Yields the ops of a module or an executable, with those of the modules and variants inside it."""
     for op in (op for region in container.regions for op in region.ops):
@@ -46,20 +35,27 @@ def symbols_of(container: Op) -> dict[str, Op]:
     return {op["sym_name"]: op for op in members(container) if "sym_name" in op.attrs and "export" not in op.name}
 
 
-def read(generic: str) -> Program:
-    """Parses text that has no aliases. Raises `CannotEvaluate`."""
-    text, _, resources = renamed_ops.with_current_names(generic).partition("\n{-#")
-    # MLIR refuses a vector of a type whose dialect is not registered. Older releases have this spelling.
-    text, bindings = re.sub(r"vector<(\d+)x!llvm\.(ptr(?:<\d+>)?)>", r"!llvm.vec<\1 x \2>", text), builtin_bindings()
+def read(generic: str) -> Op:
+    """Parses a module's text, which has no aliases. Raises `CannotEvaluate`."""
+    bindings = builtin_bindings()
     try:
-        parsed = bindings.parse(opaque.readable(text))
+        parsed = bindings.parse(opaque.readable(_parsable(renamed_ops.with_current_names(generic))))
     except InvalidModule as error:
         raise CannotEvaluate(f"it cannot read the module: {error}") from None
-    # A blob starts with four bytes that give its alignment.
-    blobs = re.findall(r'(?m)^ *"?(.+?)"?: "0x\w{8}(\w*)"', resources)
     with bindings.context:
-        module = _Reader(bindings.ir).op(parsed.operation)
-    return Program(module, {key: np.frombuffer(bytes.fromhex(digits), np.uint8) for key, digits in blobs})
+        return _Reader(bindings.ir).op(parsed.operation)
+
+
+def _parsable(generic: str) -> str:
+    """Rewrites what is lost, or refused, where no dialect is registered."""
+    text, _, resources = generic.partition("\n{-#")
+    # A blob starts with four bytes that give its alignment.
+    blobs = dict(re.findall(r'(?m)^ *"?(.+?)"?: "0x\w{8}(\w*)"', resources))
+    text = re.sub(r'dense_resource<"?(.*?)"?>', lambda m: f'dense<"0x{blobs[m[1]]}">' if m[1] in blobs else m[0], text)
+    # A composite constant is the one attribute that takes several lines.
+    text = re.sub(r"(?<=[\[,])\n *", " ", text)
+    # Older releases spell a vector of pointers so, and not as a builtin type.
+    return re.sub(r"vector<(\d+)x!llvm\.(ptr(?:<\d+>)?)>", r"!llvm.vec<\1 x \2>", text)
 
 
 class _Values(dict[Any, Value]):

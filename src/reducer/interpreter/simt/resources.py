@@ -6,17 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from reducer.interpreter.simt.attributes import literal
-from reducer.interpreter.simt.machine import ThreadMachine
 from reducer.interpreter.simt.memory import Buffer
 from reducer.interpreter.simt.values import Pointer
 from reducer.interpreter.values import CannotEvaluate, layout_of
 from reducer.ir import Array, Data, Form, Shape, Type, packing
 from reducer.ir.attributes import Raw
 
-_CONSTANT = re.compile(
-    r'dense(?:_resource<"?(.*?)"?>|<[^>]*>) : ((?:tensor|vector)<(?:complex<\w+>|[^<>])*>)'
-    r"|#util\.(?:byte_pattern|uninitialized)"
-)
+_CONSTANT = re.compile(r"dense\w*<[^>]*> : ((?:tensor|vector)<(?:complex<\w+>|[^<>])*>)|#util\.(byte_pattern|uninit)")
 
 
 class BufferView(NamedTuple):
@@ -63,27 +59,22 @@ def fill(target: Pointer, length: Array, pattern: Array) -> None:
     content[...], unwritten[...] = np.resize(np.ascontiguousarray(pattern).view(np.uint8), content.size), 0
 
 
-def constants_in(machine: ThreadMachine, text: str) -> list[Array]:
+def constants_in(text: str) -> list[Array]:
     """Gives the bytes of each constant in an attribute."""
     if "parameter.named" in text:
         raise CannotEvaluate("it has no parameters")
     found = []
     for match in _CONSTANT.finditer(text):
-        if match[2] is None or "#" in match[2]:
+        if match[1] is None or "#" in match[1]:
             raise CannotEvaluate(f"it has no constant {match[0][-60:]}")
-        layout = layout_of(Type((), match[2], Form.OPAQUE))
-        if match[1] is None:
-            found.append(packing.to_bytes(Data(literal(Raw(match[0]), layout))))
-        elif match[1] in machine.run.program.resources:
-            found.append(machine.run.program.resources[match[1]])
-        else:
-            raise CannotEvaluate(f"the module does not hold the resource {match[1]}")
+        found.append(packing.to_bytes(Data(literal(Raw(match[0]), layout_of(Type((), match[1], Form.OPAQUE))))))
     return found
 
 
-def constant(machine: ThreadMachine, text: str) -> Pointer:
+def constant(text: str) -> Pointer:
     """Makes a buffer of a constant, or of a composite's constants one after the other."""
-    content = np.concatenate([np.zeros(0, np.uint8), *constants_in(machine, text)])
-    if (composite := re.match(r"#util\.composite<(\d+)xi8", text)) and int(composite[1]) != content.size:
-        raise CannotEvaluate("it does not know the layout of a composite constant")
+    content = np.concatenate([np.zeros(0, np.uint8), *constants_in(text)])
+    composite = re.match(r"#util\.composite<(\d+)xi8", text)
+    if not content.size or (composite and int(composite[1]) != content.size):
+        raise CannotEvaluate(f"it does not know the bytes of the constant {text[:60]}")
     return holding(content)

@@ -35,7 +35,7 @@ _RESULT_READ = -1
 
 def call(state: Run, entry: str, inputs: Sequence[Data]) -> Results:
     """Calls a function of the program once. Raises `CannotEvaluate` or `OutOfTime`."""
-    symbols = symbols_of(state.program.module)
+    symbols = symbols_of(state.module)
     if entry not in symbols:
         raise CannotEvaluate(f"the compiled module has no function {entry}")
     host = ThreadMachine(state, symbols, Grid(), Interface())
@@ -47,7 +47,7 @@ def call(state: Run, entry: str, inputs: Sequence[Data]) -> Results:
         raise CannotEvaluate(f"the compiled function {entry} takes other arguments")
     try:
         with np.errstate(all="ignore"):
-            for op in members(state.program.module):
+            for op in members(state.module):
                 if op.name == "util.initializer":
                     Call(host, op).run(())
             returned = Call(host, symbols[entry]).run(views)

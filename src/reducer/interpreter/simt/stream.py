@@ -153,12 +153,12 @@ def _pack(machine: ThreadMachine, op: Op, operands: Sequence[Any]) -> list[Any]:
 @implementation("util", "buffer.constant")
 @implementation("stream", "async.constant tensor.constant")
 def _constant(machine: ThreadMachine, op: Op, operands: Sequence[Any]) -> Pointer:
-    return resources.constant(machine, text_of(op, "value"))
+    return resources.constant(text_of(op, "value"))
 
 
 @implementation("stream", "resource.constants")
 def _constants(machine: ThreadMachine, op: Op, operands: Sequence[Any]) -> list[Any]:
-    return [*map(resources.holding, resources.constants_in(machine, text_of(op, "values"))), None]
+    return [*map(resources.holding, resources.constants_in(text_of(op, "values"))), None]
 
 
 @implementation("stream", "resource.load async.load")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from cachetools import LRUCache
 
-from reducer.ir import Case, Data, Type
+from reducer.ir import Case, Data, Op, Type
 from reducer.ir.data import as_element
 from reducer.ir.mlir import InvalidModule
 from reducer.ir.types import is_inexact
@@ -18,7 +18,6 @@ from reducer.targets.iree.opt_tool import GENERIC_FORM, IreeOpt
 from reducer.targets.pipeline import Stage
 
 if TYPE_CHECKING:
-    from reducer.interpreter.simt.reader import Program
     from reducer.targets.iree.target import Iree
 
 LAST_PHASE = "executable-targets"
@@ -56,7 +55,7 @@ class Simulator:
     def __init__(self, target: "Iree") -> None:
         self.target = target
         #: By their texts. Other data for the same module then costs no second reading.
-        self._programs: LRUCache[str, Program] = LRUCache(8)
+        self._programs: LRUCache[str, Op] = LRUCache(8)
         self._lock = threading.Lock()
 
     def run_binary(self, case: Case, binary: Path, attempt: Attempt) -> Ran | Inconclusive:
