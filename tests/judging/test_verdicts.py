@@ -78,6 +78,21 @@ def test_a_conversion_whose_result_is_widened_again_may_be_skipped(verdict_with)
     assert not verdict_with(lambda y, *x: x[0] if len(x) == 1 else y, module).failed
 
 
+@pytest.mark.parametrize("is_captured", [True, False])
+def test_iree_may_round_a_scalar_constant_of_linalg_either_way(is_captured, warm):
+    constant = "%c = arith.constant 0.79788456080286541 : f64"
+    text = f"""func.func @main(%x: tensor<64xf64>) -> tensor<64xf64> {{
+      {constant if is_captured else ""}
+      %0 = linalg.map ins(%x : tensor<64xf64>) outs(%x : tensor<64xf64>) (%in: f64, %out: f64) {{
+        {"" if is_captured else constant}
+        %d = arith.subf %in, %c : f64
+        linalg.yield %d : f64
+      }}
+      return %0 : tensor<64xf64>
+    }}"""
+    assert not check(Request(text.encode(), CPU, [np.linspace(0.79, 0.81, 64)]), Events(), warm).failed
+
+
 def test_iree_may_round_the_constants_that_it_narrows_either_way(warm):
     body = "%c = @@constant dense<[0.1, 0.7, 1.1, 3.3]> : <4xf64> \n %0 = @@maximum %x, %c : <4xf64>"
     found = check(Request(stablehlo("%x: <4xf64>", f"{body} \n return %0 : <4xf64>").encode(), CPU), Events(), warm)

@@ -128,6 +128,10 @@ class Language:
         """Turns packed arguments and results into their bytes, where it can. Gives the same object if it turns none."""
         return module
 
+    def constant_value(self, op: Op) -> Data | None:
+        """Gives the value of a constant, be it a tensor or a scalar."""
+        return op.data
+
     def evaluate_with_numpy(self, op: Op, operands: Sequence[Array]) -> Array | None:
         """Computes an op's one result with no compiler's code, if it knows the op."""
         return None

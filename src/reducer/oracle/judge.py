@@ -302,7 +302,8 @@ class Oracle:
 
     def _narrowed_constants(self, case: Case) -> frozenset[int]:
         narrower = {old: new for old, new in self.target.narrowing(case.flags).items() if is_float(old)}
-        constants = {op.result.id: op.data for op in case.module.walk() if op.data and op.data.element in narrower}
+        given = ((op, case.module.language.constant_value(op)) for op in case.module.walk() if op.is_constant)
+        constants = {op.result.id: data for op, data in given if data and data.element in narrower}
         return frozenset(
             id
             for id, data in constants.items()

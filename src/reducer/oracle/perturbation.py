@@ -102,7 +102,8 @@ class Perturber:
             return self._constant(op, in_region)
         if model.is_control_flow:
             return [replace(op, regions=tuple(self._block(region, in_region=True) for region in op.regions))]
-        if inner := {inner.id for inner in model.rounded_inside(op)}:
+        constants = (inner for region in op.regions for inner in region.walk() if self._is_narrowed_scalar(inner))
+        if inner := {inner.id for inner in (*model.rounded_inside(op), *constants)}:
             rewrite = partial(self._scalar_op, inner)
             op = replace(op, regions=tuple(edits.rewrite_block(region, rewrite) for region in op.regions))
         before: list[Op] = []
@@ -141,18 +142,23 @@ class Perturber:
 
     def _constant(self, op: Op, in_region: bool) -> list[Op]:
         value = op.result
+        if self._is_narrowed_scalar(op):
+            return self._scalar_op({op.id}, op)
         if value.id not in self.arithmetic.narrowed_constants or not self._takes_a_factor(value, in_region):
             return [op]
         raw = Value(next(self.ids), value.type)
         product = self.build.multiply(raw, self._shared_factor(value, epsilon(value.type.element), in_region), self.ids)
         return [replace(op, results=(raw,)), replace(product, results=(value,))]
 
+    def _is_narrowed_scalar(self, op: Op) -> bool:
+        return op.is_constant and op.data is None and op.result.id in self.arithmetic.narrowed_constants
+
     def _scalar_op(self, rounded: set[int], op: Op) -> list[Op]:
         """Perturbs a scalar op. One factor serves all elements, as each passes through the op once."""
         if op.id not in rounded:
             return [op]
         element, raw = op.result.type.element, Value(next(self.ids), op.result.type)
-        amplitude = _own_error(self.module.model(op).rounding(op), element)
+        amplitude = epsilon(element) if op.is_constant else _own_error(self.module.model(op).rounding(op), element)
         factor = self._shared_factor(Value(raw.id, Type((), element)), amplitude, in_region=True)
         *first, product = self.build.scale(raw, factor, self.ids)
         return [replace(op, results=(raw,)), *first, replace(product, results=op.results)]

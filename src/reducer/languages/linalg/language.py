@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from reducer.errors import BadInput
-from reducer.ir import Form, Module, Op, Type, Value, edits
+from reducer.ir import Data, Form, Module, Op, Type, Value, edits
 from reducer.ir.builders import Builders
 from reducer.ir.packing import impassable
 from reducer.ir.shape_relations import Relation
@@ -110,6 +110,11 @@ class Linalg(FrontEnd):
                 module, lambda op: [structure.as_generic(op) if _has_outgrown_its_name(op) else op]
             )
         return module
+
+    def constant_value(self, op: Op) -> Data | None:
+        if (number := scalars.number_of(op)) is not None and is_float(element := op.result.type.element):
+            return Data.filled((), element, number)
+        return op.data
 
     def needed_attributes(self, module: Module) -> Collection[str]:
         """Names the wrapping of a dispatch or a dump, for as long as it has ops that need it."""
