@@ -106,7 +106,7 @@ def with_new_ops(stages):
 def test_the_stages_of_a_healthy_kernel_are_right(warm, name, chip, make):
     case, pipeline = make(chip), target_of(warm, name, chip).pipeline
     stages = list(with_new_ops(pipeline.lowered_stages(case, ATTEMPT)))
-    assert "llvm.func" in stages[-1].text
+    assert re.search(r"(llvm|spirv)\.func", stages[-1].text)
     for stage in stages:
         outcome = pipeline.run_stage(stage, case, ATTEMPT)
         if "not yet distributed" not in getattr(outcome, "why", ""):
@@ -130,6 +130,14 @@ HOST = """func.func @main(%x: tensor<?x4xf32>, %n: tensor<i32>) -> tensor<6x4xf3
   }
   return %result : tensor<6x4xf32>
 }"""
+
+
+@pytest.mark.parametrize(("family", "chip"), [(kernels.softmax, "rdna3"), (kernels.sort, None)])
+def test_the_last_stage_for_vulkan_is_right(warm, family, chip):
+    case, pipeline = written(family, chip, k=128 if chip else 5), target_of(warm, "vulkan", chip).pipeline
+    last = pipeline.lowered_stages(case, ATTEMPT)[-1]
+    assert "spirv.func" in last.text
+    assert_right(pipeline.run_stage(last, case, ATTEMPT), case)
 
 
 def test_the_host_program_is_followed_through_constants_copies_and_a_loop(warm):
@@ -159,6 +167,13 @@ BYTES = [np.full((4, 8), -3, np.int8), np.full((8, 4), 2, np.int8), np.zeros((4,
 def test_a_pass_inside_code_generation_is_blamed(warm):
     blame = blame_of(target_of(warm, simulate=True), case_of(UNSIGNED_MATMUL, *BYTES))
     assert (blame.pass_name, blame.phase) == ("iree-codegen-gpu-pack-to-intrinsics", "code generation")
+
+
+def test_the_conversion_to_spirv_is_blamed_for_a_real_run_on_vulkan(warm):
+    """A real bug of IREE 3.14: for a device without f16, a buffer of f16 is read as one of f32."""
+    if why := (target := target_of(warm, "vulkan", "default")).describe().why_it_cannot_run:
+        pytest.skip(why)
+    assert blame_of(target, written(kernels.elementwise, None, n=8)).pass_name == "iree-convert-to-spirv"
 
 
 def test_a_stage_that_is_wrong_in_another_way_is_not_blamed():

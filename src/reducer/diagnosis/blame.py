@@ -21,7 +21,7 @@ from reducer.targets.pipeline import CODE_GENERATION, FailingPass, Stage
 
 #: More kernels than this are not run one by one.
 _MOST_KERNELS = 8
-_AFTER_MLIR = f"LLVM's {CODE_GENERATION} or later"
+_AFTER_MLIR = f"native {CODE_GENERATION} or later"
 _DOES = {
     FailureKind.COMPILE_ERROR: "fails",
     FailureKind.COMPILE_CRASH: "crashes",
@@ -152,7 +152,7 @@ class Blamer:
         if hazard := judge.hazard_in(stages[-1]):
             return replace(blame, evidence=f"{in_lockstep}, but not in the simulator's other runs: {hazard}")
         beyond = ", the runtime or the hardware" if self.oracle.target.accelerator else " or the runtime"
-        evidence = f"the last MLIR stage is right in the simulator, which points to LLVM's back end{beyond}"
+        evidence = f"the last MLIR stage is right in the simulator, which points to {self.pipeline.back_end}{beyond}"
         return replace(blame, phase=_AFTER_MLIR, evidence=evidence)
 
     def _cures(self, found: Finding[Failure], blame: Blame) -> tuple[tuple[str, ...], ...]:

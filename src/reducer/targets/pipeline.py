@@ -74,6 +74,8 @@ class Pipeline:
     suffix = ".mlir"
     #: What comes after the last stage, and is to blame if each kernel is right by itself.
     last_phase = "the run"
+    #: What turns the last of the `lowered_stages` into machine code.
+    back_end = "LLVM's back end"
 
     def early_stops(self, case: Case) -> Sequence[str]:
         """Names the phases, in order, after which a compile can end and save much of its time."""

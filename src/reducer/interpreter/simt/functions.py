@@ -5,7 +5,7 @@ lanes of a wave then meet again where the hardware has them meet.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -102,10 +102,14 @@ class Call:
         self.results: list[Any] = []
         self._barrier = ""
 
-    def run(self, arguments: Sequence[Any], early: Array | None = None) -> list[Any]:
+    def run(
+        self, arguments: Sequence[Any], early: Array | None = None, captured: Mapping[int, Any] | None = None
+    ) -> list[Any]:
         """Gives the results. Between barriers the `early` threads run before the others."""
         machine, outer = self.machine, (self.machine.values, self.machine.mask)
-        machine.values = self.plan.constants | dict(zip((v.id for v in self.function.regions[0].arguments), arguments))
+        machine.values = {**(captured or {}), **self.plan.constants} | dict(
+            zip((v.id for v in self.function.regions[0].arguments), arguments)
+        )
         while self.waiting:
             machine.run.check_time()
             if (found := self._next(early)) is None:
@@ -151,7 +155,7 @@ class Call:
             self._arrive_at_barrier(number, threads)
         elif end[SUCCESSORS]:
             self._branch(end, threads)
-        elif end.name.endswith(".return"):
+        elif end.name.lower().endswith((".return", ".merge")):
             returned = machine.read(end.operands)
             self.results = [merged(threads, *pair) for pair in zip(returned, self.results or returned)]
         else:
@@ -177,11 +181,11 @@ class Call:
     def _ways(self, branch: Op) -> Iterator[tuple[Any, int, Sequence[Any]]]:
         """Yields, for each successor, the threads that go there and the values that they hand it."""
         blocks = branch[SUCCESSORS]
-        if branch.name.endswith(".br"):
+        if branch.name.endswith((".br", ".Branch")):
             yield True, blocks[0], branch.operands
             return
         selector, groups = self.machine.values[branch.operands[0].id], segments(branch)
-        if branch.name.endswith(".cond_br"):
+        if branch.name.endswith((".cond_br", ".BranchConditional")):
             yield from zip((selector, ~selector), blocks, groups[1:])
         elif branch.name.endswith(".switch"):
             cases = integers(

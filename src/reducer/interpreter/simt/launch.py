@@ -79,7 +79,7 @@ def _kernel(executable: Op, name: str) -> Kernel:
     choice = _found(r"subgroup_size_choices = \[(\d+)", target, "1")
     wave_size = integer(config, "subgroup_size") or int(_found(r"subgroup_size = (\d+)", info, choice))
     # Threads that cannot be told apart do the same, so in lockstep one stands for all.
-    has_threads = function.name == "llvm.func" or any(
+    has_threads = function.name != "func.func" or any(
         op.name in gpu.THREAD_ID_OPS or scf.WORKER_MAPPING.search(text_of(op, "mapping")) for op in ops
     )
     return Kernel(

@@ -193,10 +193,11 @@ def _loaded(machine: ThreadMachine, pointer: Pointer, type: LlvmType) -> Any:
     return bitcast(values, held, type.layout.element, shape)
 
 
-def _store_value(machine: ThreadMachine, pointer: Pointer, value: Any, type: LlvmType) -> None:
+def store_value(machine: ThreadMachine, pointer: Pointer, value: Any, type: LlvmType) -> None:
+    """Stores a value of any type."""
     if type.layout is None:
         for (offset, member), part in zip(type.parts(), value):
-            _store_value(machine, pointer.plus(offset), part, member)
+            store_value(machine, pointer.plus(offset), part, member)
         return
     (count, held), element = _storage(type), type.layout.element
     if element == POINTER:
@@ -212,7 +213,7 @@ def _load(machine: ThreadMachine, op: Op, operands: Sequence[Any]) -> Any:
 
 @implementation("llvm", "store")
 def _store(machine: ThreadMachine, op: Op, operands: Sequence[Any]) -> list[Any]:
-    _store_value(machine, operands[1], operands[0], _type_of(op.operands[0]))
+    store_value(machine, operands[1], operands[0], _type_of(op.operands[0]))
     return []
 
 

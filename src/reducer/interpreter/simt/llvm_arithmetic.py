@@ -43,8 +43,8 @@ _OTHER_FUNCTIONS: dict[str, _Function] = {
     "fmin": np.fmin, "ldexp": np.ldexp, "rcp": np.reciprocal, "rsq": lambda x: 1 / np.sqrt(x),
 }  # fmt: skip
 #: In the order of their numbers in the dialect's enums.
-_INTEGER_PREDICATES = "eq ne slt sle sgt sge ult ule ugt uge".split()
-_FLOAT_PREDICATES = "false oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno true".split()
+INTEGER_PREDICATES = "eq ne slt sle sgt sge ult ule ugt uge".split()
+FLOAT_PREDICATES = "false oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno true".split()
 
 
 def as_unsigned(array: Array, element: str) -> Array:
@@ -76,14 +76,14 @@ def _of_floats(machine: ThreadMachine, op: Op, operands: Sequence[Array]) -> Arr
 
 @implementation("llvm", "icmp")
 def _compare_integers(machine: ThreadMachine, op: Op, operands: Sequence[Array]) -> Any:
-    predicate, element = _INTEGER_PREDICATES[op["predicate"]], element_of(op.operands[0])
+    predicate, element = INTEGER_PREDICATES[op["predicate"]], element_of(op.operands[0])
     read = as_unsigned if predicate[0] == "u" else _as_signed
     return ORDERS[predicate[-2:]](*[read(array, element) for array in operands])
 
 
 @implementation("llvm", "fcmp")
 def _compare_floats(machine: ThreadMachine, op: Op, operands: Sequence[Array]) -> Array:
-    predicate, (left, right) = _FLOAT_PREDICATES[op["predicate"]], operands
+    predicate, (left, right) = FLOAT_PREDICATES[op["predicate"]], operands
     if_ordered = ORDERS[predicate[1:]](left, right) if predicate[1:] in ORDERS else predicate in ("ord", "true")
     return np.where(np.isnan(left) | np.isnan(right), predicate[0] in "ut", if_ordered)
 

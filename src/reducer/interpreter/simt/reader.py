@@ -18,15 +18,23 @@ from reducer.languages.linalg.reader import LinalgReader
 #: Of a branch: the numbers of the blocks that it goes to.
 SUCCESSORS = "$successors"
 #: An op of these has each block of its body as a region, with the terminator as an op like any other.
-FUNCTION_OPS = ("func.func", "util.func", "llvm.func", "util.initializer")
-_CONTAINER = re.compile(r"builtin\.module|(hal|stream)\.executable(\.variant)?|scf\.forall(\.in_parallel)?")
+_GRAPH_OPS = (
+    "func.func",
+    "util.func",
+    "llvm.func",
+    "util.initializer",
+    "spirv.func",
+    "spirv.mlir.loop",
+    "spirv.mlir.selection",
+)
+_CONTAINER = re.compile(r"(builtin|spirv)\.module|(hal|stream)\.executable(\.variant)?|scf\.forall(\.in_parallel)?")
 
 
 def members(container: Op) -> Iterator[Op]:
     """Yields the ops of a module or an executable, with those of the modules and variants inside it."""
     for op in (op for region in container.regions for op in region.ops):
         yield op
-        if op.name in ("builtin.module", "hal.executable.variant"):
+        if op.name in ("builtin.module", "spirv.module", "hal.executable.variant"):
             yield from members(op)
 
 
@@ -93,7 +101,7 @@ class _Reader(LinalgReader):
     def op(self, operation: Any) -> Op:
         if (name := operation.name).startswith("linalg."):
             return super().op(operation)
-        if name in FUNCTION_OPS:
+        if name in _GRAPH_OPS:
             blocks = list(operation.regions[0].blocks)
             numbers = {block: number for number, block in enumerate(blocks)}
             regions = tuple(self._block(block, numbers) for block in blocks)

@@ -11,6 +11,7 @@ from reducer.interpreter.simt import (
     matrices,  # noqa: F401
     nvidia,  # noqa: F401
     resources,
+    spirv,  # noqa: F401
     stream,  # noqa: F401
     transfers,  # noqa: F401
     vectors,  # noqa: F401

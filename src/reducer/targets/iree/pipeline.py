@@ -66,6 +66,8 @@ class IreePipeline(Pipeline):
 
     def __init__(self, target: "Iree") -> None:
         self.target = target
+        if target.platform.backend.endswith("spirv"):
+            self.back_end = "the driver's compiler"
         #: By the file that holds it. Other data for the same module then costs no second reading.
         self._lowered: LRUCache[Path, Module | None] = LRUCache(64)
         self._lock = threading.Lock()
@@ -167,8 +169,8 @@ class IreePipeline(Pipeline):
             if position == last or not stages or text != stages[-1].text:
                 phase = CODE_GENERATION if "hal.executable.variant" in text else dumps.SCHEDULING
                 stages.append(StreamStage(name, phase, text, dumps.is_pipeline(name), position >= last))
-        if stages and "func.func" in stages[-1].text:
-            # The kernels end in another dialect than LLVM's, or the compile has been cut short.
+        if stages and set(re.findall(r"\b(func|llvm|spirv|vm)\.func ", stages[-1].text)) - {"llvm", "spirv"}:
+            # The kernels end in a dialect that is not known, or the compile has been cut short.
             stages.append(StreamStage("the rest of code generation", CODE_GENERATION, "", is_pipeline=True))
         return stages
 
