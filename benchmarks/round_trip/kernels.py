@@ -158,7 +158,7 @@ def _forms(name: str, op: str, texts: Sequence[str], targets: Sequence[str | Non
 
 #: A dispatch spells a matmul or a convolution as the release likes, but keeps its payload.
 KERNELS = [
-    *_forms("attention", "attention", attention(), ("cpu", "gfx942", "gfx942")),
+    *_forms("attention", "iree_linalg_ext.[a-z_]*attention", attention(), ("cpu", "gfx942", "gfx942")),
     *_forms("scaled matmul", "arith.scaling_extf", scaled_matmul(), ("gfx950", "gfx950", "gfx950")),
     *_forms("matmul", r"linalg.matmul\|linalg.mmt4d\|arith.mulf", matmul(), ("cpu", "cpu", "gfx942")),
     *_forms("int8 batch matmul", r"linalg.batch_m\|arith.muli", batch_matmul(), (None, None, "cpu")),
