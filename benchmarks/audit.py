@@ -196,6 +196,11 @@ def module_in(folder: Path) -> str:
     return (folder / "repro.mlir").read_text()
 
 
+def with_sizes(folder: Path) -> str:
+    """Gives a module's text, and its inputs' shapes, which alone show a change of a dynamic size."""
+    return f"{module_in(folder)}{[array.shape for array in arrays_in(folder / 'inputs.npz')]}"
+
+
 def rows_of(table: str) -> list[list[str]]:
     cells = (re.split(r"(?<!\\)\|", line)[1:-1] for line in table.splitlines()[2:])
     return [[plain(cell).strip() for cell in row] for row in cells]
@@ -246,7 +251,8 @@ class Audit:
         first = self.result
         if not first.seen or are_alike(first.seen, first.stored, first.allowed):
             return False
-        return not are_alike(self.repeated(self.folder, self.toolchain).seen, first.seen, first.allowed)
+        repeats = (self.repeated(self.folder, self.toolchain) for _ in range(FLAKY_FAILURES))
+        return any(not are_alike(again.seen, first.seen, first.allowed) for again in repeats)
 
     def folder_of(self, heading: str, subject: str) -> Path:
         item = self.evidence.get((heading, subject))
@@ -405,13 +411,13 @@ class Audit:
 
     def check_change(self, folder: Path, subject: str, change: str) -> None:
         """Checks that the evidence has the change that the claim names, as far as its text shows that."""
-        module, commands = module_in(folder), commands_in(folder)
+        module, commands = with_sizes(folder), commands_in(folder)
         if subject.startswith("-"):
             require(subject not in commands, "its evidence has the flag")
         elif change.startswith("with -"):
             require(change.removeprefix("with ") in commands, "its evidence lacks the flag")
         else:
-            require(module != module_in(self.folder), "its evidence is the unchanged module")
+            require(module != with_sizes(self.folder), "its evidence is the unchanged module")
         if match := re.fullmatch(r"with ([fi]\d+|\d+)", change):
             require(re.search(rf"(?<!\d){match[1]}(?!\d)", module), f"its evidence has no {match[1]}")
 

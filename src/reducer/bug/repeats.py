@@ -78,5 +78,6 @@ def repeated(
             break
         if is_provisional := is_enough and is_brief:
             break
-    failure = replace(found.failure, signature=replace(found.failure.signature, symptoms=symptoms))
+    signature = replace(found.failure.signature, symptoms=symptoms)
+    failure = replace(found.failure, signature=signature, values_vary=len(seen) > 1)
     return Finding(found.case, failure, is_provisional)

@@ -45,6 +45,8 @@ class Failure:
     #: Whether a loop was too long for all its iterations to be searched for undefined behaviour.
     has_unseen_iterations: bool = False
     hazard: Hazard | None = None
+    #: Whether its repeats have given other wrong values.
+    values_vary: bool = False
     #: How long it took to judge, with a compile.
     seconds: float = 0
 

@@ -47,6 +47,8 @@ def confirm(writer: BundleWriter) -> Rate:
             notices.add(f"another case {check.why_rejected}, so the search went back and on from there")
     for doubt in wording.doubts(search.trail.best.failure, writer.session.target.label):
         notices.add(f"on this reproducer, {doubt}")
+    if search.trail.best.failure.values_vary:
+        notices.add("the wrong values change from run to run, and those shown are of one run")
     return check.rate if search.bug.rate.is_flaky else search.bug.rate
 
 
