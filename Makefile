@@ -44,8 +44,8 @@ bench-speed: setup
 	$(BIN)/python -m benchmarks.speed
 
 bench-verdicts: setup
-	$(BIN)/python -m benchmarks.verdicts healthy
-	$(BIN)/python -m benchmarks.verdicts faulty
+	$(BIN)/python -m benchmarks.verdicts healthy --first 10000
+	$(BIN)/python -m benchmarks.verdicts faulty --first 10000
 	$(BIN)/python -m benchmarks.verdicts reduced --count 30
 
 # Needs Debian's cvise and mlir-22-tools, and python3.12 on PATH or in $PYTHON312.
