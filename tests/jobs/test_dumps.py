@@ -28,6 +28,7 @@ def test_a_healthy_dump_passes_and_our_reprint_of_it_too(phase):
     assert "evaluator" in verdict.summary
 
 
+@pytest.mark.slow
 def test_a_miscompile_reduces_from_its_flow_dump(here):
     result = reducer.reduce(
         compiled(POWER, *CPU, "--compile-to=flow"),

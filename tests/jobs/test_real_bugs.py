@@ -34,6 +34,7 @@ def test_the_demo(here):
     assert "holds none of the original's inputs, constants or weights" in issue
 
 
+@pytest.mark.slow
 def test_a_lost_nan_does_not_slip_to_a_spurious_one(here, warm):
     """IREE has two bugs with a negative base: a constant one gives 0, and any other always gives NaN."""
     text = stablehlo(
@@ -95,6 +96,7 @@ def test_an_onnx_file_with_shape_arithmetic_and_no_inputs(here, warm):
     onnx.checker.check_model("out/repro.onnx", full_check=True)
 
 
+@pytest.mark.slow
 def test_a_mismatch_on_vulkan(here, warm):
     targets = {target["name"]: target for target in json.loads(run("targets", "--json").stdout)["targets"]}
     assert all(targets[name]["compiles"] for name in ("cpu", "vmvx", "vulkan", "cuda", "rocm", "metal", "xla-cpu"))

@@ -55,6 +55,7 @@ def test_row_sum_from_an_hlo_dump(reduce):
     assert siblings == {"with maximum in place of add": "passes", "with multiply in place of add": "passes"}
 
 
+@pytest.mark.slow
 def test_gather_on_two_cores(reduce):
     report = reduce("gather.mlir", "two-core-gather", explain=True)
     gather = the_op(report.case, "gather")

@@ -136,6 +136,7 @@ class Layer(torch.nn.Module):
         return F.gelu(F.layer_norm(F.linear(x, weight), (64,)))
 
 
+@pytest.mark.slow
 def test_a_healthy_bf16_layer_is_not_blamed(tmp_path):
     normal = np.random.default_rng(0).standard_normal
     x, weight = (torch.from_numpy(normal((rows, 64))).bfloat16() for rows in (4, 64))

@@ -32,6 +32,7 @@ def test_an_onnx_layer_norm_in_f64_may_be_computed_in_f32(warm):
     assert trials.healthy(10359, warm).outcome == "passes"
 
 
+@pytest.mark.slow
 def test_a_dropped_shard_reduces_to_its_collective(warm):
     trial = trials.reduced(trials.FAULT_LABELS.index("dropped shard"), warm)
     assert trial.said == "sdy.manual_computation stablehlo.all_reduce"

@@ -248,6 +248,23 @@ EARLIER = {
         %y = memref.load %m[%i1] : memref<4xi32>""",
         np.full(64, X[2]),
     ),
+    "fp8 through the amdgpu dialect": (
+        """%f = arith.sitofp %x : i32 to f32
+        %packed = amdgpu.packed_trunc_2xfp8 %f, %f into undef[word 1] : f32 to vector<4xf8E4M3FNUZ>
+        %g = amdgpu.ext_packed_fp8 %packed[2] : vector<4xf8E4M3FNUZ> to f32
+        %y = arith.fptosi %g : f32 to i32""",
+        X.astype(ml_dtypes.float8_e4m3fnuz).astype(int),
+    ),
+    "a scaled MFMA of ones, of which each lane's 32 are doubled": (
+        """%ones = arith.constant dense<1.0> : vector<32xf4E2M1FN>
+        %twos = arith.constant dense<2.0> : vector<4xf8E8M0FNU>
+        %zeros = arith.constant dense<0.0> : vector<4xf32>
+        %r = amdgpu.scaled_mfma 16x16x128 (%twos[0] * %ones) * (%twos[1] * %ones) + %zeros
+            : vector<4xf8E8M0FNU>, vector<32xf4E2M1FN>, vector<4xf8E8M0FNU>, vector<32xf4E2M1FN>, vector<4xf32>
+        %g = vector.extract %r[3] : f32 from vector<4xf32>
+        %y = arith.fptosi %g : f32 to i32""",
+        np.full(64, 4 * 128),
+    ),
     "map_load": (
         f"""%whole = iree_codegen.load_from_buffer %in : {MEMREF} -> tensor<64xi32>
         %pad = arith.constant 7 : i32

@@ -101,6 +101,7 @@ def test_flags_and_env_reach_the_runner_and_the_script(reduce):
     assert shell("sh repro.sh", "out").returncode == 1
 
 
+@pytest.mark.slow
 def test_an_error_of_one_percent_in_one_op_of_a_model(reduce):
     report = reduce(CORPUS / "xla-inplace-shift/module.mlir", runner=f"{FAULTY} one-percent exponential")
     assert (report.record["before"]["ops"], names(report.case), report.record["after"]["elements"]) == (
