@@ -118,6 +118,7 @@ REVERSED_DEPTHWISE = stablehlo(
 )
 
 
+@pytest.mark.slow
 def test_wrong_values_from_input_conversion_are_reduced_with_few_whole_compiles(reduce, caplog):
     with caplog.at_level("DEBUG", "reducer.runtime.process"):
         report = reduce(REVERSED_DEPTHWISE)

@@ -68,6 +68,7 @@ def bounded_sizes(monkeypatch):
     return sizes
 
 
+@pytest.mark.slow
 def test_the_first_suspect_is_the_op_and_a_nan_needs_no_bounds(here, warm, bounded_sizes, caplog):
     with caplog.at_level("DEBUG", "reducer"):
         report = reducing.reduce(Request(WITH_POWER.encode(), IREE, INPUTS), here / "out", Events(), warm)

@@ -53,6 +53,7 @@ def test_a_lost_nan_does_not_slip_to_a_spurious_one(here, warm):
     assert (result["signature"], result["held"]["symptoms"]) == ("non-finite", ["finite"])
 
 
+@pytest.mark.slow
 def test_a_rocm_compile_error_and_its_explanation(here, warm):
     request = Request(EXAMPLES / "rocm-strided-conv/module.mlir", Options(target="rocm", chip="gfx942"))
     report = reducing.reduce(request, here / "out", Events(), warm)
@@ -64,6 +65,7 @@ def test_a_rocm_compile_error_and_its_explanation(here, warm):
     run("check", here / "out/repro.mlir", "--target", "hip", status=1)
 
 
+@pytest.mark.slow
 def test_an_xla_miscompile_that_needs_two_partitions(here, warm):
     folder = CORPUS / "xla-spmd-update-clamp"
     request = Request(folder / "module.mlir", Options(target="xla-cpu", explain=False), folder / "inputs.npz")
@@ -78,6 +80,7 @@ def test_an_xla_miscompile_that_needs_two_partitions(here, warm):
     assert np.array(printed.strip("[]").split(","), float).tolist() == np.load("out/actual.npz")["result0"].tolist()
 
 
+@pytest.mark.slow
 def test_an_onnx_file_with_shape_arithmetic_and_no_inputs(here, warm):
     graph = """(float[N, 4, 2, 1] x) => (y) <int64[1] zero = {0}, int64[3] rest = {4, 1, 2}> {
         all = Shape(x)

@@ -49,6 +49,7 @@ def test_an_op_shrinks_with_its_arguments(function, shapes, name, most, tmp_path
     assert max(value.type.size for value in op.operands + op.results) == most, types_of(op)
 
 
+@pytest.mark.slow
 def test_a_slice_of_opinfo_equals_eager_and_shrinks_validly(tmp_path, warm):
     wanted = {"cumsum", "gather", "nn.functional.avg_pool2d", "nn.functional.multi_margin_loss", "topk", "unfold"}
     done = list(opinfo.outcomes([info for info in opinfo.database() if info.name in wanted], 1, tmp_path, warm))
@@ -122,6 +123,7 @@ class Shifted(torch.nn.Module):
         return torch.roll(x * 2, 7, 0) + 1
 
 
+@pytest.mark.slow
 def test_reduce_torch_ends_at_a_real_bug_and_names_its_line(tmp_path):
     """IREE 3.14 does not wrap a shift that is larger than the axis."""
     result = reducer.reduce_torch(Shifted(), torch.arange(1.0, 6), target="cpu", output=tmp_path / "out", explain=False)
@@ -144,6 +146,7 @@ def test_a_healthy_bf16_layer_is_not_blamed(tmp_path):
         reducer.reduce_torch(Layer(), x, weight, target="cpu", output=tmp_path / "out")
 
 
+@pytest.mark.slow
 def test_a_bug_that_needs_weights_written_as_resources(tmp_path):
     """IREE 3.14 fails on these bf16 weights as `dense_resource`, and not as `dense`."""
     layer = torch.nn.Sequential(torch.nn.Linear(64, 64), torch.nn.LayerNorm(64), torch.nn.GELU()).bfloat16().eval()

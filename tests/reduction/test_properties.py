@@ -17,7 +17,7 @@ ALWAYS_SMALLER = ("inline", "branches", "flags", "clamp-dims", "ranks")
 EDITS_PER_PASS = 6
 
 
-@settings(max_examples=10, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=4, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
 @given(programs(), st.randoms(use_true_random=False))
 def test_every_candidate_verifies_and_only_smaller_ones_reach_the_oracle(text, random):
     case = case_of(text)

@@ -78,6 +78,7 @@ def stand_in_environment(folder):
     return packages
 
 
+@pytest.mark.slow
 def test_an_older_environment_gets_our_libraries_elsewhere_and_its_own_compiler_judged(here):
     packages = stand_in_environment(here / "theirs")
     before = sorted(packages.iterdir())

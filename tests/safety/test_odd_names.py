@@ -66,6 +66,7 @@ def test_an_odd_global_is_read():
     assert not reducer.check(module, target="vmvx", inputs=MINUS_ONES, expected=[np.ones(4, np.float32)]).failed
 
 
+@pytest.mark.slow
 def test_odd_symbols_reduce_with_an_odd_tmpdir_into_an_odd_folder(here):
     (scratch := here / f"tmp {FOLDER}").mkdir()
     Path("module.mlir").write_text(power_in_a_callee(TEXT + NOT_UTF8))
