@@ -15,6 +15,13 @@ KNOWN_TOOLS = re.compile(rf"{_INSTRUMENTING}|qemu-\w+(?:-static)?|sde(?:64)?|spi
 _OWN_WORD = re.compile(r"^\w+=|(?:^|[=,:])(?!/usr/)[^=,:]*/")
 
 
+def why_not_runnable(program: str) -> str | None:
+    """Says why the first word of a user's command cannot be run, or gives None."""
+    if shutil.which(program):
+        return None
+    return "is not executable" if os.path.exists(program) else "was not found"
+
+
 @dataclass(frozen=True)
 class Prefix:
     """The words that go before a run command."""
@@ -33,8 +40,7 @@ class Prefix:
         if syntax := next((word for word in words if re.fullmatch(r"[|&;]+|\d?[<>].*", word)), None):
             raise BadInput(f"--run-under goes through no shell, so {syntax} means nothing there; put it in a script")
         program, *arguments = ["env", *words] if re.match(r"\w+=", words[0]) else words
-        if shutil.which(program) is None:
-            cause = "is not executable" if os.path.exists(program) else "was not found"
+        if cause := why_not_runnable(program):
             raise BadInput(f"the command {program} of --run-under {cause}")
         # repro.sh runs it in another folder.
         return cls((os.path.abspath(program) if "/" in program else program, *map(_with_absolute_path, arguments)))

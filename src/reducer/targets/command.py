@@ -23,6 +23,7 @@ from reducer.runtime import machine, process
 from reducer.runtime.attempt import Attempt
 from reducer.runtime.commands import Commands
 from reducer.runtime.outcome import Compiled, Inconclusive, Outcome, Phase, Ran, ToolFailure
+from reducer.runtime.prefix import why_not_runnable
 from reducer.runtime.workspace import Workspace
 from reducer.targets.base import Description, Settings, Target
 from reducer.targets.iree.toolchain import Toolchain
@@ -55,8 +56,7 @@ class _Command(Target, Reproducer):
         self.words = [os.path.abspath(word) if self._is_users_path(word) else word for word in words]
         if any(word in _SHELL_SYNTAX for word in words) or "=" in words[0]:
             self.words = ["sh", "-c", f'{command} "$@"', "sh"]
-        elif shutil.which(self.words[0]) is None:
-            cause = "is not executable" if os.path.exists(self.words[0]) else "was not found"
+        elif cause := why_not_runnable(self.words[0]):
             raise BadInput(f"the command {words[0]} {cause}")
 
     def _is_users_path(self, word: str) -> bool:
